@@ -1,0 +1,71 @@
+"""The contract that every sandbox back end meets."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+
+from openclaw_skill.sandboxes.snapshot import Snapshot
+
+WORKSPACE = "/workspace"
+# Outside the workspace, so that skills never overwrite a task's files or enter a snapshot.
+SKILLS_DIR = "/tmp/skills"
+
+
+@dataclass(frozen=True)
+class ExecResult:
+    exit_code: int
+    stdout: str
+    stderr: str
+    timed_out: bool = False
+    truncated: bool = False
+
+
+class Sandbox(ABC):
+    """One isolated machine. Relative paths start at `WORKSPACE`; absolute ones are the sandbox's own.
+
+    A command that fails or times out is an `ExecResult`, and a file that cannot be read or written is
+    an `OSError`. Only a sandbox that has itself failed raises `SandboxError`.
+    """
+
+    @abstractmethod
+    async def exec(
+        self, command: str, *, timeout: float = 60, cwd: str = WORKSPACE, env: Mapping[str, str] | None = None
+    ) -> ExecResult:
+        """Run a bash command."""
+
+    @abstractmethod
+    async def read(self, path: str) -> bytes:
+        """Return a file's bytes."""
+
+    @abstractmethod
+    async def write(self, path: str, data: bytes, *, executable: bool = False) -> None:
+        """Create or replace a file, and any folders above it."""
+
+    @abstractmethod
+    async def snapshot(self) -> Snapshot:
+        """Capture the workspace, with file modes and modification times."""
+
+
+class SandboxProvider(ABC):
+    """Starts sandboxes of one kind. Opening one snapshot several times forks it."""
+
+    network: bool = False
+
+    @property
+    @abstractmethod
+    def identity(self) -> object:
+        """Every setting that can change a command's result. It is part of each rollout's key."""
+
+    @abstractmethod
+    async def check(self) -> None:
+        """Raise `FatalError`, saying how to fix it, if this machine cannot give an isolated sandbox."""
+
+    @abstractmethod
+    def open(
+        self, start: Snapshot | None = None, *, image: str | None = None
+    ) -> AbstractAsyncContextManager[Sandbox]:
+        """Start a sandbox whose workspace is `start`. Leaving the block ends all of its processes."""
+
+    async def aclose(self) -> None:  # noqa: B027
+        """Free whatever outlives single sandboxes."""

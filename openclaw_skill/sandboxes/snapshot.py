@@ -1,0 +1,31 @@
+"""A workspace as a value that can be stored, sent to another machine and started on any back end."""
+
+import hashlib
+import io
+import tarfile
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    archive: bytes = field(repr=False)  # an uncompressed tar file, with paths relative to the workspace
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.archive).hexdigest()[:32]
+
+    @classmethod
+    def of(cls, files: Mapping[str, str | bytes]) -> Self:
+        """A workspace that holds just these files."""
+        buffer = io.BytesIO()
+        with tarfile.open(fileobj=buffer, mode="w") as archive:
+            for path, content in files.items():
+                data = content.encode() if isinstance(content, str) else content
+                entry = tarfile.TarInfo(path)
+                entry.size, entry.mtime = len(data), int(time.time())
+                archive.addfile(entry, io.BytesIO(data))
+        return cls(buffer.getvalue())
