@@ -4,12 +4,35 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from pathlib import Path
 
+from openclaw_skill.errors import InputError
 from openclaw_skill.sandboxes.snapshot import Snapshot
 
 WORKSPACE = "/workspace"
 # Outside the workspace, so that skills never overwrite a task's files or enter a snapshot.
 SKILLS_DIR = "/tmp/skills"
+MB = 2**20
+
+# Paths in the sandbox, each with the host's file, folder or unix socket that appears there, read-only.
+Mounts = Mapping[str, str | Path]
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What one sandbox may use."""
+
+    memory_mb: int = 4096
+    processes: int = 512  # threads count too
+    workspace_mb: int = 1024
+    output_mb: int = 8  # kept of each command's stdout, and again of its stderr
+
+    def admit(self, start: Snapshot | None) -> None:
+        if start and len(start.archive) > self.workspace_mb * MB:
+            raise InputError(
+                f"the workspace holds {len(start.archive) // MB} MB and the limit is {self.workspace_mb} MB; "
+                "give the sandbox a larger Limits(workspace_mb=...)"
+            )
 
 
 @dataclass(frozen=True)
@@ -63,7 +86,7 @@ class SandboxProvider(ABC):
 
     @abstractmethod
     def open(
-        self, start: Snapshot | None = None, *, image: str | None = None
+        self, start: Snapshot | None = None, *, image: str | None = None, mounts: Mounts | None = None
     ) -> AbstractAsyncContextManager[Sandbox]:
         """Start a sandbox whose workspace is `start`. Leaving the block ends all of its processes."""
 

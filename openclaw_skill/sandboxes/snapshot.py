@@ -29,3 +29,14 @@ class Snapshot:
                 entry.size, entry.mtime = len(data), int(time.time())
                 archive.addfile(entry, io.BytesIO(data))
         return cls(buffer.getvalue())
+
+    def files(self) -> dict[str, bytes]:
+        """The regular files, by path. Symbolic links are left out, and nothing touches the disk."""
+        found: dict[str, bytes] = {}
+        with tarfile.open(fileobj=io.BytesIO(self.archive), mode="r:") as archive:
+            for entry in archive:
+                if entry.islnk() and entry.linkname in found:
+                    found[entry.name] = found[entry.linkname]
+                elif entry.isfile() and (content := archive.extractfile(entry)):
+                    found[entry.name] = content.read()
+        return found

@@ -1,0 +1,25 @@
+# Process 1 of a local sandbox. Nothing inside can kill it, and everything inside dies with it.
+# It ends when the host's end of standard input closes, which also happens when the host is killed.
+unset INIT
+echo ready
+exec >/dev/null 2>&1
+set -m  # each job gets a process group of its own
+
+while read -r verb subject; do
+    case $verb in
+    run)
+        {
+            set +m
+            exec </dev/null
+            {
+                echo "$BASHPID" >&3
+                IFS= read -r -d '' script
+                (eval "$script") >&4 2>&5 3>&- 4>&- 5>&-
+                echo "$?" >&3
+            } 3>"$subject.status" <"$subject.in" 4>"$subject.out" 5>"$subject.err"
+        } &
+        disown
+        ;;
+    kill) kill -KILL -- "-$subject" ;;
+    esac
+done
