@@ -1,0 +1,78 @@
+"""`web_fetch` and `web_search`."""
+
+import asyncio
+import json
+import re
+from pathlib import Path
+from shlex import join
+from typing import Literal
+
+from langchain_core.tools import ToolException
+from pydantic import Field
+
+from openclaw_skill.errors import Unscorable
+from openclaw_skill.tools.base import MAX_CHARACTERS, Call, Workbench, clip
+
+_FETCHER = Path(__file__).with_name("fetcher.py").read_text()
+
+
+class WebFetch(Call):
+    """Fetch a web page as Markdown or plain text."""
+
+    name = "web_fetch"
+    url: str = Field(pattern=r"^https?://")
+    extract_mode: Literal["markdown", "text"] = "markdown"
+    max_chars: int = Field(20_000, ge=1)
+
+    async def run(self, bench: Workbench) -> str:
+        page = json.loads(await bench.shell(join(["python3", "-I", "-c", _FETCHER, self.url])))
+        text: str = page["text"]
+        if "\0" in text:
+            raise ToolException(f"{self.url} is not text but {page['type']}; download it with exec")
+        if "html" in page["type"]:
+            text = await asyncio.to_thread(self._extract, text)
+        limit = min(self.max_chars, MAX_CHARACTERS)
+        return (
+            text[:limit] + f"\n[{len(text) - limit} more characters]" * (len(text) > limit) or "(empty page)"
+        )
+
+    def _extract(self, html: str) -> str:
+        from bs4 import BeautifulSoup  # slow to import, and most runs have no network
+        from markdownify import MarkdownConverter
+
+        page = BeautifulSoup(html, "html.parser")
+        for tag in page(["script", "style", "noscript", "template", "svg"]):
+            tag.decompose()
+        if self.extract_mode == "text":
+            return page.get_text("\n", strip=True)
+        try:
+            markdown = MarkdownConverter(heading_style="ATX").convert_soup(page)
+        except RecursionError:  # thousands of tags that were never closed
+            return page.get_text("\n", strip=True)
+        return re.sub(r"\n{3,}", "\n\n", markdown).strip()
+
+
+class WebSearch(Call):
+    """Search the web."""
+
+    name = "web_search"
+    query: str = Field(min_length=1)
+    count: int = Field(5, ge=1, description="Number of results")
+
+    async def run(self, bench: Workbench) -> str:
+        assert bench.search is not None
+        argument = "query" if "query" in bench.search.args else next(iter(bench.search.args))
+        try:
+            # On the host, so that the search service's key never enters the sandbox.
+            found = await bench.search.ainvoke({argument: self.query})
+        except ToolException:
+            raise
+        except Exception as error:
+            raise Unscorable(
+                f"the search tool {bench.search.name} failed ({type(error).__name__})"
+            ) from error
+        if isinstance(found, dict) and isinstance(found.get("results"), list):
+            found = found["results"]
+        if isinstance(found, list):
+            found = found[: self.count]
+        return clip(found if isinstance(found, str) else json.dumps(found, ensure_ascii=False, default=str))
