@@ -1,0 +1,1 @@
+"""The state machines: SkillOpt, CSTS, evaluation, and `learn` over them."""

@@ -1,0 +1,59 @@
+"""The contract of whatever attempts a task."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from typing import Literal
+
+from langchain_core.messages import BaseMessage
+from langchain_core.tools import BaseTool
+
+from openclaw_skill.models import ModelPool, Usage
+from openclaw_skill.sandboxes.base import Sandbox, SandboxProvider
+from openclaw_skill.sandboxes.snapshot import Snapshot
+from openclaw_skill.skills import SkillSet
+from openclaw_skill.tasks import Task
+
+Stop = Literal["done", "turns", "time"]
+
+
+@dataclass
+class Episode:
+    """One try at a task. The agent fills in `messages` as it goes, and `stop` if it did not finish."""
+
+    task: Task
+    skills: SkillSet  # exactly the skills to use; their files are in the sandbox under SKILLS_DIR
+    sandbox: Sandbox | None
+    tools: Sequence[BaseTool]
+    models: ModelPool
+    usage: Usage  # calls through `models` count themselves; add any others here
+    repeat: int = 0
+    history: Sequence[BaseMessage] = ()  # the conversation that earlier rollouts left
+    messages: list[BaseMessage] = field(default_factory=list)  # prompts, replies, results; no skill text
+    stop: Stop = "done"
+
+
+class Agent(ABC):
+    name: str
+    needs_sandbox: bool = False
+
+    @property
+    @abstractmethod
+    def identity(self) -> object:
+        """Everything that can change the agent's behaviour. It is part of each rollout's key."""
+
+    @abstractmethod
+    async def run(self, episode: Episode) -> None:
+        """Work through `episode.task.turns`. Any exception leaves the rollout unscored."""
+
+    def register(self, models: ModelPool) -> None:  # noqa: B027
+        """Name the agent's models, so that they are checked before anything is spent."""
+
+    async def check(self, sandboxes: SandboxProvider) -> None:  # noqa: B027
+        """Raise `FatalError` if the agent cannot work. Runs once, before its first rollout."""
+
+    def open_sandbox(
+        self, sandboxes: SandboxProvider, start: Snapshot | None, task: Task
+    ) -> AbstractAsyncContextManager[Sandbox]:
+        return sandboxes.open(start, image=task.image)

@@ -1,0 +1,116 @@
+"""A chat model in a plain tool loop: the agent that rollouts use unless given another."""
+
+import asyncio
+import math
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from pydantic import ValidationError
+
+from openclaw_skill.agents.base import Agent, Episode
+from openclaw_skill.agents.prompt import compose, render_skills, user_message
+from openclaw_skill.models import ModelLike, ModelPool, model_name, resolve_model
+from openclaw_skill.models.spec import model_identity
+from openclaw_skill.sandboxes.base import SKILLS_DIR
+
+
+class ModelAgent(Agent):
+    """It sends the model what `skill_agent` would, without a graph's cost on every turn."""
+
+    def __init__(
+        self,
+        model: ModelLike,
+        *,
+        tools: Sequence[BaseTool] = (),
+        system_prompt: str = "",
+        name: str = "",
+        temperature: float | None = None,  # for the embedded model, which is otherwise greedy
+    ) -> None:
+        self.model, self.tools, self.system_prompt = model, tuple(tools), system_prompt
+        self.name = name or model_name(model)
+        self.hints = {} if temperature is None else {"temperature": temperature}
+
+    @property
+    def identity(self) -> object:
+        tools = [
+            (convert_to_openai_tool(tool), getattr(tool, "func", tool), getattr(tool, "coroutine", None))
+            for tool in self.tools
+        ]
+        return model_identity(resolve_model(self.model)), tools, self.system_prompt, self.hints
+
+    def register(self, models: ModelPool) -> None:
+        models.get(self.model, "target")
+
+    async def run(self, episode: Episode) -> None:
+        task, messages = episode.task, episode.messages
+        model = episode.models.get(self.model, "target")
+        tools = {tool.name: tool for tool in (*episode.tools, *self.tools)}
+        schemas = [convert_to_openai_tool(tool) for tool in tools.values()]
+        can_open_files = episode.sandbox is not None and bool(episode.tools)
+        skill_text = render_skills(episode.skills, files_at=SKILLS_DIR if can_open_files else None)
+        clock = _Clock(task.timeout or math.inf)
+        history, start = episode.history, 0
+
+        for number, turn in enumerate(task.turns):
+            if turn.fresh:
+                history, start = (), len(messages)
+            messages.append(user_message(turn.prompt, () if number else task.pictures))
+            for _ in range(task.max_turns):
+                prompt = compose(skill_text, messages[start:], history, self.system_prompt)
+                reply = await model.reply(prompt, tools=schemas, sample=episode.repeat, **self.hints)
+                clock.left -= reply.response_metadata["seconds"]
+                if clock.left <= 0:
+                    episode.stop = "time"
+                    return
+                results = await _results(reply, tools, clock)
+                messages += [reply, *results]
+                if clock.left <= 0:
+                    episode.stop = "time"
+                    return
+                if not results:
+                    break
+            else:
+                episode.stop = "turns"
+                return
+
+
+@dataclass
+class _Clock:
+    """Counts the agent's own work only. Queues and retries are not its fault."""
+
+    left: float
+
+
+async def _results(reply: AIMessage, tools: Mapping[str, BaseTool], clock: _Clock) -> list[BaseMessage]:
+    results: list[BaseMessage] = []
+    for call in reply.tool_calls:
+        started = time.monotonic()
+        try:
+            async with asyncio.timeout(None if clock.left == math.inf else clock.left) as limit:
+                results.append(await _use(call, tools))
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            results.append(_mistake(call["id"], call["name"], "The task ran out of time."))
+        clock.left -= time.monotonic() - started
+    for broken in reply.invalid_tool_calls:
+        results.append(_mistake(broken["id"], broken["name"], "The arguments are not valid JSON."))
+    return results
+
+
+async def _use(call: ToolCall, tools: Mapping[str, BaseTool]) -> BaseMessage:
+    if call["name"] not in tools:
+        return _mistake(call["id"], call["name"], f"There is no such tool. Use one of: {', '.join(tools)}.")
+    try:
+        return await tools[call["name"]].ainvoke({**call, "id": call["id"] or "call"})
+    except ValidationError as error:
+        problems = (f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors())
+        return _mistake(call["id"], call["name"], f"Bad arguments. {'; '.join(problems)}")
+
+
+def _mistake(call_id: str | None, name: str | None, text: str) -> ToolMessage:
+    return ToolMessage(text, tool_call_id=call_id or "call", name=name, status="error")

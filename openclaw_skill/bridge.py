@@ -1,0 +1,54 @@
+"""Calls async code from sync code, so that nothing is written twice. Works inside a notebook's loop."""
+
+import asyncio
+import functools
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, wait
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_starting = threading.Lock()
+
+
+@functools.cache
+def _background_loop() -> asyncio.AbstractEventLoop:
+    # One loop for the life of the process: HTTP clients stay bound to the loop that first used them.
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="openclaw-skill", daemon=True).start()
+    return loop
+
+
+def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Wait for a coroutine. Ctrl-C cancels it, and lets it free its sandboxes before returning."""
+    with _starting:
+        loop = _background_loop()
+    if asyncio._get_running_loop() is loop:
+        coroutine.close()
+        raise RuntimeError("a blocking call was made from async code: await its async twin instead")
+    finished: Future[asyncio.Task[T]] = Future()
+    tasks: list[asyncio.Task[T]] = []
+
+    def start() -> None:
+        tasks.append(loop.create_task(coroutine))
+        tasks[0].add_done_callback(finished.set_result)
+
+    loop.call_soon_threadsafe(start)
+    try:
+        return finished.result().result()
+    except KeyboardInterrupt:
+        loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+        wait([finished])
+        raise
+
+
+def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+    """The sync twin of an async function."""
+
+    @functools.wraps(function)
+    def twin(*args: P.args, **kwargs: P.kwargs) -> T:
+        return run_sync(function(*args, **kwargs))
+
+    return twin

@@ -1,0 +1,113 @@
+"""Content hashes of tasks, verifiers, agents and settings: the keys under which results are stored.
+
+A changed thing must never keep its old key. An object can take charge of that with an `identity`.
+"""
+
+import dataclasses
+import dis
+import functools
+import hashlib
+import json
+import pickle
+import re
+import sysconfig
+from collections.abc import Iterator, Mapping, Set
+from itertools import pairwise
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType
+
+_LIBRARY_FOLDERS = (
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    str(Path(__file__).parent / "_")[:-1],
+)
+_COLLECTING_METHODS = {"append", "add", "extend"}
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+
+
+def digest(text: str | bytes) -> str:
+    return hashlib.sha256(text.encode(errors="replace") if isinstance(text, str) else text).hexdigest()[:32]
+
+
+def fingerprint(*values: object) -> str:
+    return digest(json.dumps(_plain(values, ())))
+
+
+def _plain(value: object, parents: tuple[int, ...]) -> object:
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, bytes):
+        return digest(value)
+    if id(value) in parents:
+        return "cycle"
+    parents = (*parents, id(value))
+    if isinstance(value, list | tuple):
+        return [_plain(item, parents) for item in value]
+    if isinstance(value, Mapping | Set):
+        items = value.items() if isinstance(value, Mapping) else value
+        return sorted((_plain(item, parents) for item in items), key=str)
+    return _plain(_parts(value), parents)
+
+
+def _parts(value: object) -> object:
+    """What an object's behaviour depends on."""
+    if isinstance(value, ModuleType):
+        return value.__name__
+    if isinstance(value, type):
+        methods = [f for base in value.__mro__ for f in vars(base).values() if _is_users_function(f)]
+        return value.__qualname__, methods
+    if (identity := getattr(value, "identity", None)) is not None:
+        return identity
+    if isinstance(value, FunctionType):
+        return _function_parts(value)
+    if isinstance(value, CodeType):
+        return value.co_code, value.co_consts, value.co_names
+    if isinstance(value, MethodType):
+        return value.__func__, value.__self__
+    if isinstance(value, functools.partial):
+        return value.func, value.args, value.keywords
+    if dataclasses.is_dataclass(value):
+        return type(value), [getattr(value, f.name) for f in dataclasses.fields(value) if f.compare]
+    if settings := getattr(value, "_identifying_params", None):  # a LangChain model
+        return type(value), settings, getattr(value, "openai_api_base", None)
+    if hasattr(value, "__dict__") and any(map(_is_users_function, vars(type(value)).values())):
+        return type(value), vars(value)
+    if hasattr(value, "__wrapped__"):
+        return value.__wrapped__
+    try:
+        return pickle.dumps(value)
+    except Exception:  # locks, clients and the like hold no data that a score depends on
+        return _ADDRESS.sub("", repr(value))
+
+
+def _is_users_function(value: object) -> bool:
+    if not isinstance(value, FunctionType):
+        return False
+    code = getattr(value, "__wrapped__", value).__code__
+    generated = "__create_fn__" in code.co_qualname or code.co_filename.startswith("<frozen")
+    return not generated and not code.co_filename.startswith(_LIBRARY_FOLDERS)
+
+
+def _function_parts(function: FunctionType) -> object:
+    code = function.__code__
+    inputs = dict(zip(code.co_freevars, (c.cell_contents for c in function.__closure__ or ()), strict=True))
+    defaults = function.__defaults__, function.__kwdefaults__
+    if not _is_users_function(function):
+        return function.__module__, function.__qualname__, inputs, defaults
+    steps = list(_instructions(code))
+    used = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
+    inputs |= {name: function.__globals__[name] for name in used & function.__globals__.keys()}
+    # A log or counter that the function writes to is its output, and must not change its key.
+    outputs = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
+    outputs |= {
+        load.argval
+        for load, call in pairwise(steps)
+        if call.opname in ("LOAD_METHOD", "LOAD_ATTR") and call.argval in _COLLECTING_METHODS
+    }
+    return code, {name: value for name, value in inputs.items() if name not in outputs}, defaults
+
+
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _instructions(constant)

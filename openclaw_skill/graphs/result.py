@@ -1,0 +1,75 @@
+"""What `optimize` and `learn` return."""
+
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+from typing import Any, Self
+
+from openclaw_skill.errors import InputError
+from openclaw_skill.rollouts import Json, RunStore
+from openclaw_skill.rollouts.statistics import Verdict
+from openclaw_skill.skills import SkillSet
+
+
+class Printable:
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(str(self))}</pre>"
+
+
+def describe_usage(usage: Json) -> str:
+    tokens = usage["input_tokens"] + usage["output_tokens"]
+    return f"{usage['rollouts']:,} rollouts, {usage['calls']:,} model calls, {tokens:,} tokens, {usage['seconds']:.0f} s"
+
+
+@dataclass(frozen=True)
+class Result(Printable):
+    """Scores come from the test split only, over the tasks that were scored both times."""
+
+    baseline: float
+    score: float
+    interval: tuple[float, float]  # 95%, of the gain
+    verdict: Verdict
+    tasks: int
+    errors: int  # test rollouts that stayed unscored
+    by_agent: dict[str, Json]  # baseline, score and interval for each agent
+    stop_reason: str
+    usage: Json
+    skills: SkillSet
+    out: Path
+
+    @classmethod
+    def load(cls, folder: str | Path) -> Self:
+        """The result of the latest job in a run folder that reached a verdict."""
+        with RunStore(folder) as store:
+            results = [job.result for job in store.jobs() if job.result and "verdict" in job.result]
+            if not results:
+                raise InputError(f"{folder} holds no finished optimize or learn run")
+            return cls.from_stored(results[-1], store)
+
+    @classmethod
+    def from_stored(cls, data: Json, store: RunStore) -> Self:
+        skills = SkillSet(map(store.skill, data["skills"]))
+        fields: dict[str, Any] = {**data, "interval": tuple(data["interval"]), "skills": skills}
+        return cls(**fields, out=store.folder)
+
+    def to_json(self) -> Json:
+        return {**vars(self), "skills": str(self.out / "skills"), "out": str(self.out)}
+
+    def __str__(self) -> str:
+        low, high = self.interval
+        lines = [
+            f"{self.verdict}: {self.baseline:.1%} -> {self.score:.1%} on {self.tasks} held-out tasks"
+            f" (gain {100 * (self.score - self.baseline):+.1f} points, 95% interval {100 * low:+.1f} to {100 * high:+.1f})"
+        ]
+        if len(self.by_agent) > 1:
+            lines += [
+                f"  {name}: {s['baseline']:.1%} -> {s['score']:.1%}" for name, s in self.by_agent.items()
+            ]
+        if self.errors:
+            lines.append(f"{self.errors} test rollouts stayed unscored; run again to retry them")
+        lines += [
+            f"skills: {', '.join(skill.name for skill in self.skills) or 'none'} (in {self.out / 'skills'})",
+            f"cost: {describe_usage(self.usage)}",
+            f"stopped: {self.stop_reason}",
+        ]
+        return "\n".join(lines)

@@ -1,0 +1,85 @@
+"""The final test: the one step of learning that sees the test split."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from openclaw_skill.agents import Agent
+from openclaw_skill.errors import FatalError
+from openclaw_skill.graphs.result import Result
+from openclaw_skill.rollouts import Json, Request, Rollout, Run
+from openclaw_skill.rollouts.statistics import compare, task_scores
+from openclaw_skill.skills import Skill, SkillIndex, SkillSet
+from openclaw_skill.skills.folder import is_unchanged_export, skill_folders
+from openclaw_skill.tasks import Task
+
+
+def requests_for(
+    tasks: Sequence[Task], agents: Sequence[Agent], skills: Sequence[Skill], repeat: int = 0, **tags: str
+) -> list[Request]:
+    """Each task for each agent, with the skills that a deployed `skill_agent` would choose for it."""
+    index = SkillIndex(skills)
+    chosen = [(task, index.select(task.prompt)) for task in tasks]
+    return [Request(task, agent, picked, repeat, tags=tags) for agent in agents for task, picked in chosen]
+
+
+async def prove(
+    run: Run,
+    tasks: Sequence[Task],
+    agents: Sequence[Agent],
+    before: Sequence[Skill],
+    after: Sequence[Skill],
+    stop_reason: str,
+) -> Json:
+    """Compare two sets of skills on the test split, save the second, and finish the job.
+
+    Hold `2 * len(tasks) * len(agents)` rollouts for this from the start. Returns what
+    `Result.from_stored` takes.
+    """
+    run.budget.hold(0)
+    run.say(f"Final test on {len(tasks)} held-out tasks")
+    without = requests_for(tasks, agents, before, split="test", arm="baseline")
+    rollouts = await run.rollouts(
+        [*without, *requests_for(tasks, agents, after, split="test", arm="learned")]
+    )
+    old, new = rollouts[: len(without)], rollouts[len(without) :]
+    keys = [[first.key, second.key] for first, second in zip(old, new, strict=True)]
+    run.record("test", "test", {"pairs": keys, "before": [run.store.add_skill(skill) for skill in before]})
+    _save(SkillSet(after), run.store.folder / "skills")
+
+    # Both sides or neither, or an outage would change the mix of agents on one side only.
+    pairs = [pair for pair in zip(old, new, strict=True) if None not in (pair[0].score, pair[1].score)]
+    if not pairs:
+        raise FatalError(f"no test task could be scored: {next(r.error for r in rollouts if r.error)}")
+    by_agent = {
+        agent.name: _compared(own)
+        for agent in agents
+        if (own := [pair for pair in pairs if pair[0].agent == agent.name])
+    }
+    result = {
+        **_compared(pairs),
+        "errors": len({rollout.key for rollout in rollouts if rollout.score is None}),
+        "by_agent": by_agent,
+        "stop_reason": stop_reason,
+        "usage": run.budget.to_json(),
+        "skills": [run.store.add_skill(skill) for skill in after],
+    }
+    run.store.finish_job(result)
+    run.say(str(Result.from_stored(result, run.store)).partition("\n")[0])
+    return result
+
+
+def _compared(pairs: Sequence[tuple[Rollout, Rollout]]) -> Json:
+    comparison = compare(task_scores(old for old, _ in pairs), task_scores(new for _, new in pairs))
+    assert comparison is not None
+    return {**asdict(comparison), "verdict": comparison.verdict}
+
+
+def _save(skills: SkillSet, folder: Path) -> None:
+    """The folder shows this job's skills only. Those of earlier jobs remain in the store."""
+    skills.save(folder)
+    names = {skill.name for skill in skills}
+    for old in list(skill_folders(folder)):
+        if old.name not in names and is_unchanged_export(old):
+            shutil.rmtree(old)

@@ -1,0 +1,68 @@
+"""What a failed model call means: stop the run, give up on this call, or wait and try again."""
+
+import contextlib
+import random
+import re
+from dataclasses import dataclass
+
+from langchain_core import exceptions as provider
+
+from openclaw_skill.errors import ContextOverflow, FatalError, ModelError, OpenClawSkillError
+from openclaw_skill.redaction import describe
+
+_OVERFLOW = re.compile(r"context.(length|window|size)|maximum model length|too many tokens", re.IGNORECASE)
+_WORTH_RETRYING = (408, 409, 425, 429)
+
+
+@dataclass(frozen=True)
+class Patience:
+    """How long to keep trying."""
+
+    attempts: int = 8
+    first_delay: float = 0.1  # seconds; doubles with each attempt
+    timeout: float = 300  # seconds for one call
+    timeouts: int = 3  # a hang is so costly that it gets fewer attempts
+    longest_pause: float = 120  # the most that a Retry-After header can ask for
+
+    def delay(self, attempt: int) -> float:
+        return self.first_delay * 2**attempt * random.uniform(0.5, 1.5)
+
+
+def status_of(error: BaseException) -> int | None:
+    status = getattr(error, "status_code", None) or getattr(_response(error), "status_code", None)
+    return status if isinstance(status, int) else None
+
+
+def permanent_failure(error: Exception, model: str) -> OpenClawSkillError | None:
+    """The error to raise at once, or None if the same call may yet succeed."""
+    if isinstance(error, OpenClawSkillError):
+        return error
+    status = status_of(error)
+    refused = provider.ModelAuthenticationError | provider.ModelPermissionDeniedError
+    if status in (401, 403) or isinstance(error, refused):
+        return FatalError(f"model {model} refused the credentials ({status or 401}): {describe(error)}")
+    if status == 404 or isinstance(error, provider.ModelNotFoundError):
+        return FatalError(f"the server does not know model {model}: {describe(error)}")
+    if status == 402 or getattr(error, "code", None) == "insufficient_quota":
+        return FatalError(f"the account for model {model} has no credit: {describe(error)}")
+    rejected = status is not None and 400 <= status < 500 and status not in _WORTH_RETRYING
+    if isinstance(error, provider.ContextOverflowError) or (rejected and _OVERFLOW.search(str(error))):
+        return ContextOverflow(f"the prompt overflows the context of model {model}: {describe(error)}")
+    if rejected or (isinstance(error, provider.ModelError) and not error.is_retryable):
+        return RejectedRequest(f"model {model} rejected the request: {describe(error)}")
+    return None
+
+
+class RejectedRequest(ModelError):
+    """The server will never accept this request."""
+
+
+def retry_after(error: Exception) -> float:
+    """The seconds that the server asked us to wait, or 0."""
+    with contextlib.suppress(ValueError):
+        return max(0.0, float(getattr(_response(error), "headers", {}).get("retry-after", 0)))
+    return 0.0
+
+
+def _response(error: BaseException) -> object:
+    return getattr(error, "response", None)

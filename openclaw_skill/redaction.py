@@ -1,0 +1,28 @@
+"""Keeps credentials out of error messages, which get printed, stored and traced."""
+
+import os
+import re
+
+_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s@]+(?=@)")
+_SHORTEST_SECRET = 8  # shorter values, such as "true", would blank out ordinary words
+_known: set[str] = set()
+
+
+def remember_secret(value: str) -> None:
+    """Redact a credential that was passed in code, not in the environment."""
+    _known.add(value)
+
+
+def redact(text: str) -> str:
+    secrets = _known | {value for name, value in os.environ.items() if _SECRET_NAME.search(name)}
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, "***")
+    return _URL_CREDENTIALS.sub("***", text)
+
+
+def describe(error: BaseException) -> str:
+    """An outside error as one safe line."""
+    text = " ".join(redact(str(error)).split())[:500]
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -1,0 +1,155 @@
+"""One rollout from start to score: open the sandbox, let the agent work, verify."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.tools import BaseTool
+
+from openclaw_skill.agents import Episode
+from openclaw_skill.errors import (
+    ModelError,
+    OpenClawSkillError,
+    SandboxError,
+    UnreadableReply,
+    Unscorable,
+)
+from openclaw_skill.models import ModelLike, ModelPool, Usage
+from openclaw_skill.models.failures import permanent_failure
+from openclaw_skill.models.structured import visible_text
+from openclaw_skill.redaction import describe, redact
+from openclaw_skill.rollouts.rollout import Request, Rollout
+from openclaw_skill.sandboxes.base import SKILLS_DIR, Sandbox, SandboxProvider
+from openclaw_skill.sandboxes.snapshot import Snapshot
+from openclaw_skill.skills import SkillSet
+from openclaw_skill.tasks.score import Attempt, Score, verify
+from openclaw_skill.tools import WORKSPACE_TOOLS, sandbox_tools
+
+_ATTEMPTS = 3
+_SETUP_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Work:
+    """All that a rollout needs, as a value that can be sent to another machine."""
+
+    key: str
+    request: Request
+    judge: ModelLike | None = None
+    start: Snapshot | None = None
+    history: Sequence[BaseMessage] = ()
+
+    @property
+    def needs_sandbox(self) -> bool:
+        return self.request.task.needs_sandbox or self.request.agent.needs_sandbox or self.start is not None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    rollout: Rollout
+    messages: Sequence[BaseMessage]
+    snapshot: Snapshot | None
+    outside_usage: Usage  # the part of the rollout's usage that no journal has counted
+
+
+@dataclass
+class _Progress:
+    """What a try has produced so far, so that a failed one can still be inspected."""
+
+    episode: Episode | None = None
+    snapshot: Snapshot | None = None
+    answer: str = ""
+    outside_usage: Usage = field(default_factory=Usage)
+
+
+async def execute(work: Work, models: ModelPool, sandboxes: SandboxProvider) -> Outcome:
+    """Retries what may pass; replies already received come from the journal at no cost."""
+    request, usage, outside_usage = work.request, Usage(), Usage()
+    started = time.monotonic()
+    score, error, progress = None, request.task.unrunnable or None, _Progress()
+    for attempt in range(0 if error else _ATTEMPTS):
+        progress = _Progress(outside_usage=outside_usage)
+        try:
+            score, error = await _try(work, models.metered(usage), sandboxes, progress), None
+            break
+        except Unscorable as failure:
+            error = redact(str(failure))
+            already_retried = isinstance(failure, ModelError) and not isinstance(failure, UnreadableReply)
+            if already_retried or attempt == _ATTEMPTS - 1:
+                break
+            await asyncio.sleep(models.patience.delay(attempt))
+    for row in outside_usage.rows:
+        usage.add(*row)
+    episode = progress.episode
+    rollout = Rollout(
+        key=work.key,
+        task_id=request.task.id,
+        agent=request.agent.name,
+        skills=[skill.version for skill in request.skills],
+        score=score.value if score else None,
+        feedback=score.feedback if score else "",
+        details=score.details if score else {},
+        answer=progress.answer,
+        error=error,
+        stop=episode.stop if episode else "done",
+        usage=usage.rows,
+        seconds=round(time.monotonic() - started, 3),
+        repeat=request.repeat,
+        after=request.after,
+        snapshot=progress.snapshot.digest if progress.snapshot else None,
+        tools=[tool.name for tool in episode.tools] if episode else [],
+        tags=request.tags,
+    )
+    return Outcome(rollout, episode.messages if episode else [], progress.snapshot, outside_usage)
+
+
+async def _try(work: Work, models: ModelPool, sandboxes: SandboxProvider, progress: _Progress) -> Score:
+    request, task = work.request, work.request.task
+    async with AsyncExitStack() as stack:
+        sandbox: Sandbox | None = None
+        environment: Any = None
+        tools: list[BaseTool] = []
+        if work.needs_sandbox:
+            start = work.start or Snapshot.of(task.files)
+            sandbox = await stack.enter_async_context(request.agent.open_sandbox(sandboxes, start, task))
+            await _prepare(sandbox, work)
+            names = WORKSPACE_TOOLS if task.tools is None else task.tools
+            tools += sandbox_tools(sandbox, names, network=sandboxes.network)
+        try:
+            if task.environment:
+                environment = await stack.enter_async_context(task.environment())
+                tools += environment.tools
+            skills, usage = SkillSet(request.skills), progress.outside_usage
+            episode = Episode(task, skills, sandbox, tools, models, usage, request.repeat, work.history)
+            progress.episode = episode
+            await request.agent.run(episode)
+        except OpenClawSkillError:
+            raise
+        except Exception as error:  # a user's agent calls its own model, whose 401 must stop the run too
+            raise permanent_failure(error, request.agent.name) or Unscorable(
+                f"the agent raised {describe(error)}"
+            ) from None
+        last = next((m for m in reversed(episode.messages) if isinstance(m, AIMessage)), None)
+        progress.answer = visible_text(last) if last else ""
+        if sandbox and request.keep:
+            progress.snapshot = await sandbox.snapshot()
+        judge = models.get(work.judge, "judge") if work.judge else None
+        messages = [*work.history, *episode.messages]
+        return await verify(Attempt(task, progress.answer, messages, sandbox, sandboxes, judge, environment))
+
+
+async def _prepare(sandbox: Sandbox, work: Work) -> None:
+    task = work.request.task
+    if task.setup and work.start is None:
+        result = await sandbox.exec(task.setup, timeout=_SETUP_SECONDS)
+        if result.exit_code or result.timed_out:
+            raise SandboxError(f"the task's setup failed: {' '.join(result.stderr.split())[-300:]}")
+    for skill in work.request.skills:
+        for path, data in skill.files.items():
+            await sandbox.write(
+                f"{SKILLS_DIR}/{skill.name}/{path}", data, executable=path in skill.executable
+            )

@@ -1,0 +1,68 @@
+"""Each model reply is paid for once: stored when it arrives, and charged to the budget."""
+
+import asyncio
+import math
+
+from langchain_core.messages import AIMessage
+from langchain_core.messages.utils import count_tokens_approximately
+
+from openclaw_skill.errors import BudgetExhausted
+from openclaw_skill.models.client import Call
+from openclaw_skill.models.usage import UsageRow
+from openclaw_skill.rollouts.budget import Budget
+from openclaw_skill.rollouts.store import RunStore
+
+
+class StoredReplies:
+    def __init__(self, store: RunStore, budget: Budget) -> None:
+        self._store, self._budget = store, budget
+        self._charged: set[str] = set()
+        self._in_flight: dict[str, asyncio.Event] = {}
+        self._longest_reply = 64
+
+    async def answer(self, call: Call) -> AIMessage:
+        while twin := self._in_flight.get(call.key):
+            await twin.wait()
+        reply = self._store.reply(call.key) or await self._send(call)
+        row = _usage(call, reply)
+        self._longest_reply = max(self._longest_reply, row[4])
+        if self.charge(call.key, row) and call.meter is not None:
+            call.meter.add(*row)
+        return reply
+
+    def forget(self, key: str) -> None:
+        self._store.forget_reply(key)
+        self._charged.discard(key)
+
+    def charge(self, key: str, row: UsageRow) -> bool:
+        """Count a reply, unless this run already has."""
+        if key in self._charged:
+            return False
+        self._charged.add(key)
+        self._budget.usage.add(*row)
+        return True
+
+    async def _send(self, call: Call) -> AIMessage:
+        budget, estimate = self._budget, 0
+        if budget.max_tokens < math.inf:
+            estimate = count_tokens_approximately(call.messages, chars_per_token=3) + self._longest_reply
+        self._in_flight[call.key] = asyncio.Event()
+        try:
+            with budget.promise(estimate):
+                left = budget.seconds_left
+                async with asyncio.timeout(None if left == math.inf else left):
+                    reply = await call.send()
+            self._store.add_reply(call.key, reply, _usage(call, reply))
+            return reply
+        except TimeoutError:
+            raise BudgetExhausted("time") from None
+        finally:
+            self._in_flight.pop(call.key).set()
+
+
+def _usage(call: Call, reply: AIMessage) -> UsageRow:
+    if counted := reply.usage_metadata:
+        return call.model, call.role, 1, counted["input_tokens"], counted["output_tokens"]
+    # A model that reports no usage must not slip past the token budget.
+    sent, received = count_tokens_approximately(call.messages), count_tokens_approximately([reply])
+    return call.model, call.role, 1, sent, received

@@ -1,0 +1,41 @@
+"""The key of a rollout: task, start state, skills, agent, verifier, judge, sandbox and repeat number."""
+
+from dataclasses import fields
+from operator import attrgetter
+
+from openclaw_skill.fingerprint import digest, fingerprint
+from openclaw_skill.rollouts.rollout import Request
+from openclaw_skill.tasks import Task
+
+_TEXT = ("id", "prompt", "answers")
+_other_fields = attrgetter(*(field.name for field in fields(Task) if field.name not in _TEXT))
+
+
+class Keys:
+    """Hashes each object once per run. Between runs a verifier's code or settings may have changed."""
+
+    def __init__(self, judge: object, sandbox: object) -> None:
+        self._known: dict[int, tuple[object, str]] = {}  # holding the object keeps its id from reuse
+        self._judge, self._sandbox = fingerprint(judge), fingerprint(sandbox)
+
+    def of(self, value: object) -> str:
+        if id(value) not in self._known:
+            key = self._of_task(value) if isinstance(value, Task) else fingerprint(value)
+            self._known[id(value)] = value, key
+        return self._known[id(value)][1]
+
+    def of_request(self, request: Request, after_state: str | None) -> str:
+        task, agent = request.task, request.agent
+        sandbox = self._sandbox if task.needs_sandbox or agent.needs_sandbox or request.after else ""
+        skills = [skill.content for skill in request.skills]
+        start = request.after, after_state, request.keep
+        return digest(
+            repr((self.of(task), self.of(agent), skills, request.repeat, start, self._judge, sandbox))
+        )
+
+    def _of_task(self, task: Task) -> str:
+        rest = [
+            (value if isinstance(value, str | int | float) else self.of(value)) if value else value is None
+            for value in _other_fields(task)
+        ]
+        return digest(repr((task.id, task.prompt, task.answers, rest)))

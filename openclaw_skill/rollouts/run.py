@@ -1,0 +1,218 @@
+"""A run: the only place where rollouts happen, under one budget and one store."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Self, TypedDict
+
+from openclaw_skill.agents import Agent
+from openclaw_skill.bridge import run_sync
+from openclaw_skill.errors import InputError
+from openclaw_skill.fingerprint import fingerprint
+from openclaw_skill.models import Model, ModelLike, ModelPool, Patience
+from openclaw_skill.rollouts.budget import Budget
+from openclaw_skill.rollouts.execution import Work, execute
+from openclaw_skill.rollouts.journal import StoredReplies
+from openclaw_skill.rollouts.keys import Keys
+from openclaw_skill.rollouts.observer import Observer
+from openclaw_skill.rollouts.rollout import Request, Rollout
+from openclaw_skill.rollouts.store import Json, RunStore
+from openclaw_skill.rollouts.workers import Workers
+from openclaw_skill.sandboxes import SandboxProvider, resolve_sandbox
+from openclaw_skill.tasks import Task
+
+logger = logging.getLogger(__name__)
+
+
+class RunOptions(TypedDict, total=False):
+    """The keyword arguments that `evaluate`, `optimize`, `search` and `learn` pass on to `Run`."""
+
+    max_rollouts: int | None
+    max_tokens: int | None
+    max_seconds: float | None
+    concurrency: int
+    sandbox: str | SandboxProvider | None
+    network: bool
+    judge: ModelLike | None
+    patience: Patience | None
+    observers: Sequence[Observer]
+
+
+class Run:
+    """Use it in a `with` or `async with` block. Asking again for stored work costs nothing."""
+
+    def __init__(
+        self,
+        out: str | Path,
+        *,
+        max_rollouts: int | None = None,
+        max_tokens: int | None = None,
+        max_seconds: float | None = None,
+        concurrency: int = 16,
+        sandbox: str | SandboxProvider | None = None,
+        network: bool = False,
+        judge: ModelLike | None = None,
+        patience: Patience | None = None,
+        observers: Sequence[Observer] = (),
+    ) -> None:
+        if concurrency < 1:
+            raise InputError(f"concurrency must be at least 1, not {concurrency}")
+        self.concurrency, self.judge, self.observers = concurrency, judge, list(observers)
+        self.budget = Budget(max_rollouts, max_tokens, max_seconds, concurrency)
+        self.sandboxes = resolve_sandbox(sandbox, network=network)
+        self.store = RunStore(out, write=True)
+        self._journal = StoredReplies(self.store, self.budget)
+        self.models = ModelPool(self._journal, concurrency, patience or Patience())
+        try:
+            self.keys = Keys(self.model(judge, "judge") if judge else None, self.sandboxes)
+        except BaseException:
+            self.store.close()
+            raise
+        self._workers: Workers[Rollout] = Workers(concurrency)
+        self._asked: dict[str, asyncio.Future[Rollout] | Rollout] = {}
+        self._checks: dict[str, asyncio.Future[None]] = {}
+
+    def begin(
+        self, kind: str, config: Json, agents: Sequence[Agent] = (), tasks: Iterable[Task] = ()
+    ) -> None:
+        """Name the job, and refuse bad input before anything is spent. `config` is shown in reports."""
+        tasks = list(tasks)
+        for agent in agents:
+            agent.register(self.models)
+        for task in tasks:
+            if self.judge is None and getattr(task.verifier, "needs_judge", False):
+                raise InputError(f"task {task.id} is scored by a judge: name a judge model")
+        limits = self.budget.max_rollouts, self.budget.max_tokens
+        contents = "".join(map(self.keys.of, [*agents, *tasks]))
+        job = fingerprint(kind, config, contents, limits, self.models.identities)
+        self.store.begin_job(job, kind, {"agents": [agent.name for agent in agents], **config})
+
+    def restore_spending(self) -> None:
+        """Charge what this job paid in earlier processes. For a resume from a checkpoint, not a replay."""
+        for rollout in self.store.rollouts(job_only=True):
+            if rollout.score is not None and rollout.key not in self._asked:
+                self._asked[rollout.key] = rollout
+                self.budget.rollouts += 1
+                self.budget.observe(rollout)
+        for key, row in self.store.reply_usage().items():
+            self._journal.charge(key, row)
+
+    def model(self, model: ModelLike, role: str) -> Model:
+        return self.models.get(model, role)
+
+    def record(self, kind: str, record_id: str, data: Json) -> None:
+        """Write down a step of the job, in place of any earlier record with this kind and id."""
+        self.store.add_record(kind, record_id, data)
+        self._tell("recorded", kind, record_id, data)
+
+    def say(self, text: str) -> None:
+        self._tell("said", text)
+
+    def key(self, request: Request) -> str:
+        # An unscored rollout is run again under its key, so the key alone does not pin its files.
+        after_state = self.store.rollout(request.after).snapshot if request.after else None
+        return self.keys.of_request(request, after_state)
+
+    def cost(self, requests: Iterable[Request]) -> int:
+        """How many of these the budget has not been charged for yet."""
+        return len(set(map(self.key, requests)) - self._asked.keys())
+
+    async def rollout(self, request: Request) -> Rollout:
+        return (await self.rollouts([request]))[0]
+
+    async def rollouts(self, requests: Iterable[Request]) -> list[Rollout]:
+        """Results in the order asked. Raises `BudgetExhausted`, starting none, unless all of them fit."""
+        started = self._start(list(requests))
+        return [item if isinstance(item, Rollout) else await asyncio.shield(item) for item in started]
+
+    def start(self, requests: Iterable[Request]) -> None:
+        """Charge and queue rollouts without waiting. Ask for them again to get the results."""
+        self._start(list(requests))
+
+    def _start(self, requests: Sequence[Request]) -> list[asyncio.Future[Rollout] | Rollout]:
+        keys = [self.key(request) for request in requests]
+        new = {key: request for key, request in zip(keys, requests, strict=True) if key not in self._asked}
+        if new:
+            self.budget.require(rollouts=len(new))
+            self.budget.rollouts += len(new)
+            self._tell("requested", len(new))
+        for key, request in new.items():
+            for skill in request.skills:
+                self.store.add_skill(skill)
+            stored = self.store.find_rollout(key)
+            if stored is None or stored.score is None:
+                self._asked[key] = self._workers.submit(self._perform, key, request)
+                continue
+            for row in stored.usage:
+                self.budget.usage.add(*row)
+            self._finish(stored)
+        return [self._asked[key] for key in keys]
+
+    async def _perform(self, key: str, request: Request) -> Rollout:
+        try:
+            self.budget.require()
+            work = self._work(key, request)
+            await self._check(work)
+            outcome = await execute(work, self.models, self.sandboxes)
+        except BaseException:
+            del self._asked[key]
+            self.budget.rollouts -= 1
+            raise
+        if outcome.snapshot:
+            self.store.add_snapshot(outcome.snapshot)
+        self.store.add_rollout(outcome.rollout, outcome.messages)
+        for row in outcome.outside_usage.rows:
+            self.budget.usage.add(*row)
+        self._finish(outcome.rollout)
+        return outcome.rollout
+
+    def _work(self, key: str, request: Request) -> Work:
+        digest = self.store.rollout(request.after).snapshot if request.after else None
+        start = self.store.snapshot(digest) if digest else None
+        return Work(key, request, self.judge, start, self.store.conversation(request.after))
+
+    async def _check(self, work: Work) -> None:
+        """Lazily and once each, so that replaying a finished run needs no model and no sandbox."""
+        agent = work.request.agent
+        await self.models.ready()
+        if work.needs_sandbox:
+            await self._once(self.sandboxes, self.sandboxes.check)
+        await self._once(agent, lambda: agent.check(self.sandboxes))
+
+    async def _once(self, subject: object, check: Callable[[], Awaitable[None]]) -> None:
+        key = self.keys.of(subject)
+        if key not in self._checks:
+            self._checks[key] = asyncio.ensure_future(check())
+        await asyncio.shield(self._checks[key])
+
+    def _finish(self, rollout: Rollout) -> None:
+        self._asked[rollout.key] = rollout
+        self.budget.observe(rollout)
+        self._tell("finished", rollout)
+
+    def _tell(self, event: str, *details: object) -> None:
+        for observer in self.observers:
+            try:
+                getattr(observer, event)(*details)
+            except Exception:
+                logger.warning("An observer failed; the run goes on.", exc_info=True)
+
+    async def aclose(self) -> None:
+        try:
+            await self._workers.aclose()
+            await self.sandboxes.aclose()
+        finally:
+            self.store.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        run_sync(self.aclose())

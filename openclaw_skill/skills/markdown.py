@@ -1,0 +1,70 @@
+"""The text of a SKILL.md file. Reads what people write; writes what every agent's loader accepts."""
+
+import json
+import re
+from typing import Any
+
+import yaml
+
+from openclaw_skill.errors import InputError
+from openclaw_skill.skills.skill import Skill, skill_name
+
+MAX_BYTES = 256_000  # OpenClaw skips a larger file
+OPTIONAL_KEYS = ("license", "compatibility", "allowed-tools")
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
+# `description: Use when: ...` is not YAML, but most agents accept it, so people write it.
+_UNQUOTED_COLON = re.compile(r"""^(description:[ \t]+)([^"'|>\s].*:(?: .*)?)$(?!\n[ \t])""", re.MULTILINE)
+_UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]|(?<=-)-(?=-)")
+
+
+def parse_skill(text: str) -> Skill:
+    """Keys outside the Agent Skills specification are kept in `metadata`."""
+    match = _FRONT_MATTER.fullmatch(text)
+    if not match:
+        raise InputError("it must start with front matter (name and description) between two '---' lines")
+    header = _parse_header(match[1])
+    for key in ("name", "description"):
+        if not isinstance(header.get(key), str) or not header[key].strip():
+            raise InputError(f"its front matter needs a {key}, as text")
+    metadata = header.pop("metadata", None) or {}
+    if not isinstance(metadata, dict):
+        raise InputError("its metadata must be a mapping of names to values")
+    name, description = skill_name(header.pop("name")), header.pop("description")
+    optional = {key: _as_text(header.pop(key), " ") for key in OPTIONAL_KEYS if header.get(key)}
+    metadata = {key: _as_text(value) for key, value in (header | metadata).items()}
+    return Skill(name, description, match[2], metadata=metadata, optional_keys=optional)
+
+
+def render_skill(skill: Skill) -> str:
+    fields = {"name": skill.name, "description": skill.description, **skill.optional_keys}
+    lines = [f"{key}: {_quote(value)}" for key, value in fields.items()]
+    if skill.metadata:
+        lines += ["metadata:", *(f"  {_quote(k)}: {_quote(v)}" for k, v in sorted(skill.metadata.items()))]
+    text = "\n".join(["---", *lines, "---", "", skill.body, ""])
+    if len(text.encode()) > MAX_BYTES:
+        raise InputError(f"skill {skill.name} is over {MAX_BYTES:,} bytes: move detail to references/")
+    return text
+
+
+def _parse_header(text: str) -> dict[str, Any]:
+    quoted = _UNQUOTED_COLON.sub(lambda match: match[1] + _quote(match[2].strip()), text)
+    try:
+        if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(quoted, yaml.BaseLoader)):
+            raise InputError("its front matter uses a YAML alias: write the value out")
+        header = yaml.load(quoted, yaml.BaseLoader)  # keeps `1.10` and `no` as typed
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"its front matter is not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(header, dict):
+        raise InputError("its front matter must be 'key: value' lines")
+    return header
+
+
+def _as_text(value: object, separator: str | None = None) -> str:
+    if separator and isinstance(value, list):
+        return separator.join(map(str, value))
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _quote(value: str) -> str:
+    # Some loaders cut the front matter at the first "---", even inside a quoted value.
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False))

@@ -1,0 +1,60 @@
+"""A skill: instructions for an agent, with the scripts and references that go with them."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import PurePosixPath
+
+from openclaw_skill.errors import InputError
+from openclaw_skill.fingerprint import fingerprint
+
+MAX_NAME = 64
+MAX_DESCRIPTION = 1024
+_NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
+
+
+def skill_name(text: str) -> str:
+    """The nearest valid skill name."""
+    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    return "-".join(re.findall(r"[a-z0-9]+", plain.lower()))[:MAX_NAME].strip("-") or "skill"
+
+
+@dataclass(frozen=True)
+class Skill:
+    """Immutable: change one with `dataclasses.replace`. The body never includes the front matter."""
+
+    name: str
+    description: str
+    body: str = ""
+    files: Mapping[str, bytes] = field(default_factory=dict, repr=False)  # by path in the skill's folder
+    executable: frozenset[str] = frozenset()
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    optional_keys: Mapping[str, str] = field(default_factory=dict)  # license, compatibility, allowed-tools
+
+    def __post_init__(self) -> None:
+        if len(self.name) > MAX_NAME or not _NAME.fullmatch(self.name):
+            raise InputError(f"{self.name!r} is not a valid skill name: try {skill_name(self.name)!r}")
+        if not self.description.strip() or len(self.description) > MAX_DESCRIPTION:
+            raise InputError(f"skill {self.name} needs a description of 1 to {MAX_DESCRIPTION} characters")
+        for path in self.files:
+            parts = PurePosixPath(path).parts
+            if not parts or parts[0] in ("/", "//", "SKILL.md") or ".." in parts or "\0" in path:
+                raise InputError(f"skill {self.name} cannot hold a file at {path!r}")
+        # What was scored must be what a saved copy reads back as.
+        object.__setattr__(self, "body", re.sub(r"\r\n?", "\n", self.body).rstrip().lstrip("\n"))
+        object.__setattr__(self, "description", self.description.strip())
+
+    @cached_property
+    def version(self) -> str:
+        """A hash of the whole skill."""
+        return fingerprint(self)[:16]
+
+    @cached_property
+    def content(self) -> str:
+        """A hash of what an agent can see of the skill, so a change of metadata repeats no rollout."""
+        return fingerprint(self.name, self.description, self.body, self.files, self.executable)
+
+    def __hash__(self) -> int:
+        return hash(self.version)

@@ -1,0 +1,94 @@
+"""What a verifier is given, and what it gives back."""
+
+import asyncio
+import inspect
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from langchain_core.messages import BaseMessage
+
+from openclaw_skill.bridge import run_sync
+from openclaw_skill.errors import InputError, OpenClawSkillError, VerifierError
+from openclaw_skill.models import Model
+from openclaw_skill.redaction import describe
+from openclaw_skill.sandboxes.base import Sandbox, SandboxProvider
+
+if TYPE_CHECKING:
+    from openclaw_skill.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Score:
+    value: float  # in [0, 1]
+    feedback: str = ""  # shown to the optimizer, never to the agent
+    details: Mapping[str, float] = field(default_factory=dict)  # a value for each criterion
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A finished try at a task."""
+
+    task: "Task"
+    answer: str  # the agent's last reply
+    messages: Sequence[BaseMessage] = ()  # the whole conversation, without the skills
+    sandbox: Sandbox | None = None
+    sandboxes: SandboxProvider | None = None
+    judge: Model | None = None
+    environment: Any = None  # what `Task.environment` opened
+
+    @property
+    def workspace(self) -> Sandbox:
+        if self.sandbox is None:
+            raise InputError(f"task {self.task.id} has no workspace to check: give it files or tools")
+        return self.sandbox
+
+    def read_text(self, path: str) -> str | None:
+        """For sync verifiers: a file in the workspace, or None if the agent left no such file."""
+        try:
+            return run_sync(self.workspace.read(path)).decode(errors="replace")
+        except OSError:
+            return None
+
+    @asynccontextmanager
+    async def fork(self) -> AsyncIterator[Sandbox]:
+        """A copy of the workspace where no process of the agent's can watch or interfere."""
+        start = await self.workspace.snapshot()
+        assert self.sandboxes is not None
+        async with self.sandboxes.open(start, image=self.task.image) as sandbox:
+            yield sandbox
+
+
+# Sync or async. Returns a number, (number, feedback), {"score":, "feedback":} or a Score.
+# Set `needs_sandbox` or `needs_judge` on one to ask for those.
+Verifier = Callable[[Attempt], Any]
+
+
+async def verify(attempt: Attempt) -> Score:
+    verifier = attempt.task.verifier
+    try:
+        if inspect.iscoroutinefunction(verifier) or inspect.iscoroutinefunction(type(verifier).__call__):
+            result = verifier(attempt)
+        else:
+            result = await asyncio.to_thread(verifier, attempt)
+        return as_score(await result if inspect.isawaitable(result) else result)
+    except OpenClawSkillError:
+        raise
+    except Exception as error:
+        raise VerifierError(f"the verifier raised {describe(error)}") from error
+
+
+def as_score(result: Any) -> Score:
+    match result:
+        case Score(value, feedback, details):
+            pass
+        case (value, str(feedback)):
+            details = {}
+        case {"score": value}:
+            feedback, details = result.get("feedback") or "", result.get("details") or {}
+        case value:
+            feedback, details = "", {}
+    if not hasattr(value, "__float__") or not 0 <= float(value) <= 1:
+        raise VerifierError(f"the verifier returned {value!r:.80}, not a number from 0 to 1")
+    return Score(float(value), str(feedback), {str(name): float(part) for name, part in details.items()})

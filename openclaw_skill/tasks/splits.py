@@ -1,0 +1,115 @@
+"""Train, selection and test splits."""
+
+import random
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from openclaw_skill.errors import InputError
+from openclaw_skill.fingerprint import fingerprint
+from openclaw_skill.tasks.task import Task
+
+SHARES = {"train": 0.4, "val": 0.2, "test": 0.4}
+_NEAR_IDENTICAL = 0.8  # Jaccard similarity of word triples
+_COMMON = 50  # a triple in more tasks than this is their shared template
+
+
+@dataclass(frozen=True)
+class TaskSet:
+    """Either given splits, or `unsplit` tasks that are all evaluated and are split only for learning."""
+
+    train: Sequence[Task] = ()
+    val: Sequence[Task] = ()
+    test: Sequence[Task] = ()
+    unsplit: Sequence[Task] = ()
+    name: str = "tasks"
+
+    def __post_init__(self) -> None:
+        for split in (self.train, self.val, self.test, self.unsplit):
+            for task_id, count in Counter(task.id for task in split).items():
+                if count > 1:
+                    raise InputError(f"{self.name}: {count} tasks have the id {task_id!r}")
+
+    def __iter__(self) -> Iterator[Task]:
+        return iter((*self.train, *self.val, *self.test, *self.unsplit))
+
+    def __len__(self) -> int:
+        return len(self.train) + len(self.val) + len(self.test) + len(self.unsplit)
+
+    def for_evaluation(self) -> Sequence[Task]:
+        if not (tasks := self.unsplit or self.test):
+            raise InputError(f"{self.name}: the test split is empty")
+        return tasks
+
+    def for_learning(self, seed: int = 0) -> "TaskSet":
+        """Three splits, none of them empty, with no test task in another."""
+        tasks = split_tasks(self.unsplit, seed, self.name) if self.unsplit else self
+        for split in SHARES:
+            if not getattr(tasks, split):
+                hint = ": learning needs more tasks that differ from each other" if self.unsplit else ""
+                raise InputError(f"{self.name}: the {split} split is empty{hint}")
+        seen = {_content(task) for task in (*tasks.train, *tasks.val)}
+        for task in tasks.test:
+            if _content(task) in seen:
+                raise InputError(f"{self.name}: test task {task.id} is also in the train or val split")
+        return tasks
+
+
+def split_tasks(tasks: Sequence[Task], seed: int = 0, name: str = "tasks") -> TaskSet:
+    """A seeded split that keeps near-identical tasks together and spreads each family over all splits."""
+    groups = _near_identical_groups(sorted(tasks, key=lambda task: task.id))
+    random.Random(seed).shuffle(groups)
+    groups.sort(key=lambda group: (group[0].family, -len(group)))
+    splits: dict[str, list[Task]] = {split: [] for split in SHARES}
+    for group in groups:
+        splits[min(SHARES, key=lambda split: len(splits[split]) / SHARES[split])].extend(group)
+    return TaskSet(splits["train"], splits["val"], splits["test"], name=name)
+
+
+def _content(task: Task) -> str:
+    return fingerprint(task.prompt, task.files, task.setup, task.pictures, task.followups, task.environment)
+
+
+def _triples(task: Task) -> frozenset[int]:
+    texts = (part if isinstance(part, str) else fingerprint(part) for part in task.files.values())
+    extras = [fingerprint(task.pictures, task.environment)] if task.pictures or task.environment else []
+    words = re.findall(r"\w+", " ".join([task.prompt, task.setup, *texts]).casefold())
+    triples = zip(words, words[1:], words[2:], strict=False) if len(words) > 2 else [tuple(words)]
+    return frozenset(hash((*triple, *extras)) for triple in triples)
+
+
+def _near_identical_groups(tasks: Sequence[Task]) -> list[list[Task]]:
+    triples = [_triples(task) for task in tasks]
+    frequency = Counter(triple for found in triples for triple in found)
+    # Wording that most tasks share says nothing about which of them are twins.
+    common = min(_COMMON, max(3, len(tasks) // 2))
+    distinctive = [frozenset(t for t in found if frequency[t] <= common) or found for found in triples]
+
+    leaders = list(range(len(tasks)))
+
+    def leader(index: int) -> int:
+        while leaders[index] != index:
+            leaders[index] = leaders[leaders[index]]
+            index = leaders[index]
+        return index
+
+    holders: dict[int, list[int]] = defaultdict(list)
+    first_with: dict[frozenset[int], int] = {}
+    for index, found in enumerate(distinctive):
+        twins = [first_with.setdefault(found, index)]
+        if twins == [index]:
+            rare = [triple for triple in found if frequency[triple] <= common]
+            shared = Counter(other for triple in rare for other in holders[triple])
+            for other, count in shared.items():
+                if count >= _NEAR_IDENTICAL * (len(found) + len(distinctive[other]) - count):
+                    twins.append(other)
+            for triple in rare:
+                holders[triple].append(index)
+        for twin in twins:
+            leaders[leader(twin)] = leader(index)
+
+    groups: dict[int, list[Task]] = defaultdict(list)
+    for index, task in enumerate(tasks):
+        groups[leader(index)].append(task)
+    return list(groups.values())
