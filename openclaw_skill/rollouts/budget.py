@@ -56,8 +56,13 @@ class Budget:
     def tokens_left(self) -> float:
         if self.max_tokens == math.inf:
             return math.inf
-        each = fmean([rollout.tokens for rollout in self._recent] or [0])
-        return self.max_tokens - self.usage.tokens - self._promised_tokens - _MARGIN * each * self._held
+        held = _MARGIN * self.rollout_tokens * self._held
+        return self.max_tokens - self.usage.tokens - self._promised_tokens - held
+
+    @property
+    def rollout_tokens(self) -> float:
+        """What a rollout has cost of late."""
+        return fmean([rollout.tokens for rollout in self._recent] or [0])
 
     def hold(self, rollouts: int) -> None:
         """Keep back this many rollouts, with their tokens and time, in place of any earlier hold."""

@@ -39,6 +39,7 @@ class Work:
 
     key: str
     request: Request
+    agent_key: str
     judge: ModelLike | None = None
     start: Snapshot | None = None
     history: Sequence[BaseMessage] = ()

@@ -24,7 +24,7 @@ class StoredReplies:
         while twin := self._in_flight.get(call.key):
             await twin.wait()
         reply = self._store.reply(call.key) or await self._send(call)
-        row = _usage(call, reply)
+        row = usage_of(call, reply)
         self._longest_reply = max(self._longest_reply, row[4])
         if self.charge(call.key, row) and call.meter is not None:
             call.meter.add(*row)
@@ -52,7 +52,7 @@ class StoredReplies:
                 left = budget.seconds_left
                 async with asyncio.timeout(None if left == math.inf else left):
                     reply = await call.send()
-            self._store.add_reply(call.key, reply, _usage(call, reply))
+            self._store.add_reply(call.key, reply, usage_of(call, reply))
             return reply
         except TimeoutError:
             raise BudgetExhausted("time") from None
@@ -60,7 +60,7 @@ class StoredReplies:
             self._in_flight.pop(call.key).set()
 
 
-def _usage(call: Call, reply: AIMessage) -> UsageRow:
+def usage_of(call: Call, reply: AIMessage) -> UsageRow:
     if counted := reply.usage_metadata:
         return call.model, call.role, 1, counted["input_tokens"], counted["output_tokens"]
     # A model that reports no usage must not slip past the token budget.

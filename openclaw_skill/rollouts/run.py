@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Self, TypedDict
 
@@ -12,7 +13,8 @@ from openclaw_skill.errors import InputError
 from openclaw_skill.fingerprint import fingerprint
 from openclaw_skill.models import Model, ModelLike, ModelPool, Patience
 from openclaw_skill.rollouts.budget import Budget
-from openclaw_skill.rollouts.execution import Work, execute
+from openclaw_skill.rollouts.execution import Work
+from openclaw_skill.rollouts.executor import Executor, LocalExecutor
 from openclaw_skill.rollouts.journal import StoredReplies
 from openclaw_skill.rollouts.keys import Keys
 from openclaw_skill.rollouts.observer import Observer
@@ -34,6 +36,7 @@ class RunOptions(TypedDict, total=False):
     concurrency: int
     sandbox: str | SandboxProvider | None
     network: bool
+    ray: str | None
     judge: ModelLike | None
     patience: Patience | None
     observers: Sequence[Observer]
@@ -52,6 +55,7 @@ class Run:
         concurrency: int = 16,
         sandbox: str | SandboxProvider | None = None,
         network: bool = False,
+        ray: str | None = None,
         judge: ModelLike | None = None,
         patience: Patience | None = None,
         observers: Sequence[Observer] = (),
@@ -66,12 +70,21 @@ class Run:
         self.models = ModelPool(self._journal, concurrency, patience or Patience())
         try:
             self.keys = Keys(self.model(judge, "judge") if judge else None, self.sandboxes)
+            self._executor = self._choose_executor(ray)
         except BaseException:
             self.store.close()
             raise
         self._workers: Workers[Rollout] = Workers(concurrency)
         self._asked: dict[str, asyncio.Future[Rollout] | Rollout] = {}
-        self._checks: dict[str, asyncio.Future[None]] = {}
+
+    def _choose_executor(self, ray: str | None) -> Executor:
+        if ray is None:
+            return LocalExecutor(self.models, self.sandboxes)
+        if find_spec("ray") is None:
+            raise InputError("running on a cluster needs Ray: install the `ray` extra")
+        from openclaw_skill.rollouts.cluster import RayExecutor
+
+        return RayExecutor(ray, self.models, self.sandboxes, self.judge, self.budget)
 
     def begin(
         self, kind: str, config: Json, agents: Sequence[Agent] = (), tasks: Iterable[Task] = ()
@@ -152,9 +165,7 @@ class Run:
     async def _perform(self, key: str, request: Request) -> Rollout:
         try:
             self.budget.require()
-            work = self._work(key, request)
-            await self._check(work)
-            outcome = await execute(work, self.models, self.sandboxes)
+            outcome = await self._executor.perform(self._work(key, request))
         except BaseException:
             del self._asked[key]
             self.budget.rollouts -= 1
@@ -170,21 +181,8 @@ class Run:
     def _work(self, key: str, request: Request) -> Work:
         digest = self.store.rollout(request.after).snapshot if request.after else None
         start = self.store.snapshot(digest) if digest else None
-        return Work(key, request, self.judge, start, self.store.conversation(request.after))
-
-    async def _check(self, work: Work) -> None:
-        """Lazily and once each, so that replaying a finished run needs no model and no sandbox."""
-        agent = work.request.agent
-        await self.models.ready()
-        if work.needs_sandbox:
-            await self._once(self.sandboxes, self.sandboxes.check)
-        await self._once(agent, lambda: agent.check(self.sandboxes))
-
-    async def _once(self, subject: object, check: Callable[[], Awaitable[None]]) -> None:
-        key = self.keys.of(subject)
-        if key not in self._checks:
-            self._checks[key] = asyncio.ensure_future(check())
-        await asyncio.shield(self._checks[key])
+        history = self.store.conversation(request.after)
+        return Work(key, request, self.keys.of(request.agent), self.judge, start, history)
 
     def _finish(self, rollout: Rollout) -> None:
         self._asked[rollout.key] = rollout
@@ -201,7 +199,7 @@ class Run:
     async def aclose(self) -> None:
         try:
             await self._workers.aclose()
-            await self.sandboxes.aclose()
+            await self._executor.aclose()
         finally:
             self.store.close()
 

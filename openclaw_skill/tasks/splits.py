@@ -1,14 +1,17 @@
 """Train, selection and test splits."""
 
+import logging
 import random
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from openclaw_skill.errors import InputError
 from openclaw_skill.fingerprint import fingerprint
 from openclaw_skill.tasks.task import Task
+
+logger = logging.getLogger(__name__)
 
 SHARES = {"train": 0.4, "val": 0.2, "test": 0.4}
 _NEAR_IDENTICAL = 0.8  # Jaccard similarity of word triples
@@ -43,17 +46,20 @@ class TaskSet:
         return tasks
 
     def for_learning(self, seed: int = 0) -> "TaskSet":
-        """Three splits, none of them empty, with no test task in another."""
+        """Three splits, none of them empty. Copies of test tasks are left out of the other two."""
         tasks = split_tasks(self.unsplit, seed, self.name) if self.unsplit else self
+        held_out = set(map(_content, tasks.test))
+        kept = {}
         for split in SHARES:
-            if not getattr(tasks, split):
+            given = getattr(tasks, split)
+            kept[split] = [task for task in given if split == "test" or _content(task) not in held_out]
+            if not kept[split]:
+                cause = "holds only copies of test tasks" if given else "is empty"
                 hint = ": learning needs more tasks that differ from each other" if self.unsplit else ""
-                raise InputError(f"{self.name}: the {split} split is empty{hint}")
-        seen = {_content(task) for task in (*tasks.train, *tasks.val)}
-        for task in tasks.test:
-            if _content(task) in seen:
-                raise InputError(f"{self.name}: test task {task.id} is also in the train or val split")
-        return tasks
+                raise InputError(f"{self.name}: the {split} split {cause}{hint}")
+            if copies := len(given) - len(kept[split]):
+                logger.warning("%d %s tasks are copies of test tasks, and are left out.", copies, split)
+        return replace(tasks, train=kept["train"], val=kept["val"], test=kept["test"], unsplit=())
 
 
 def split_tasks(tasks: Sequence[Task], seed: int = 0, name: str = "tasks") -> TaskSet:

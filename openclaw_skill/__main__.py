@@ -1,0 +1,3 @@
+from openclaw_skill.cli import main
+
+main()

@@ -1,0 +1,111 @@
+"""Options and output that the commands share. Nothing heavy is imported here: --help must be quick."""
+
+import functools
+import inspect
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from openclaw_skill.errors import InputError
+
+if TYPE_CHECKING:
+    from openclaw_skill.rollouts import RunOptions
+    from openclaw_skill.tasks import TaskSet
+
+SPEC = "provider:model, NAME@http://host/v1 or local:HUB_ID_OR_FOLDER."
+JsonFlag = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
+RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
+ModelSpec = Annotated[str, Option(metavar="SPEC", help=SPEC)]
+Preset = Annotated[Literal["default", "paper"], Option(help="`paper` follows the paper to the letter.")]
+Seed = Annotated[int, Option(help="Seeds the split and the batches.")]
+
+
+@dataclass(frozen=True)
+class TaskFlags:
+    tasks: Annotated[Path, Argument(help="A task file, a folder of splits or a benchmark checkout.")]
+    question_column: Annotated[str | None, Option(metavar="NAME", help="In place of `question`.")] = None
+    answer_column: Annotated[str | None, Option(metavar="NAME", help="In place of `answer`.")] = None
+    context_column: Annotated[str | None, Option(metavar="NAME", help="In place of `context`.")] = None
+    id_column: Annotated[str | None, Option(metavar="NAME", help="In place of `id`.")] = None
+    verifier: Annotated[str | None, Option(metavar="NAME", help="exact, f1, number or choice.")] = None
+    judge: Annotated[str | None, Option(metavar="SPEC", help="The model that grades rubrics.")] = None
+    no_judge: Annotated[bool, Option("--no-judge", help="Use a benchmark's automated checks only.")] = False
+
+    def load(self) -> "TaskSet":
+        from openclaw_skill.tasks import load_tasks
+
+        if self.judge and self.no_judge:
+            raise InputError("give --judge or --no-judge, not both")
+        columns = {
+            flag.removesuffix("_column"): name
+            for flag, name in vars(self).items()
+            if flag.endswith("_column") and name
+        }
+        return load_tasks(self.tasks, columns=columns, verifier=self.verifier, judge=not self.no_judge)
+
+
+@dataclass(frozen=True)
+class RunFlags:
+    out: Annotated[Path | None, Option(metavar="DIR", help="The run folder. [default: runs/COMMAND]")] = None
+    as_json: JsonFlag = False
+    max_rollouts: Annotated[int | None, Option(metavar="N", help="The final test's included.")] = None
+    max_tokens: Annotated[int | None, Option(metavar="N", help="Input and output, all models.")] = None
+    max_seconds: Annotated[float | None, Option(metavar="N", help="Wall time.")] = None
+    concurrency: Annotated[int, Option(metavar="N", help="Rollouts at once, and calls to each model.")] = 16
+    sandbox: Annotated[str | None, Option(metavar="NAME", help="local, docker, podman or e2b.")] = None
+    network: Annotated[bool, Option("--network", help="Let sandboxes reach the network.")] = False
+    ray: Annotated[str | None, Option(metavar="ADDRESS", help="Run rollouts on this Ray cluster.")] = None
+
+    def folder(self, command: str) -> Path:
+        return self.out or Path("runs", command)
+
+    @contextmanager
+    def running(self, judge: str | None = None) -> Iterator["RunOptions"]:
+        """A run's options, with its progress shown on stderr meanwhile."""
+        from openclaw_skill.cli.progress import ProgressDisplay
+
+        with ProgressDisplay() as display, redirect_stdout(sys.stderr):
+            yield {
+                "max_rollouts": self.max_rollouts,
+                "max_tokens": self.max_tokens,
+                "max_seconds": self.max_seconds,
+                "concurrency": self.concurrency,
+                "sandbox": self.sandbox,
+                "network": self.network,
+                "ray": self.ray,
+                "judge": judge,
+                "observers": [display],
+            }
+
+
+def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer each field of a `TaskFlags` or `RunFlags` parameter as an option of its own."""
+    own = inspect.signature(command).parameters
+    groups = {name: p.annotation for name, p in own.items() if p.annotation in (TaskFlags, RunFlags)}
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @functools.wraps(command)
+    def flat(**values: Any) -> None:
+        built = {name: groups[name](**{f: values.pop(f) for f in fields[name]}) for name in groups}
+        command(**built, **values)
+
+    parameters = [p for name, p in own.items() if name not in groups]
+    parameters += [p for group in fields.values() for p in group.values()]
+    flat.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in parameters])  # type: ignore[attr-defined]
+    flat.__annotations__ = {p.name: p.annotation for p in parameters}
+    return flat
+
+
+def show(as_json: bool, data: object, text: object) -> None:
+    print(json.dumps(data, default=str) if as_json else printable(str(text)))
+
+
+def printable(text: str) -> str:
+    """Without the control characters through which a model's text could drive the terminal."""
+    return "".join(char if char.isprintable() or char in "\n\t" else " " for char in text)

@@ -1,0 +1,195 @@
+"""Rows of a JSONL, JSON, CSV or xlsx file, as people save them. Every value stays text, as typed."""
+
+import csv
+import datetime
+import io
+import json
+import re
+import zipfile
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from openclaw_skill.errors import InputError
+
+MAX_FILE_BYTES = 1_000_000_000
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx")
+SPLIT_NAMES = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "dev": "val",
+    "selection": "val",
+    "test": "test",
+}
+_DELIMITERS = ",;\t|"
+_HEADER_WITHIN = 30  # rows of titles and notes that may stand above the header
+_decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
+
+Lines = list[tuple[int, list[str]]]
+
+
+@dataclass(frozen=True)
+class Row:
+    place: str  # for messages: the file and line
+    cells: dict[str, Any]  # by `column_name`
+
+
+def column_name(text: str) -> str:
+    return re.sub(r"[\s_-]+", "_", text.strip().casefold())
+
+
+def read_rows(path: Path, header_words: Collection[str]) -> list[Row]:
+    """A table's header is its first row that holds one of `header_words`."""
+    suffix = path.suffix.lower()
+    try:
+        if suffix not in SUFFIXES:
+            raise InputError(f"{path}: a task file ends in one of {', '.join(SUFFIXES)}")
+        _check_size(path, path.stat().st_size)
+        if suffix == ".xlsx":
+            return _workbook_rows(path, header_words)
+        text = path.read_text(encoding="utf-8-sig")
+        if suffix in (".csv", ".tsv"):
+            return _csv_rows(path, text, header_words)
+        return list(_json_rows(path, text) if suffix == ".json" else _jsonl_rows(path, text))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8 (in Excel, 'CSV UTF-8')") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+
+
+def parse_json(text: str, place: str) -> Any:
+    try:
+        return _decode(text)
+    except json.JSONDecodeError as error:
+        line = f"line {error.lineno}, " if "\n" in text else ""
+        raise InputError(f"{place} is not valid JSON: {error.msg} ({line}column {error.colno})") from None
+    except RecursionError:
+        raise InputError(f"{place} is nested too deeply") from None
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"{path} holds {size:,} bytes; the limit is {MAX_FILE_BYTES:,}")
+
+
+def _object_row(item: object, place: str, **defaults: str) -> Row:
+    if not isinstance(item, dict):
+        raise InputError(f"{place} is not an object with a task's fields")
+    return Row(place, defaults | {column_name(key): value for key, value in item.items()})
+
+
+def _jsonl_rows(path: Path, text: str) -> Iterator[Row]:
+    for number, line in enumerate(text.split("\n"), 1):  # splitlines would also cut at U+2028
+        if line.strip():
+            yield _object_row(parse_json(line, place := f"{path} line {number}"), place)
+
+
+def _json_rows(path: Path, text: str) -> Iterator[Row]:
+    """A list of tasks, or an object of splits, of tasks by id, or with one list of tasks."""
+    data = parse_json(text, str(path))
+    lists: dict[str, Any] = {"": data}
+    if isinstance(data, dict):
+        if all(isinstance(item, dict) for item in data.values()):
+            yield from (_object_row(item, f"{path} item {key}", id=key) for key, item in data.items())
+            return
+        lists = {k: v for k, v in data.items() if isinstance(v, list) and all(isinstance(i, dict) for i in v)}
+    are_splits = all(column_name(key) in SPLIT_NAMES for key in lists)
+    if not isinstance(data, dict | list) or not lists or not (are_splits or len(lists) == 1):
+        raise InputError(f"{path} must hold one list of tasks, or lists named train, val and test")
+    for key, items in lists.items():
+        for number, item in enumerate(items, 1):
+            yield _object_row(item, f"{path} {key or 'item'} {number}", split=key if are_splits else "")
+
+
+def _csv_rows(path: Path, text: str, header_words: Collection[str]) -> list[Row]:
+    csv.field_size_limit(MAX_FILE_BYTES)
+    top = text.lstrip().split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
+
+    def header_width(delimiter: str) -> tuple[bool, int]:
+        rows = list(csv.reader(top, delimiter=delimiter, skipinitialspace=True))
+        headers = [row for row in rows if _is_header(row, header_words)]
+        return bool(headers), max(map(len, headers[:1] or rows[:1]), default=0)
+
+    delimiter = max(_DELIMITERS, key=header_width)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    lines: Lines = []
+    try:
+        lines.extend((reader.line_num, cells) for cells in reader)
+    except csv.Error as error:
+        line = lines[-1][0] + 1 if lines else 1
+        raise InputError(f"{path} line {line} has a stray or unclosed quote: {error}") from None
+    return _table_rows(f"{path} line", lines, header_words)
+
+
+def _is_header(cells: Iterable[str], header_words: Collection[str]) -> bool:
+    return any(column_name(cell) in header_words for cell in cells)
+
+
+def _table_rows(place: str, lines: Lines, header_words: Collection[str]) -> list[Row]:
+    lines = [(number, cells) for number, cells in lines if any(cell.strip() for cell in cells)]
+    if not lines:
+        return []
+    top = range(min(len(lines), _HEADER_WITHIN))
+    start = next((index for index in top if _is_header(lines[index][1], header_words)), 0)
+    header = [column_name(cell) for cell in lines[start][1]]
+    for name in filter(None, header):
+        if header.count(name) > 1:
+            raise InputError(f"{place} {lines[start][0]} has two columns named {name!r}")
+    width = max(index for index, name in enumerate(header) if name) + 1
+    rows = []
+    for number, cells in lines[start + 1 :]:
+        if any(cell.strip() for cell in cells[width:]):
+            raise InputError(
+                f"{place} {number} has more cells than the header: quote text that holds a comma"
+            )
+        if column_name(cells[0]) != header[0] or [column_name(cell) for cell in cells] != header:
+            padded = [*cells, *[""] * len(header)]
+            rows.append(Row(f"{place} {number}", {n: c for n, c in zip(header, padded, strict=False) if n}))
+    return rows
+
+
+def _workbook_rows(path: Path, header_words: Collection[str]) -> list[Row]:
+    """The one sheet with tasks, or sheets named after the splits."""
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _check_size(path, sum(entry.file_size for entry in archive.infolist()))
+        workbook = openpyxl.load_workbook(path, data_only=True)
+    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
+        raise InputError(f"{path} is not an xlsx workbook: {error}") from None
+    sheets = {sheet.title: _sheet_lines(sheet.iter_rows()) for sheet in workbook.worksheets}
+    titles = [
+        title
+        for title, lines in sheets.items()
+        if any(_is_header(cells, header_words) for _, cells in lines[:_HEADER_WITHIN])
+    ] or list(sheets)[:1]
+    if len(titles) > 1 and not all(column_name(title) in SPLIT_NAMES for title in titles):
+        raise InputError(f"{path} has tasks on sheets {', '.join(titles)}: keep one, or name them by split")
+    return [
+        Row(row.place, {"split": title if len(titles) > 1 else "", **row.cells})
+        for title in titles
+        for row in _table_rows(f"{path} sheet {title} row", sheets[title], header_words)
+    ]
+
+
+def _sheet_lines(rows: Iterable[Sequence[Any]]) -> Lines:
+    return [(number, [_as_shown(cell) for cell in row]) for number, row in enumerate(rows, 1)]
+
+
+def _as_shown(cell: Any) -> str:
+    """What was typed into a cell that the spreadsheet then stored as a number or date."""
+    value, style = cell.value, cell.number_format
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    if value is None or isinstance(value, bool) or not isinstance(value, int | float):
+        return "" if value is None else str(value)
+    if digits := re.fullmatch(r"(0+)(?:\.(0+))?(%?)", style):
+        shown, decimals = value * 100 if digits[3] else value, len(digits[2] or "")
+        if abs(round(shown, decimals) - shown) < 1e-9:
+            return f"{shown:0{len(digits[1])}.{decimals}f}{digits[3]}"
+    return str(value) if isinstance(value, int) else f"{value:.15g}"
