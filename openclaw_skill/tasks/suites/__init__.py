@@ -1,0 +1,17 @@
+"""Benchmark suites, read as they are published: PinchBench, QwenClawBench and Harbor."""
+
+from pathlib import Path
+
+from openclaw_skill.tasks.splits import TaskSet
+from openclaw_skill.tasks.suites.claw import load_claw_tasks
+from openclaw_skill.tasks.suites.harbor import load_harbor_tasks
+from openclaw_skill.tasks.suites.table import SuiteTable, suite_table
+
+__all__ = ["SuiteTable", "load_suite", "suite_table"]
+
+
+def load_suite(path: str | Path, *, judge: bool = True) -> TaskSet | None:
+    """The tasks at `path`, or None if it holds no suite. `judge=False` keeps the automated grading only."""
+    place = Path(path).expanduser().resolve()
+    tasks = load_claw_tasks(place, judge) or load_harbor_tasks(place)
+    return TaskSet(unsplit=tasks, name=place.name) if tasks else None

@@ -1,0 +1,124 @@
+"""The text of a `task_*.md` file: YAML front matter, then sections under level-2 headings."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from openclaw_skill.errors import InputError
+
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
+_HEADING = re.compile(r"##\s+(.+?)\s*")
+_FENCE = re.compile(r" {0,3}(`{3,}|~{3,})([^`]*)")
+_CLOSING_RULE = re.compile(r"\n---\Z")
+_CHECKLIST_ITEM = re.compile(r"^\s*-\s+\[[ xX]\]\s+(.+)$", re.MULTILINE)
+_PYTHON = re.compile(r"^(`{3,})python\s*\n(.*?)^\1[ \t]*$", re.DOTALL | re.MULTILINE)
+_PRIVATE_SECTIONS = ("expected behavior", "grading criteria", "automated checks", "llm judge rubric")
+
+
+class Fields(BaseModel):
+    """Keys that a person wrote. An empty one takes its default, and unknown ones are ignored, as upstream."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_empty_keys(cls, data: object) -> object:
+        return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
+
+
+class WorkspaceFile(Fields):
+    path: str = ""
+    content: str = ""
+    source: str = ""
+    dest: str = ""
+
+    @model_validator(mode="after")
+    def _has_a_name(self) -> Self:
+        if not (self.path or self.source):
+            raise ValueError("it needs path and content, or source and dest")
+        return self
+
+
+class Session(Fields):
+    prompt: str
+    new_session: bool = False
+
+
+def _as_session(entry: object) -> object:
+    if isinstance(entry, dict):
+        return {"prompt": entry.get("message"), **entry}
+    return {"prompt": entry}
+
+
+class Weights(Fields):
+    automated: float = Field(0.5, ge=0)
+    llm_judge: float = Field(0.5, ge=0)
+
+
+class FrontMatter(Fields):
+    id: str = ""
+    category: str = ""
+    subcategory: str = ""
+    grading_type: Literal["automated", "llm_judge", "hybrid"] = "automated"
+    grading_weights: Weights = Weights()
+    timeout_seconds: float = Field(120, gt=0)
+    workspace_files: list[WorkspaceFile] = []
+    sessions: list[Annotated[Session, BeforeValidator(_as_session)]] = []
+    prerequisites: list[str] = []
+
+
+@dataclass(frozen=True)
+class Document:
+    front: FrontMatter
+    prompt: str
+    expected: str
+    rubric: str
+    grader: str  # Python source
+
+
+def parse_document(text: str) -> Document:
+    match = _FRONT_MATTER.fullmatch(text)
+    if not match:
+        raise InputError("it must start with front matter between two '---' lines")
+    front = FrontMatter.model_validate(yaml.safe_load(match[1]) or {})
+    sections = _sections(match[2].split("\n"))
+    criteria = _CHECKLIST_ITEM.findall(sections.get("grading criteria", ""))
+    code = _PYTHON.search(sections.get("automated checks", ""))
+    document = Document(
+        front,
+        prompt=sections.get("prompt", ""),
+        expected=sections.get("expected behavior", ""),
+        rubric=sections.get("llm judge rubric") or "\n".join(f"- {item}" for item in criteria),
+        grader=code[2] if code else "",
+    )
+    if not (document.prompt or front.sessions):
+        raise InputError("it has no '## Prompt' section")
+    if front.grading_type != "llm_judge" and not document.grader:
+        raise InputError(f"grading_type {front.grading_type} needs a python block in '## Automated Checks'")
+    if front.grading_type != "automated" and not document.rubric:
+        raise InputError(f"grading_type {front.grading_type} needs a '## LLM Judge Rubric' section")
+    return document
+
+
+def _sections(lines: Sequence[str]) -> dict[str, str]:
+    titles = [match[1].lower() if (match := _HEADING.fullmatch(line)) else None for line in lines]
+    sections: dict[str, list[str]] = {}
+    current: list[str] = []
+    fence = ""
+    for index, (line, title) in enumerate(zip(lines, titles, strict=True)):
+        # A fence that was never closed must not carry the grader into the prompt.
+        overdue = title in _PRIVATE_SECTIONS and title not in sections and title not in titles[index + 1 :]
+        if title and (not fence or overdue):
+            current, fence = sections.setdefault(title, []), ""
+            continue
+        current.append(line)
+        if mark := _FENCE.fullmatch(line):
+            if not fence:
+                fence = mark[1]
+            elif mark[1].startswith(fence) and not mark[2].strip():
+                fence = ""
+    return {title: _CLOSING_RULE.sub("", "\n".join(body).strip()).strip() for title, body in sections.items()}

@@ -1,0 +1,148 @@
+"""Harbor task folders: instruction.md, task.toml, environment/ and tests/test.sh."""
+
+import json
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from shlex import quote
+from statistics import fmean
+from typing import ClassVar
+
+from pydantic import Field
+
+from openclaw_skill.errors import InputError, VerifierError
+from openclaw_skill.fingerprint import fingerprint
+from openclaw_skill.sandboxes.base import WORKSPACE, Sandbox
+from openclaw_skill.tasks.score import Attempt, Score
+from openclaw_skill.tasks.suites.dockerfile import Dockerfile, read_dockerfile
+from openclaw_skill.tasks.suites.document import Fields
+from openclaw_skill.tasks.suites.files import copy_of, read_text, reading
+from openclaw_skill.tasks.task import Task
+
+_LOGS = "/logs/verifier"
+_MAX_TURNS = 100
+_FEEDBACK_CHARACTERS = 2000
+
+
+class _Phase(Fields):
+    timeout_sec: float | None = Field(None, gt=0)
+    env: dict[str, str] = Field(default_factory=dict)
+
+
+class _Environment(Fields):
+    docker_image: str = ""
+    workdir: str = ""
+    gpus: int = 0
+    env: dict[str, str] = Field(default_factory=dict)
+
+
+class _Settings(Fields):
+    metadata: dict[str, object] = Field(default_factory=dict)
+    agent: _Phase = _Phase()
+    verifier: _Phase = _Phase()
+    environment: _Environment = _Environment()
+    steps: tuple[object, ...] = ()
+
+
+@dataclass(frozen=True)
+class HarborTests:
+    """Runs where the agent worked, as in Harbor: tests check installed programs and running services too."""
+
+    files: Mapping[str, bytes] = field(repr=False)
+    workdir: str
+    timeout: float
+    env: Mapping[str, str]
+    needs_sandbox: ClassVar[bool] = True
+
+    async def __call__(self, attempt: Attempt) -> Score:
+        sandbox = attempt.workspace
+        # A reward that the agent wrote for itself must not survive.
+        cleared = await sandbox.exec(f"rm -rf /tests {_LOGS} && mkdir -p {_LOGS} && {_link(self.workdir)}")
+        if cleared.exit_code:
+            raise VerifierError(f"the tests could not be set up: {' '.join(cleared.stderr.split())}")
+        for path, data in self.files.items():
+            await sandbox.write(path, data, executable=True)
+        ran = await sandbox.exec("/tests/test.sh 2>&1", timeout=self.timeout, cwd=self.workdir, env=self.env)
+        if ran.timed_out:
+            raise VerifierError(f"tests/test.sh did not end in {self.timeout:g} s")
+        rewards = await _rewards(sandbox)
+        if not rewards:
+            last_words = " ".join(ran.stdout.split())[-200:]
+            raise VerifierError(
+                f"tests/test.sh left no reward in {_LOGS}: {last_words or 'it printed nothing'}"
+            )
+        reward = rewards.get("reward", fmean(rewards.values()))
+        return Score(reward, ran.stdout[-_FEEDBACK_CHARACTERS:].strip(), rewards)
+
+
+async def _rewards(sandbox: Sandbox) -> dict[str, float]:
+    for name in ("reward.json", "reward.txt"):
+        try:
+            text = await sandbox.read(f"{_LOGS}/{name}")
+            values = json.loads(text) if name == "reward.json" else {"reward": text}
+            return {key: float(value) for key, value in values.items()}
+        except OSError:
+            continue
+        except (ValueError, TypeError, AttributeError):
+            raise VerifierError(f"{_LOGS}/{name} holds {text[:80]!r}, which is not a reward") from None
+    return {}
+
+
+def load_harbor_tasks(path: Path) -> list[Task]:
+    """`path` is one task's folder, or holds such folders. Empty if it does neither."""
+    for pattern in ("task.toml", "*/task.toml", "tasks/*/task.toml"):
+        if found := sorted(path.glob(pattern)):
+            return [_task(file.parent) for file in found]
+    return []
+
+
+def _task(folder: Path) -> Task:
+    with reading(folder / "task.toml"):
+        settings = _Settings.model_validate(tomllib.loads(read_text(folder / "task.toml")))
+    family = str(settings.metadata.get("category", ""))
+    if lacking := _unsupported(folder, settings):
+        reason = f"it needs {lacking}, which the sandboxes do not provide"
+        return Task(f"Harbor task {folder.name}", id=folder.name, family=family, unrunnable=reason)
+    with reading(folder):
+        if not (folder / "tests/test.sh").is_file():
+            raise InputError("it has no tests/test.sh")
+        context, environment = folder / "environment", settings.environment
+        built = read_dockerfile(context / "Dockerfile") if (context / "Dockerfile").exists() else Dockerfile()
+        image = environment.docker_image or (None if built.plain else str(context))
+        workdir = environment.workdir or (WORKSPACE if built.workdir == "/" else built.workdir)
+        tests = copy_of(folder / "tests", "/tests", folder)
+        env = environment.env | settings.verifier.env
+        return Task(
+            read_text(folder / "instruction.md").strip(),
+            id=folder.name,
+            verifier=HarborTests(tests, workdir, settings.verifier.timeout_sec or 600, env),
+            family=family,
+            files={} if image else built.files,
+            setup=_link(workdir),
+            image=image,
+            max_turns=_MAX_TURNS,
+            timeout=settings.agent.timeout_sec,
+            # An edited Dockerfile is a new task, although its path stays the same.
+            metadata={"environment": fingerprint(copy_of(context, "", folder))},
+        )
+
+
+def _unsupported(folder: Path, settings: _Settings) -> str:
+    needs = {
+        "several steps, each with its own tests": settings.steps,
+        "a GPU": settings.environment.gpus,
+        "the services of a compose file": any(folder.glob("environment/*compose.y*ml")),
+    }
+    return next((need for need, wanted in needs.items() if wanted), "")
+
+
+def _link(workdir: str) -> str:
+    """Makes the task's working folder and the workspace one place, which tools and snapshots then cover."""
+    if workdir in ("/", WORKSPACE):
+        return "true"
+    folder = quote(workdir.rstrip("/"))
+    return (
+        f'{{ [ -L {folder} ] || {{ mkdir -p {folder} && {{ [ -n "$(ls -A {WORKSPACE})" ] || '
+        f"cp -a {folder}/. {WORKSPACE}; }} && rm -rf {folder} && ln -s {WORKSPACE} {folder}; }}; }}"
+    )
