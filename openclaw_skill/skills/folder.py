@@ -13,6 +13,7 @@ from openclaw_skill.skills.skill import Skill
 
 MAX_FOLDER_BYTES = 100_000_000
 FORMAT = 1
+LIBRARY_FILE = "library.db"
 # "<format>:<version>". It tells a folder that we wrote, and nobody changed, from somebody's own work.
 _STAMP = "openclaw-skill"
 _CLUTTER = {".git", "__pycache__", ".DS_Store", ".venv", "node_modules"}
@@ -40,7 +41,7 @@ SkillsLike = str | Path | Skill | Iterable[Skill] | None
 
 
 def load_skills(source: SkillsLike) -> SkillSet:
-    """Read a SKILL.md file, a skill's folder or a folder of skills. Skills themselves pass through."""
+    """Read a SKILL.md file, a skill's folder, a folder of skills or a library. Skills pass through."""
     if isinstance(source, Skill):
         return SkillSet([source])
     if not isinstance(source, str | Path):
@@ -48,6 +49,10 @@ def load_skills(source: SkillsLike) -> SkillSet:
     path = Path(source).expanduser()
     if not path.exists():
         raise InputError(f"there is no skill at {path}")
+    if (path / LIBRARY_FILE).is_file():
+        from openclaw_skill.skills.library import Library  # which is built on this module
+
+        return Library(path).skills()
     skills = SkillSet(map(read_skill, [path] if path.is_file() else skill_folders(path)))
     if not skills and any(not entry.name.startswith(".") for entry in path.iterdir()):
         raise InputError(f"{path} holds no SKILL.md")

@@ -1,0 +1,123 @@
+"""Rank documents for a request, by words or by embeddings. A document is several texts about one thing."""
+
+import functools
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from langchain_core.embeddings import Embeddings
+
+Document = Sequence[str]
+
+_K1, _B = 1.2, 0.75
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, Japanese, Chinese, Korean
+_WORD = re.compile(rf"(?=([{_UNSPACED}]{{2}}))|([^\W\d_{_UNSPACED}][^\W_{_UNSPACED}]+)")
+_ENDING = re.compile(r"(?<=...)(?:ing|ed|(?<!s)s)$")
+_FILLER = (
+    "about after all also am an and any are as at be been before but by can could did do does don each for "
+    "from get had has have he her here his how if in into is it its just let like ll me my need no not now "
+    "of on one only or our out please re she should skill so some tell than thank thanks that the their "
+    "them then there these they this those to up us use used user using ve want was we were what when "
+    "where whether which who why will with would yes you your"
+)
+_STOP_WORDS = frozenset(_FILLER.split())
+# Embedding models differ in how alike they find unrelated texts. These show where a model's zero is.
+_UNRELATED = (
+    "The heron stood in the shallows until dusk.",
+    "Could you hum the second verse again?",
+    "Knead the dough and leave it overnight.",
+    "Who won the marathon in 1984?",
+    "Glaciers carve valleys over many centuries.",
+    "I would like a window seat, thank you.",
+)
+
+
+class Match(NamedTuple):
+    document: int
+    score: float  # comparable within one search
+    likeness: float  # up to 1, whatever else is in the index, so that a threshold can refuse every match
+
+
+def words(text: str) -> list[str]:
+    """Stems without filler words or bare numbers. Scripts without spaces give pairs of characters."""
+    found = (pair or word for pair, word in _WORD.findall(text.casefold()))
+    return [_stem(word) for word in found if word not in _STOP_WORDS]
+
+
+@functools.lru_cache(maxsize=100_000)
+def _stem(word: str) -> str:
+    stem = _ENDING.sub("", word)
+    if len(stem) > 3 and stem[-1] == stem[-2]:
+        return stem[:-1]
+    return stem[:-1] + {"e": "", "y": "i"}.get(stem[-1], stem[-1]) if len(stem) > 3 else stem
+
+
+class WordRanker:
+    """BM25. Likeness is the cosine between the request's words and those of a typical text."""
+
+    def __init__(self, documents: Sequence[Document]) -> None:
+        postings: dict[str, list[tuple[int, int]]] = defaultdict(list)
+        distinct = functools.cache(lambda text: dict.fromkeys(words(text)))
+        lengths, typical = np.zeros(len(documents)), np.ones(len(documents))
+        for number, texts in enumerate(documents):
+            counts = Counter(word for text in texts for word in distinct(text))
+            lengths[number] = counts.total()
+            typical[number] = max(1, counts.total() / max(1, len(texts)))
+            for word, count in counts.items():
+                postings[word].append((number, count))
+        damping = _K1 * (1 - _B + _B * lengths / max(1, lengths.sum() / max(1, len(documents))))
+        self._typical = typical
+        self._postings: dict[str, tuple[NDArray[np.intp], NDArray[np.float64]]] = {}
+        for word, rows in postings.items():
+            numbers, frequency = np.array(rows, dtype=np.intp).T.copy()
+            rarity = math.log(1 + (len(documents) - len(rows) + 0.5) / (len(rows) + 0.5))
+            self._postings[word] = numbers, rarity * frequency * (_K1 + 1) / (frequency + damping[numbers])
+
+    def search(self, request: str, least: float, limit: int) -> list[Match]:
+        asked = dict.fromkeys(words(request))
+        hits = [self._postings[word] for word in asked if word in self._postings]
+        if not hits:
+            return []
+        numbers, weights = (np.concatenate(column) for column in zip(*hits, strict=True))
+        shared = np.bincount(numbers, minlength=len(self._typical))
+        likeness = np.minimum(1, shared / np.sqrt(len(asked) * self._typical))
+        return _best(np.bincount(numbers, weights, len(self._typical)), likeness, least, limit)
+
+
+class EmbeddingRanker:
+    """The cosine between a request and the mean of a document's texts, above that of unrelated texts."""
+
+    def __init__(self, documents: Sequence[Document], embeddings: "Embeddings") -> None:
+        texts = list(dict.fromkeys([*_UNRELATED, *(text for document in documents for text in document)]))
+        vectors = dict(
+            zip(texts, _unit(np.array(embeddings.embed_documents(texts), np.float32)), strict=True)
+        )
+        self._embeddings = embeddings
+        self._means = _unit(np.array([sum(vectors[text] for text in document) for document in documents]))
+        self._zero = (self._means @ np.array([vectors[text] for text in _UNRELATED]).T).max(axis=1)
+
+    def search(self, request: str, least: float, limit: int) -> list[Match]:
+        cosine = self._means @ _unit(np.array(self._embeddings.embed_query(request), np.float32))
+        likeness = (cosine - self._zero) / np.maximum(1 - self._zero, 1e-6)
+        return _best(likeness, likeness, least, limit)
+
+
+def _unit(vectors: NDArray[np.floating]) -> NDArray[np.floating]:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+
+
+def _best(
+    scores: NDArray[np.floating], likeness: NDArray[np.floating], least: float, limit: int
+) -> list[Match]:
+    """Ties go to the earlier document."""
+    scores, matches = np.where(likeness >= least, scores, 0), []
+    while len(matches) < limit and scores[best := int(scores.argmax())] > 0:
+        matches.append(Match(best, float(scores[best]), float(likeness[best])))
+        scores[best] = 0
+    return matches
