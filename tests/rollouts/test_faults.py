@@ -1,0 +1,110 @@
+"""Nothing lost, no wrong score, and a message that names the cause."""
+
+import json
+import math
+import random
+import threading
+from collections import Counter
+
+import pytest
+from langchain_openai import ChatOpenAI
+
+from openclaw_skill import evaluate
+from openclaw_skill.errors import FatalError
+from openclaw_skill.models import Patience
+from openclaw_skill.rollouts import Run, RunStore
+from openclaw_skill.tasks import Rubric, Task
+from tests.support.models import IMPATIENT, Scripted
+from tests.support.server import ModelServer, Raw, request_text
+
+TASKS = [Task(f"Say {n}", str(n if n % 3 else -1), id=str(n)) for n in range(30)]
+OVERFLOW = Raw(400, '{"error": {"message": "This model\'s maximum context length is 8 tokens"}}')
+FAULTS = {
+    "500": (Raw(500), "500"),
+    "429": (Raw(429, headers={"Retry-After": "0.01"}), "429"),
+    "not JSON": (Raw(200, '{"choices": [{"mess'), "failed 8 times"),
+    "no choices": (Raw(200, '{"choices": []}'), "failed 8 times"),
+    "overflow": (OVERFLOW, "overflows the context"),
+}
+
+
+def echo(request):
+    return request_text(request).removeprefix("Say ")
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_persistent_fault_leaves_the_task_unscored_and_the_next_run_retries_it(out, fault):
+    reply, cause = FAULTS[fault]
+    with ModelServer(lambda request: reply if echo(request) == "2" else echo(request)) as server:
+        result = evaluate(TASKS[1:3], server.spec(), out=out, patience=IMPATIENT)
+        assert (result.score, result.scored, result.errors, result.tasks[1].score) == (1, 1, 1, None)
+        assert cause in result.tasks[1].error
+
+        server.script, server.requests = echo, []
+        assert evaluate(TASKS[1:3], server.spec(), out=out).scored == 2
+        assert list(map(echo, server.requests)) == ["2"]
+
+
+def test_a_hang_is_an_error_not_the_agents_timeout(out):
+    released = threading.Event()
+    with ModelServer(lambda _: released.wait(30) and "late") as server:
+        patience = Patience(timeout=0.2, first_delay=0.001)
+        with pytest.raises(FatalError, match=r"no task could be scored.*no reply in 0\.2 s"):
+            evaluate([Task("Say 1", "1", timeout=0.1)], server.spec(), out=out, patience=patience)
+        released.set()
+
+
+def test_with_a_fifth_of_calls_failing_the_result_equals_the_clean_runs(tmp_path):
+    tries = Counter()
+
+    def flaky(request):
+        tries[echo(request)] += 1
+        rng = random.Random(f"{echo(request)} {tries[echo(request)]}")
+        return rng.choice(list(FAULTS.values())[:4])[0] if rng.random() < 0.2 else echo(request)
+
+    with ModelServer(echo) as server:
+        clean = evaluate(TASKS, server.spec(), out=tmp_path / "clean")
+        server.script = flaky
+        faulty = evaluate(TASKS, server.spec(), out=tmp_path / "faulty", patience=IMPATIENT)
+    assert tries.total() > len(TASKS)
+    assert (faulty.tasks, faulty.usage["by_model"]) == (clean.tasks, clean.usage["by_model"])
+
+
+@pytest.mark.parametrize("status", [401, 500])
+def test_no_key_reaches_an_error_or_the_run_folder(out, status):
+    key = "sk-a-very-private-key"
+    with ModelServer(lambda _: Raw(status, json.dumps({"error": {"message": f"bad key {key}"}}))) as server:
+        model = ChatOpenAI(model="m", base_url=server.url, api_key=key, max_retries=0)
+        with pytest.raises(FatalError, match=str(status)) as caught:
+            evaluate(TASKS[:1], model, out=out, patience=IMPATIENT)
+    assert key not in str(caught.value)
+    assert all(key.encode() not in path.read_bytes() for path in out.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("verifier", "cause"),
+    [(lambda _: 1 / 0, "ZeroDivisionError"), (lambda _: math.nan, "nan"), (lambda _: 7, "returned 7")],
+)
+def test_a_broken_verifier_is_no_score_and_costs_no_second_reply(out, verifier, cause):
+    model = Scripted(script=lambda _: "1")
+    result = evaluate([TASKS[1], Task("Go", verifier=verifier)], model, out=out, patience=IMPATIENT)
+    assert (result.score, result.tasks[1].score, len(model.calls)) == (1, None, 2)
+    assert cause in result.tasks[1].error
+
+
+def test_an_unreadable_judge_is_no_score(out):
+    tasks, judge = (
+        [TASKS[1], Task("Go", verifier=Rubric("Good"))],
+        Scripted(model="j", script=lambda _: "Fine!"),
+    )
+    result = evaluate(tasks, Scripted(script=lambda _: "1"), judge=judge, out=out, patience=IMPATIENT)
+    assert result.tasks[1].score is None
+    assert "unreadable" in result.tasks[1].error
+
+
+def test_a_second_run_on_one_folder_is_refused_but_reading_works(out):
+    with Run(out):
+        with pytest.raises(FatalError, match="another run is using"):
+            Run(out)
+        with RunStore(out) as reader:
+            assert reader.jobs() == []

@@ -1,0 +1,133 @@
+import contextlib
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from skills_ref import validate
+
+from openclaw_skill.errors import InputError
+from openclaw_skill.skills import Skill, SkillSet, load_skills
+from openclaw_skill.skills.markdown import parse_skill, render_skill
+
+CLEAN = "---\nname: café-report\ndescription: Résumé, for reports\n---\n\nLine one.\n\n---\nLine two.\n"
+FULL = Skill(
+    "report",
+    'Use when: a "report" --- any ---- is due',
+    "Run {baseDir}/scripts/go.sh",
+    files={"scripts/go.sh": b"echo hi\n", "references/logo.bin": bytes(range(256))},
+    executable=frozenset({"scripts/go.sh"}),
+    metadata={"a": "no", "b": "{x: 1}"},
+    optional_keys={"license": "MIT"},
+)
+
+
+def written(tmp_path, data):
+    (tmp_path / "SKILL.md").write_bytes(data.encode() if isinstance(data, str) else data)
+    return tmp_path
+
+
+def test_a_saved_skill_reads_back_whole_and_passes_the_official_validator(tmp_path):
+    SkillSet([FULL]).save(tmp_path)
+    assert load_skills(tmp_path) == load_skills(tmp_path / "report" / "SKILL.md") == (FULL,)
+    assert validate(tmp_path / "report") == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "\n\n" + CLEAN + "\n\n",
+        CLEAN.replace("---\n", "--- \n", 2),
+        CLEAN.replace("café-report", "Café Report"),
+        CLEAN.replace("Résumé, for reports", ">\n  Résumé,\n  for reports"),
+    ],
+)
+def test_files_as_people_save_them_read_like_the_clean_one(tmp_path, text):
+    assert load_skills(written(tmp_path, text)) == (
+        Skill("cafe-report", "Résumé, for reports", "Line one.\n\n---\nLine two."),
+    )
+
+
+def test_loose_front_matter_loses_nothing():
+    skill = parse_skill(
+        "---\nname: a\ndescription: Use when: asked\nversion: 1.10\nallowed-tools: [Read, Bash]\n"
+        "metadata: {openclaw: {os: [linux]}}\n---\n"
+    )
+    assert skill.description == "Use when: asked"
+    assert skill.metadata == {"version": "1.10", "openclaw": '{"os": ["linux"]}'}
+    assert skill.optional_keys == {"allowed-tools": "Read Bash"}
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        ("just text", "front matter"),
+        ("---\nname: a\n---\n", "needs a description"),
+        ("---\nname: [a\ndescription: b\n---\n", "not valid YAML"),
+        ("---\nname: &x a\ndescription: *x\n---\n", "alias"),
+        ("---\nname: a\ndescription: " + "[" * 5000 + "\n---\n", "not valid YAML"),
+        ("---\nname: a\ndescription: " + "x" * 1025 + "\n---\n", "1024"),
+        (CLEAN + "x" * 256_000, "256,000 bytes"),
+        (CLEAN.encode("utf-16"), "UTF-8"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_broken_skill_gets_one_line_with_the_file_and_the_cause(tmp_path, data, cause):
+    with pytest.raises(InputError, match=cause) as caught:
+        load_skills(written(tmp_path, data))
+    assert "SKILL.md" in str(caught.value)
+    assert "\n" not in str(caught.value)
+
+
+def test_a_link_out_of_the_folder_is_refused(tmp_path):
+    (tmp_path / "secret").write_text("key")
+    folder = SkillSet([FULL]).save(tmp_path / "skills") / "report"
+    (folder / "notes.md").symlink_to(tmp_path / "secret")
+    with pytest.raises(InputError, match="outside"):
+        load_skills(folder)
+
+
+def test_saving_replaces_our_own_export_but_never_a_persons_work(tmp_path):
+    SkillSet([FULL]).save(tmp_path)
+    newer = replace(FULL, body="New.", files={}, executable=frozenset())
+    SkillSet([newer]).save(tmp_path)
+    assert load_skills(tmp_path) == (newer,)
+
+    (tmp_path / "report" / "mine.txt").write_text("mine")
+    with pytest.raises(InputError, match="by hand"):
+        SkillSet([Skill("another", "d"), FULL]).save(tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["report"]
+    assert (tmp_path / "report" / "mine.txt").exists()
+
+
+@given(st.text(min_size=1).filter(str.strip), st.text(), st.dictionaries(st.text(max_size=20), st.text()))
+def test_any_text_survives_a_round_trip(description, body, metadata):
+    skill = Skill("a", description, body, metadata=metadata)
+    assert parse_skill(render_skill(skill)) == skill
+
+
+PIECES = [
+    "name: a",
+    "description: b",
+    "metadata:",
+    "  k: v",
+    "- x",
+    ": ",
+    "\n",
+    "\n",
+    "{",
+    "'",
+    "? ",
+    "---",
+    "!!x",
+]
+
+
+@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3)))
+def test_any_front_matter_is_read_or_refused_clearly(pieces):
+    with contextlib.suppress(InputError):
+        skill = parse_skill("---\n" + "".join(pieces) + "\n---\nbody")
+        assert parse_skill(render_skill(skill)) == skill
