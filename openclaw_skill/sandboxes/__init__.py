@@ -9,6 +9,8 @@ from openclaw_skill.sandboxes.base import (
     Sandbox,
     SandboxProvider,
 )
+from openclaw_skill.sandboxes.container import ContainerProvider
+from openclaw_skill.sandboxes.e2b import E2BProvider
 from openclaw_skill.sandboxes.local import LocalProvider
 from openclaw_skill.sandboxes.resolve import resolve_sandbox
 from openclaw_skill.sandboxes.snapshot import Snapshot
@@ -16,6 +18,8 @@ from openclaw_skill.sandboxes.snapshot import Snapshot
 __all__ = [
     "SKILLS_DIR",
     "WORKSPACE",
+    "ContainerProvider",
+    "E2BProvider",
     "ExecResult",
     "Limits",
     "LocalProvider",

@@ -18,6 +18,14 @@ MB = 2**20
 Mounts = Mapping[str, str | Path]
 
 
+def sources(mounts: Mounts | None) -> dict[str, Path]:
+    found = {inside: Path(outside).absolute() for inside, outside in (mounts or {}).items()}
+    for outside in found.values():
+        if not outside.exists():
+            raise InputError(f"cannot mount {outside} in the sandbox: it does not exist")
+    return found
+
+
 @dataclass(frozen=True)
 class Limits:
     """What one sandbox may use."""

@@ -39,16 +39,14 @@ class Capture:
 
     limit: int
     seen: int = 0
+    truncated: bool = False
     chunks: list[bytes] = field(default_factory=list)
 
     def add(self, chunk: bytes) -> None:
         if self.seen < self.limit:
             self.chunks.append(chunk[: self.limit - self.seen])
         self.seen += len(chunk)
-
-    @property
-    def truncated(self) -> bool:
-        return self.seen > self.limit
+        self.truncated = self.seen > self.limit
 
     @property
     def flooded(self) -> bool:

@@ -13,7 +13,7 @@ while read -r verb subject; do
             exec </dev/null
             {
                 echo "$BASHPID" >&3
-                IFS= read -r -d '' script
+                IFS= read -r -d '' script || exit
                 (eval "$script") >&4 2>&5 3>&- 4>&- 5>&-
                 echo "$?" >&3
             } 3>"$subject.status" <"$subject.in" 4>"$subject.out" 5>"$subject.err"

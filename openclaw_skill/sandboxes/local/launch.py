@@ -60,6 +60,16 @@ def find_bubblewrap() -> str:
     return found
 
 
+@cache
+def can_isolate() -> bool:
+    """A quick try of the namespaces and mounts that a sandbox needs."""
+    with suppress(FatalError, OSError):
+        options = ["--unshare-all", "--unshare-user", "--ro-bind", "/", "/", "--proc", "/proc"]
+        options += ["--size", "4096", "--tmpfs", "/dev"]
+        return subprocess.run([find_bubblewrap(), *options, "true"], capture_output=True).returncode == 0
+    return False
+
+
 async def launch(file_system: list[str], network: bool) -> Init:
     command = [find_bubblewrap(), "--unshare-all", "--unshare-user", *["--share-net"] * network]
     command += ["--die-with-parent", "--new-session", "--as-pid-1", "--hostname", "sandbox", "--chdir", "/"]

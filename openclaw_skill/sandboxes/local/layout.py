@@ -6,8 +6,7 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from openclaw_skill.errors import InputError
-from openclaw_skill.sandboxes.base import MB, WORKSPACE, Limits, Mounts
+from openclaw_skill.sandboxes.base import MB, WORKSPACE, Limits, Mounts, sources
 
 USER_ID = 1000
 CONTROL = "/run/jobs"
@@ -27,7 +26,7 @@ ENVIRONMENT = {
 }
 
 
-def arguments(limits: Limits, network: bool, mounts: Mounts) -> list[str]:
+def arguments(limits: Limits, network: bool, mounts: Mounts | None) -> list[str]:
     """Bubblewrap's options for the file system."""
     size = ["--size", str(limits.workspace_mb * MB)]
     options = [*size, "--tmpfs", "/", *size, "--tmpfs", WORKSPACE, "--size", "4096", "--tmpfs", CONTROL]
@@ -37,10 +36,8 @@ def arguments(limits: Limits, network: bool, mounts: Mounts) -> list[str]:
     options += _system(Path.cwd())
     for path in _NETWORK if network else ():
         options += ["--dir", str(Path(path).parent), "--ro-bind-try", path, path]
-    for inside, outside in mounts.items():
-        if not Path(outside).exists():
-            raise InputError(f"cannot mount {outside} in the sandbox: it does not exist")
-        options += _bind(Path(outside).absolute(), inside)
+    for inside, outside in sources(mounts).items():
+        options += _bind(outside, inside)
     return options
 
 
@@ -97,10 +94,10 @@ def _system(project: Path) -> list[str]:
     own = [path for path in (project, Path.home()) if path.is_relative_to("/usr") and len(path.parts) > 3]
     for path in (*own, *map(Path, _PRIVATE)):
         if path.is_dir() and os.access(path, os.R_OK) and any(path.iterdir()):
-            options += ["--tmpfs", str(path), "--remount-ro", str(path)]
+            options += ["--size", "4096", "--tmpfs", str(path)]
     # Only the interpreter and its libraries: the rest of a prefix can be a project or a home folder.
     prefix = Path(sys.base_prefix).resolve()
-    if not prefix.is_relative_to("/usr"):
+    if str(prefix) not in ("/usr", "/usr/local"):
         for path in dict.fromkeys((_interpreter(), prefix / "lib", prefix / sys.platlibdir)):
             options += _bind(path, str(path))
     for inside, folder in _packages().items():

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import asdict, dataclass, field
 
 from openclaw_skill.errors import FatalError, SandboxError
@@ -19,6 +19,7 @@ class LocalProvider(SandboxProvider):
 
     network: bool = False
     limits: Limits = field(default_factory=Limits)
+    containers: SandboxProvider | None = None  # for tasks that bring an image
 
     @property
     def identity(self) -> object:
@@ -40,17 +41,22 @@ class LocalProvider(SandboxProvider):
                 f"install them so that every user can read them, {ELSEWHERE}"
             )
 
-    @asynccontextmanager
-    async def open(
+    def open(
         self, start: Snapshot | None = None, *, image: str | None = None, mounts: Mounts | None = None
-    ) -> AsyncIterator[Sandbox]:
-        if image:
+    ) -> AbstractAsyncContextManager[Sandbox]:
+        if not image:
+            return self._open(start, mounts)
+        if self.containers is None:
             raise SandboxError(
                 f"the image {image} needs a container: use --sandbox docker or --sandbox podman"
             )
+        return self.containers.open(start, image=image, mounts=mounts)
+
+    @asynccontextmanager
+    async def _open(self, start: Snapshot | None, mounts: Mounts | None) -> AsyncIterator[Sandbox]:
         self.limits.admit(start)
         try:
-            init = await launch(layout.arguments(self.limits, self.network, mounts or {}), self.network)
+            init = await launch(layout.arguments(self.limits, self.network, mounts), self.network)
             try:
                 sandbox = LocalSandbox(init, self.limits)
             except OSError:

@@ -131,7 +131,7 @@ class LocalSandbox(ShellSandbox):
                     os.write(line, b"kill %s\n" % words[0])
             for pipe, capture in outputs.items():
                 # One read empties a pipe, and a second tells whether anything still writes to it.
-                if _read(pipe, capture.add) and _read(pipe, capture.add):
+                if _read(pipe, capture.add, 16 * MB) and _read(pipe, capture.add):
                     with self._lock:
                         if not self._closed:
                             self._background.append(os.dup(pipe))
@@ -147,10 +147,10 @@ class LocalSandbox(ShellSandbox):
         warden.enforce_memory(self._init.pid, self.limits.memory_mb * MB)
 
 
-def _read(pipe: int, sink: Callable[[bytes], object]) -> bool:
+def _read(pipe: int, sink: Callable[[bytes], object], most: int = 2**16) -> bool:
     """Pass on what is waiting in a pipe, and return whether the pipe is still open."""
     try:
-        chunk = os.read(pipe, 2**16)
+        chunk = os.read(pipe, most)
     except BlockingIOError:
         return True
     sink(chunk)

@@ -1,0 +1,46 @@
+"""Jobs on a back end that offers only "run this to its end and give me its output": containers and E2B."""
+
+import asyncio
+from abc import abstractmethod
+from contextlib import suppress
+from pathlib import Path
+from shlex import join
+from uuid import uuid4
+
+from openclaw_skill.errors import SandboxError
+from openclaw_skill.sandboxes.shell import KILLED, Job, ShellSandbox
+
+# The time limit is kept inside the sandbox. So a reply this much later means a dead sandbox, not a slow command.
+_GRACE = 120
+_SUPERVISOR = Path(__file__).with_name("supervise.sh").read_text()
+
+
+class RemoteSandbox(ShellSandbox):
+    @abstractmethod
+    async def send(self, script: str, stdin: bytes, timeout: float) -> bytes:
+        """Return what a bash script printed, whatever its exit code. Raise `SandboxError` if it cannot run."""
+
+    async def run(self, job: Job) -> int | None:
+        mark = f"end-{uuid4().hex}"
+        folder = f"/var/tmp/.jobs/{uuid4().hex}"
+        room = [str(capture.limit // 1024 + 1) for capture in (job.stdout, job.stderr)]
+        command = join(
+            ["bash", "-c", _SUPERVISOR, "bash", folder, f"{max(job.timeout, 0.001):f}", *room, mark]
+        )
+        try:
+            reply = await self.send(command, job.script.encode() + b"\0" + job.stdin, job.timeout + _GRACE)
+        except asyncio.CancelledError:
+            with suppress(SandboxError):
+                await self.send(f'kill -KILL -- "-$(cat {folder}/group)"', b"", 10)
+            raise
+        parts = reply.split(mark.upper().encode())
+        if len(parts) != 4:
+            # A command such as `pkill bash` takes the supervisor with it, and that is the agent's doing.
+            if await self.send("touch /var/tmp/.jobs/probe && echo alive", b"", _GRACE) != b"alive\n":
+                raise SandboxError("the sandbox died while a command was running")
+            return KILLED
+        for capture, stream in zip((job.stdout, job.stderr), parts[1:3], strict=True):
+            output, whole, _ = stream.partition(mark.encode())
+            capture.add(output)
+            capture.truncated |= not whole
+        return None if parts[0] == b"late" else int(parts[0])
