@@ -16,6 +16,12 @@ JSON_STYLE = {
     "lenient": True,
 }
 
+# Any text that does not open like a call. Told only in words to stop calling, a small model calls again.
+NO_CALL = LLMatcher.grammar_from_lark(r"""
+start: TEXT
+TEXT: /(?s:.*)/ & ~/\s*(``|<tool_call)(?s:.*)/
+""")
+
 
 def reply_grammar(response_format: dict[str, Any] | None, regex: str | None) -> str | None:
     """The grammar of a whole reply, if it has one."""

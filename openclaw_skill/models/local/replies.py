@@ -9,7 +9,8 @@ from langchain_core.messages import AIMessage
 from langchain_core.messages.tool import invalid_tool_call, tool_call
 
 CALL_TAG = "<tool_call>"
-_FENCE = r"(?<!`)(?P<fence>`{3,})(?:bash|sh|shell)[ \t]*\n(?P<command>.*?)"
+# Only the first fence counts, and not one inside a JSON call: the atomic group rules out the others.
+_FENCE = r"\A(?>(?P<before>(?:(?!<tool_call>).)*?)(?P<fence>`{3,})(?:bash|sh|shell)[ \t]*\n)(?P<command>.*?)"
 CLOSED_FENCE = re.compile(_FENCE + r"\n[ \t]*(?P=fence)", re.DOTALL)
 _ANY_FENCE = re.compile(_FENCE + r"(?:\n[ \t]*(?P=fence)|(?P=fence)?\s*\Z)", re.DOTALL)
 _TAGGED = re.compile(
@@ -37,9 +38,9 @@ def read_calls(
 ) -> AIMessage:
     """A reply that may call tools. A command that was `cut_off` by the token limit is not a call."""
     fence = (CLOSED_FENCE if cut_off else _ANY_FENCE).search(text) if fenced else None
-    if fence and fence["command"].strip() and CALL_TAG not in text[: fence.start()]:
+    if fence and fence["command"].strip():
         call = tool_call(name="exec", args={"command": fence["command"]}, id=f"{ids}_0")
-        return AIMessage(text[: fence.start()].strip(), tool_calls=[call])
+        return AIMessage(fence["before"].strip(), tool_calls=[call])
     message = AIMessage(text)
     for i, match in enumerate(_TAGGED.finditer(text)):
         try:

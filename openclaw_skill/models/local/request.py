@@ -9,7 +9,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from openclaw_skill.errors import ContextOverflow, InputError
 from openclaw_skill.models.local.generation import Generation, Rules
-from openclaw_skill.models.local.grammars import call_grammar, reply_grammar
+from openclaw_skill.models.local.grammars import NO_CALL, call_grammar, reply_grammar
 from openclaw_skill.models.local.loading import LoadedModel
 from openclaw_skill.models.local.options import Options
 from openclaw_skill.models.local.prompts import Prompt
@@ -43,6 +43,8 @@ class Request:
         )
         if not model.form.native_opening and len(self.functions) > self.fenced:
             grammar, self.rules.trigger = call_grammar(self.functions), CALL_TAG
+        elif not model.form.native_opening and tools and not self.functions:
+            grammar = grammar or NO_CALL
         self.rules.grammar = model.vocabulary.matcher(grammar) if grammar else None
 
     def _room(self) -> int:
