@@ -1,0 +1,70 @@
+"""Running a trainer to its end: resume, progress, and the saved model."""
+
+import math
+import sys
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import PartialState
+from transformers import TrainerCallback
+
+from openclaw_skill.errors import FatalError
+from openclaw_skill.fingerprint import fingerprint
+from openclaw_skill.models.local.source import locate
+from openclaw_skill.training import weights
+from openclaw_skill.training.output import Output, TrainResult
+from openclaw_skill.training.recipe import Recipe
+
+# After running out of memory, a job may change these and still resume.
+_NOT_PART_OF_THE_JOB = {"pass_tokens", "gradient_checkpointing", "vllm"}
+
+
+def fit(
+    name: str, recipe: Recipe, data: object, out: str | Path, build: Callable[[Any, Any, Path], Any]
+) -> TrainResult:
+    """`build` makes the trainer from a model, its tokenizer and a scratch folder. `data` names the job."""
+    source = locate(name.removeprefix("local:"))
+    output = Output(out, fingerprint(source, recipe.model_dump(exclude=_NOT_PART_OF_THE_JOB), data))
+    if output.result:
+        return output.result
+    processes = PartialState(cpu=not torch.accelerator.is_available())
+    model, tokenizer = weights.load(source.name, recipe)
+    processes.wait_for_everyone()
+    if processes.is_main_process:
+        output.begin()
+    processes.wait_for_everyone()
+
+    trainer = build(model, tokenizer, output.scratch)
+    trainer.add_callback(Progress())
+    trainer.train(resume_from_checkpoint=output.checkpoint)
+
+    history = [step for step in trainer.state.log_history if "loss" in step]
+    result = TrainResult(output.folder, {"base": source.name, **recipe.model_dump(mode="json")}, history)
+    state = trainer.accelerator.get_state_dict(trainer.model)
+    if processes.is_main_process:
+        weights.save(state, tokenizer, source.name, recipe, output.folder)
+        output.finish(result)
+    processes.wait_for_everyone()
+    return result
+
+
+class Progress(TrainerCallback):
+    """A line on stderr for each logged step."""
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.started, self.first_step = time.monotonic(), state.global_step
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **_: Any) -> None:
+        if "loss" not in logs:
+            return
+        if not math.isfinite(logs["loss"] + logs["grad_norm"]):
+            raise FatalError(f"training diverged at step {state.global_step}: lower the learning rate")
+        pace = (time.monotonic() - self.started) / (state.global_step - self.first_step)
+        left = timedelta(seconds=round(pace * (state.max_steps - state.global_step)))
+        shown = "".join(f"{name} {logs[name]:.3f}  " for name in ("loss", "reward") if name in logs)
+        if state.is_world_process_zero:
+            print(f"step {state.global_step}/{state.max_steps}  {shown}{left} left", file=sys.stderr)

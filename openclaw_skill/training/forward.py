@@ -1,0 +1,73 @@
+"""The log-probabilities of a tree's trained tokens, through the model's own forward pass."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import AttentionInterface
+
+from openclaw_skill.training.layers import Layout, tree_attention, tree_delta_net
+from openclaw_skill.training.tree import Tree
+
+IMPLEMENTATION = "openclaw_skill_tree"
+AttentionInterface.register(IMPLEMENTATION, tree_attention)
+
+# Each is tested against plain rows. A tree would be silently wrong for one that mixes tokens otherwise.
+TREE_ARCHITECTURES = ("llama", "qwen2", "qwen3", "qwen3_5_text")
+
+
+def reads_trees(config: Any) -> bool:
+    config = config.get_text_config()
+    return (
+        config.model_type in TREE_ARCHITECTURES
+        and "sliding_attention" not in (getattr(config, "layer_types", None) or ())
+        # These scale positions by the longest row of a pass.
+        and config.rope_parameters.get("rope_type") not in ("dynamic", "longrope")
+    )
+
+
+@contextmanager
+def tree_layers(model: Any) -> Iterator[None]:
+    """Keep this open through the backward pass too, where gradient checkpointing runs the layers again."""
+    if not reads_trees(model.config):
+        yield
+        return
+    config = model.config.get_text_config()
+    recurrent = [module for module in model.modules() if type(module).__name__ == "Qwen3_5GatedDeltaNet"]
+    usual, config._attn_implementation = config._attn_implementation, IMPLEMENTATION
+    for layer in recurrent:
+        layer.forward = partial(tree_delta_net, layer)
+    try:
+        yield
+    finally:
+        config._attn_implementation = usual
+        for layer in recurrent:
+            del layer.forward
+
+
+def token_logprobs(wrapped: Any, model: Any, tree: Tree, device: torch.device) -> Tensor:
+    """One value for each of `tree.targets`. `wrapped` is `model` inside DDP, or `model` itself.
+
+    The model must have TRL's fused head, which never builds the logits. It is given only the positions
+    that predict a trained token, and a token that several rollouts agree on only once.
+    """
+    pairs = list(zip(tree.predicted_at, tree.targets, strict=True))
+    distinct = {pair: number for number, pair in enumerate(dict.fromkeys(pairs))}
+    predicted_at, targets = torch.tensor(list(distinct), device=device).unbind(1)
+
+    def keep_trained(_module: Any, _inputs: Any, output: Any) -> None:
+        output.last_hidden_state = output.last_hidden_state.index_select(1, predicted_at)
+
+    language_model = model.get_base_model() if hasattr(model, "get_base_model") else model
+    with language_model.base_model.register_forward_hook(keep_trained):
+        output = wrapped(
+            input_ids=torch.tensor([tree.tokens], device=device),
+            position_ids=torch.tensor([tree.positions], device=device),
+            shift_labels=targets.contiguous()[None],
+            fused_lm_head=True,
+            **({"layout": Layout(tree, device)} if reads_trees(model.config) else {}),
+        )
+    return output.log_probs[0, torch.tensor([distinct[pair] for pair in pairs], device=device)]

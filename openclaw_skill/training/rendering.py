@@ -1,0 +1,66 @@
+"""A demonstration as the tokens that the served model would have read and written, turn by turn."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from jinja2 import TemplateError
+from langchain_core.messages import convert_to_messages
+
+from openclaw_skill.errors import InputError
+from openclaw_skill.models.local.prompts import ChatFormat, Prompt
+from openclaw_skill.models.local.template import end_of_turn
+from openclaw_skill.models.local.vocabulary import Vocabulary
+from openclaw_skill.training.rows import Row, join_turns
+
+
+class Renderer:
+    """Needs no `{% generation %}` markers, and is right for templates that rewrite earlier turns."""
+
+    def __init__(self, tokenizer: Any, window: int | None, thinking: bool) -> None:
+        self.form = ChatFormat(tokenizer, Vocabulary(tokenizer, len(tokenizer), set()))
+        self.ending, self.window, self.thinking = end_of_turn(tokenizer), window, thinking
+
+    def rows(self, example: dict[str, Any], name: str) -> list[Row]:
+        try:
+            rows = join_turns(self._turns(example))
+        except (InputError, TemplateError) as error:
+            raise InputError(f"{name} cannot be trained on: {error}") from None
+        longest = max(len(row.tokens) for row in rows)
+        if self.window and longest > self.window:
+            raise InputError(f"{name} has {longest:,} tokens, and the model reads {self.window:,} at most")
+        return rows
+
+    def _turns(self, example: dict[str, Any]) -> Iterator[tuple[list[int], list[int], tuple[()]]]:
+        messages = convert_to_messages(example["messages"])
+        if not self.thinking:
+            for message in messages:
+                message.additional_kwargs.pop("reasoning_content", None)
+        conversation = Prompt(self.form, messages, example["tools"], self.thinking)
+        encode, read_text, read_tokens = self.form.vocabulary.encode, "", []
+        for number, turn in enumerate(conversation.turns):
+            if turn["role"] != "assistant":
+                continue
+            before, after = (
+                self._text(conversation, number, True),
+                self._text(conversation, number + 1, False),
+            )
+            if not after.startswith(before):
+                raise InputError("the chat template does not write a reply after its own generation prompt")
+            if not before.startswith(read_text):
+                read_text, read_tokens = "", []
+            reply = after[len(before) : after.rindex(self.ending) + len(self.ending)]
+            prompt_tokens, reply_tokens = read_tokens + encode(before[len(read_text) :]), encode(reply)
+            yield prompt_tokens, reply_tokens, ()
+            read_text, read_tokens = before + reply, prompt_tokens + reply_tokens
+
+    def _text(self, conversation: Prompt, turns: int, generation_prompt: bool) -> str:
+        return str(
+            self.form.tokenizer.apply_chat_template(
+                conversation.turns[:turns],
+                tools=conversation.tools or None,
+                chat_template=self.form.template,
+                add_generation_prompt=generation_prompt,
+                enable_thinking=self.thinking,
+                tokenize=False,
+            )
+        )

@@ -1,0 +1,34 @@
+"""Supervised fine-tuning on the assistant's tokens (section 3.1 of the OpenClaw-Skill paper)."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from datasets import Dataset
+from torch import Tensor
+from trl import SFTConfig, SFTTrainer
+
+from openclaw_skill.training.recipe import SFTRecipe
+from openclaw_skill.training.rows import Row
+from openclaw_skill.training.updates import TreeUpdates, trainer_arguments
+
+
+class SkillSFTTrainer(TreeUpdates, SFTTrainer):
+    """Examples that start with the same tools and skills share that prefix, as CSRL's rollouts do."""
+
+    def __init__(
+        self, model: Any, tokenizer: Any, examples: Sequence[Sequence[Row]], recipe: SFTRecipe, folder: Path
+    ) -> None:
+        config = SFTConfig(**trainer_arguments(recipe, folder), dataset_kwargs={"skip_prepare_dataset": True})
+        numbers = Dataset.from_dict({"example": list(range(len(examples)))})
+        super().__init__(model, args=config, train_dataset=numbers, processing_class=tokenizer)
+        self.recipe, self.examples = recipe, examples
+        self.steps_per_epoch = recipe.batches_per_epoch(len(examples))
+
+    def training_step(self, model: Any, *_: Any) -> Tensor:
+        batch = self.recipe.batch(self.state.global_step, len(self.examples))
+        rows = [row for number in batch for row in self.examples[number]]
+        trained = sum(row.trained for row in rows)
+        return self.backward(
+            model, self.my_trees(rows), lambda tree, logprobs: -logprobs.sum() * (not tree.idle) / trained
+        )

@@ -1,0 +1,81 @@
+"""What both trainers change in TRL's: every process sees the whole batch, and takes some of its trees."""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader
+from transformers import PrinterCallback, Trainer
+
+from openclaw_skill.training.forward import reads_trees, token_logprobs, tree_layers
+from openclaw_skill.training.recipe import Recipe
+from openclaw_skill.training.rows import Row
+from openclaw_skill.training.tree import Tree, pack
+
+
+def trainer_arguments(recipe: Recipe, folder: Path) -> dict[str, Any]:
+    return {
+        "output_dir": str(folder),
+        "learning_rate": recipe.learning_rate,
+        "num_train_epochs": recipe.epochs,
+        "max_steps": recipe.max_steps or -1,
+        "bf16": recipe.bf16,
+        "activation_checkpointing": recipe.gradient_checkpointing,
+        "seed": recipe.seed,
+        "use_cpu": not torch.accelerator.is_available(),
+        "ddp_find_unused_parameters": False,
+        "logging_steps": 1,
+        "logging_nan_inf_filter": False,
+        "disable_tqdm": True,
+        "save_steps": 20,
+        "save_total_limit": 1,
+        **recipe.trainer_args,
+    }
+
+
+class TreeUpdates(Trainer):
+    """One `training_step` is one update. Gradients accumulate inside it, over as many passes as it needs."""
+
+    recipe: Recipe
+    steps_per_epoch: int
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.remove_callback(PrinterCallback)
+
+    def get_train_dataloader(self) -> Any:
+        """It only counts steps: a batch is a function of the step's number."""
+        return DataLoader(range(self.steps_per_epoch), collate_fn=list)
+
+    def my_trees(self, rows: Sequence[Row]) -> list[Tree]:
+        budget = self.recipe.pass_tokens if reads_trees(self.model.config) else 0
+        shares = pack(rows, budget, self.accelerator.num_processes)
+        self.report("tokens/in_rows", sum(len(row.tokens) - 1 for row in rows))
+        self.report("tokens/computed", sum(len(tree.tokens) for trees in shares for tree in trees))
+        return shares[self.accelerator.process_index]
+
+    def backward(self, wrapped: Any, trees: Sequence[Tree], loss: Callable[[Tree, Tensor], Tensor]) -> Tensor:
+        """`loss` gives a tree's part of the batch's loss, from the log-probabilities of its targets."""
+        accelerator = self.accelerator
+        total = torch.zeros((), device=accelerator.device)
+        wrapped.train()
+        with tree_layers(self.model):
+            for tree in trees:
+                # FSDP would have to hold whole gradients to put off their exchange.
+                exchange = tree is trees[-1] or self.is_fsdp_enabled
+                with nullcontext() if exchange else accelerator.no_sync(wrapped):
+                    with accelerator.autocast():
+                        logprobs = token_logprobs(wrapped, self.model, tree, accelerator.device)
+                    part = loss(tree, logprobs) * accelerator.num_processes  # processes are averaged
+                    accelerator.backward(part)
+                total += part.detach()
+        return total
+
+    def report(self, name: str, value: float) -> None:
+        self._metrics["train"][name].append(value)
+
+    def _send_telemetry(self) -> None:
+        """TRL would tell Hugging Face about each job."""

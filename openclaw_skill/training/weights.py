@@ -1,0 +1,57 @@
+"""Loading a model to train, and saving it as an ordinary Hugging Face folder."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import LoraConfig, get_peft_model
+from transformers import AutoConfig, AutoTokenizer, set_seed
+from trl.trainer.utils import create_model_from_path
+
+from openclaw_skill.errors import InputError
+from openclaw_skill.models.local import tool_template
+from openclaw_skill.redaction import describe
+from openclaw_skill.training.recipe import Recipe
+
+
+def load(name: str, recipe: Recipe) -> tuple[Any, Any]:
+    """The model, and its tokenizer with the template that the embedded model serves it with."""
+    # Small updates vanish in bfloat16, so only frozen weights are kept in it.
+    dtype = torch.bfloat16 if recipe.lora_rank and recipe.bf16 else torch.float32
+    try:
+        tokenizer, model = AutoTokenizer.from_pretrained(name), _read(name, dtype)
+    except Exception as error:  # each file format has errors of its own
+        raise InputError(f"cannot load the model {name}: {describe(error)}") from error
+    tokenizer.chat_template = tool_template(tokenizer)
+    return _trainable(model, recipe), tokenizer
+
+
+def save(state: dict[str, torch.Tensor], tokenizer: Any, name: str, recipe: Recipe, folder: Path) -> None:
+    """Through a fresh copy of the model `name`, which no trainer has sharded, patched or configured."""
+    model = _trainable(_read(name, torch.float32), recipe)
+    model.load_state_dict(state)
+    if recipe.lora_rank:
+        model = model.merge_and_unload()
+    model.to(AutoConfig.from_pretrained(name).dtype or torch.float32).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+
+
+def _read(name: str, dtype: torch.dtype) -> Any:
+    # The checkpoint's own class: vLLM knows Qwen3.5's weights by the names they have beside its vision tower.
+    return create_model_from_path(name, dtype=dtype, device_map=None)
+
+
+def _trainable(model: Any, recipe: Recipe) -> Any:
+    decoder = model.get_decoder()
+    if not recipe.lora_rank:
+        model.requires_grad_(False)
+        decoder.requires_grad_(True)
+        model.get_output_embeddings().requires_grad_(True)
+        return model
+    inside = set(decoder.modules())
+    linear = [name for name, m in model.named_modules() if m in inside and isinstance(m, torch.nn.Linear)]
+    set_seed(recipe.seed)
+    config = LoraConfig(
+        r=recipe.lora_rank, lora_alpha=2 * recipe.lora_rank, target_modules=linear, task_type="CAUSAL_LM"
+    )
+    return get_peft_model(model, config)
