@@ -1,0 +1,127 @@
+"""The runner's own cost, against a simulated model: start-up, throughput, memory, disk and resume.
+
+python benchmarks/scale.py startup | throughput | size [--rollouts N]
+"""
+
+import argparse
+import asyncio
+import json
+import multiprocessing
+import os
+import re
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
+
+from openclaw_skill import Task, evaluate
+
+CLI = [sys.executable, "-m", "openclaw_skill"]
+
+
+class InstantModel(BaseChatModel):
+    @property
+    def _llm_type(self) -> str:
+        return "simulated"
+
+    def _generate(self, *_: object, **__: object) -> ChatResult:
+        return ChatResult(generations=[ChatGeneration(message=AIMessage("7"))])
+
+    async def _agenerate(self, *_: object, **__: object) -> ChatResult:
+        return self._generate()
+
+
+def questions(count: int) -> list[Task]:
+    passage = "The survey counted birds along the river through the spring. " * 8
+    return [Task(f"{passage}\n\nQuestion {n}: how many?", str(n % 10), id=str(n)) for n in range(count)]
+
+
+def serve(listener: socket.socket, latency: float) -> None:
+    """An OpenAI-compatible server that answers 7 after `latency` seconds."""
+    choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": "7"}}
+    usage = {"prompt_tokens": 120, "completion_tokens": 1, "total_tokens": 121}
+    body = json.dumps({"data": [{"id": "m"}], "model": "m", "choices": [choice], "usage": usage}).encode()
+    reply = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
+
+    async def talk(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            while head := await reader.readuntil(b"\r\n\r\n"):
+                if length := re.search(rb"(?i)content-length: (\d+)", head):
+                    await reader.readexactly(int(length[1]))
+                    await asyncio.sleep(latency)
+                writer.write(reply)
+        except (asyncio.IncompleteReadError, ConnectionError):
+            writer.close()
+
+    async def main() -> None:
+        await (await asyncio.start_server(talk, sock=listener, backlog=1024)).serve_forever()
+
+    asyncio.run(main())
+
+
+@contextmanager
+def simulated_server(latency: float) -> Iterator[str]:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        server = multiprocessing.Process(target=serve, args=(listener, latency))
+        server.start()
+        try:
+            yield f"m@http://127.0.0.1:{listener.getsockname()[1]}/v1"
+        finally:
+            server.terminate()
+
+
+def measured(command: list[str]) -> dict[str, float]:
+    started = time.perf_counter()
+    child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    _, status, resources = os.wait4(child.pid, 0)
+    if status:
+        raise SystemExit(f"{command} failed")
+    return {"seconds": round(time.perf_counter() - started, 3), "peak_mb": resources.ru_maxrss // 1024}
+
+
+def startup() -> object:
+    commands = {"import": [sys.executable, "-c", "import openclaw_skill"], "--help": [*CLI, "--help"]}
+    return {name: min(measured(command)["seconds"] for _ in range(5)) for name, command in commands.items()}
+
+
+def throughput() -> object:
+    concurrency, waves = 256, 20
+    with simulated_server(latency=1) as spec, tempfile.TemporaryDirectory() as out:
+        evaluate(questions(1), spec, out=f"{out}/warm")
+        tasks = questions(concurrency * waves)
+        started, cpu = time.perf_counter(), time.process_time()
+        evaluate(tasks, spec, concurrency=concurrency, out=out)
+        return {
+            "share_of_ideal": round(waves / (time.perf_counter() - started), 3),
+            "cpu_ms_per_rollout": round(1000 * (time.process_time() - cpu) / len(tasks), 2),
+        }
+
+
+def size(rollouts: int) -> object:
+    """Each figure is a whole process: imports, making the tasks, and the run."""
+    with tempfile.TemporaryDirectory() as out:
+        command = [sys.executable, __file__, "one-run", "--rollouts", str(rollouts), "--out", out]
+        first = measured(command)
+        disk = sum(path.stat().st_size for path in Path(out).iterdir())
+        return {"rollouts": rollouts, "run": first, "disk_mb": disk // 10**6, "resume": measured(command)}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["startup", "throughput", "size", "one-run"])
+    parser.add_argument("--rollouts", type=int, default=10_000)
+    parser.add_argument("--out")
+    arguments = parser.parse_args()
+    if arguments.what == "one-run":
+        evaluate(questions(arguments.rollouts), InstantModel(), concurrency=256, out=arguments.out)
+    else:
+        runs = {"startup": startup, "throughput": throughput, "size": lambda: size(arguments.rollouts)}
+        print(json.dumps(runs[arguments.what]()))
