@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from importlib.resources import files as package_files
+from itertools import product
 from pathlib import Path
 from shlex import join
 
@@ -44,7 +45,7 @@ class _Manifest(Fields):
 def load_claw_tasks(path: Path, judge: bool) -> list[Task]:
     """`path` is a checkout, a folder of task files or one such file. Empty if it is none of these."""
     if path.is_file():
-        return [_task(path, _listed(path.parent).get(path, ""), judge)] if path.suffix == ".md" else []
+        return [_task(path, _listed(path.parent).get(path, ""), judge)] if path.match(_PATTERN) else []
     # QwenClawBench keeps each release under data/; the last by name is the newest.
     for folder in (path, path / "tasks", *sorted(path.glob("data/*/tasks"), reverse=True)):
         if any(folder.glob(_PATTERN)):
@@ -69,8 +70,8 @@ def _task(file: Path, category: str, judge: bool) -> Task:
         document = parse_document(read_text(file))
         front = document.front
         task_id = front.id or file.stem
-        root = _root(file)
-        files, missing = _workspace(front, root / "assets", task_id)
+        root = file.parent.parent if file.parent.name == "tasks" else file.parent
+        files, missing = _workspace(front, [root / "assets", file.parent / "assets"], task_id)
         grader, missing_keys = _grader(document, root / "assets")
         turns = [Turn(entry.prompt.strip(), entry.new_session) for entry in front.sessions]
         first, *followups = turns or [Turn(document.prompt)]
@@ -83,6 +84,7 @@ def _task(file: Path, category: str, judge: bool) -> Task:
             (weights.automated, weights.llm_judge),
             rules.judge_counts_from,
         )
+        no_grader = "" if grader or judged else _NO_GRADER
         return Task(
             first.prompt,
             id=task_id,
@@ -94,15 +96,9 @@ def _task(file: Path, category: str, judge: bool) -> Task:
             followups=followups,
             max_turns=_MAX_TURNS,
             timeout=front.timeout_seconds,
-            unrunnable=_missing(missing + missing_keys) if grader or judged else _NO_GRADER,
+            unrunnable=document.gap or _missing(missing + missing_keys) or no_grader,
             metadata={"grading_type": front.grading_type},
         )
-
-
-def _root(file: Path) -> Path:
-    """The folder that holds assets/: above the task's folder in a checkout, else the task's own."""
-    above = file.parent.parent
-    return above if (above / "assets").is_dir() and file.parent.name == "tasks" else file.parent
 
 
 def _rules(root: Path, front: FrontMatter) -> Rules:
@@ -114,7 +110,9 @@ def _rules(root: Path, front: FrontMatter) -> Rules:
     return PINCHBENCH_1 if first_release else PINCHBENCH_2_RC
 
 
-def _workspace(front: FrontMatter, assets: Path, task_id: str) -> tuple[dict[str, str | bytes], list[str]]:
+def _workspace(
+    front: FrontMatter, folders: Sequence[Path], task_id: str
+) -> tuple[dict[str, str | bytes], list[str]]:
     """Only the listed files, since answer keys lie beside them; and the sources that were not found."""
     files: dict[str, str | bytes] = {}
     missing = []
@@ -122,9 +120,11 @@ def _workspace(front: FrontMatter, assets: Path, task_id: str) -> tuple[dict[str
         if not entry.source:
             files[entry.path] = entry.content
             continue
-        places = (Path(task_id, entry.source), entry.source, entry.source.removeprefix("assets/"))
-        if source := next((assets / place for place in places if (assets / place).exists()), None):
-            files |= copy_of(source, entry.dest or entry.path or entry.source, assets)
+        names = (Path(task_id, entry.source), entry.source)
+        for assets, name in product(folders, names):
+            if (assets / name).exists():
+                files |= copy_of(assets / name, entry.dest or entry.path or entry.source, assets)
+                break
         else:
             missing.append(entry.source)
     return files, missing

@@ -79,6 +79,15 @@ class Document:
     rubric: str
     grader: str  # Python source
 
+    @property
+    def gap(self) -> str:
+        """What its kind of grading needs and the file lacks."""
+        if self.front.grading_type != "llm_judge" and not self.grader:
+            return "the task has no python block under '## Automated Checks'"
+        if self.front.grading_type != "automated" and not self.rubric:
+            return "the task has no '## LLM Judge Rubric' and no '## Grading Criteria'"
+        return ""
+
 
 def parse_document(text: str) -> Document:
     match = _FRONT_MATTER.fullmatch(text)
@@ -97,10 +106,6 @@ def parse_document(text: str) -> Document:
     )
     if not (document.prompt or front.sessions):
         raise InputError("it has no '## Prompt' section")
-    if front.grading_type != "llm_judge" and not document.grader:
-        raise InputError(f"grading_type {front.grading_type} needs a python block in '## Automated Checks'")
-    if front.grading_type != "automated" and not document.rubric:
-        raise InputError(f"grading_type {front.grading_type} needs a '## LLM Judge Rubric' section")
     return document
 
 

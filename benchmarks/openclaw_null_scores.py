@@ -1,0 +1,71 @@
+"""Checks every automated grader against the scores that upstream's code gives an agent that only says DONE.
+
+python benchmarks/openclaw_null_scores.py SCORES.json pinchbench-23=CHECKOUT qwenclawbench=CHECKOUT ...
+
+SCORES.json is {suite: {task id: {score, breakdown, error?}}}, with a null score where there is no grader.
+"""
+
+import json
+import math
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from langchain_core.messages import AIMessage, HumanMessage
+
+from openclaw_skill.agents import Agent, Episode
+from openclaw_skill.graphs.evaluation import TaskResult, evaluate
+from openclaw_skill.tasks.suites import load_suite, suite_table
+
+
+class SaysDone(Agent):
+    name = identity = "says DONE"
+
+    async def run(self, episode: Episode) -> None:
+        episode.messages += [HumanMessage(episode.task.prompt), AIMessage("DONE")]
+
+
+def agrees(result: TaskResult, expected: dict[str, Any]) -> bool:
+    if "error" in expected:  # upstream turns a crash into 0; here it is unscored, with the same exception
+        return result.score is None and expected["error"].partition("(")[0] in (result.error or "")
+    if expected["score"] is None or result.score is None:
+        return expected["score"] is result.score
+    criteria = expected["breakdown"]
+    return (
+        math.isclose(result.score, expected["score"], abs_tol=1e-6)
+        and result.details.keys() == criteria.keys()
+        and all(math.isclose(result.details[name], criteria[name], abs_tol=1e-6) for name in criteria)
+    )
+
+
+def check(suite: str, checkout: str, expected: dict[str, Any]) -> bool:
+    tasks = list(load_suite(checkout, judge=False) or ())
+    with tempfile.TemporaryDirectory() as out:
+        published = evaluate(tasks, agent=SaysDone(), out=out, concurrency=2)
+        # A task that lacks an asset or a program is not run, but its grader must still be right.
+        held_back = {result.id for result in published.tasks if result.score is None}
+        forced = [replace(task, unrunnable="", setup="") if task.id in held_back else task for task in tasks]
+        graded = [task for task in forced if expected[task.id]["score"] is not None]
+        results = {result.id: result for result in published.tasks}
+        results |= {r.id: r for r in evaluate(graded, agent=SaysDone(), out=out, concurrency=2).tasks}
+    wrong = [name for name in expected if name not in results or not agrees(results[name], expected[name])]
+    print(f"\n{suite}\n{suite_table(published.tasks)}")
+    print(f"{len(expected) - len(wrong)} of {len(expected)} tasks agree; {len(graded)} have a grader")
+    for name in wrong:
+        print(f"DIFFERS {name}: {results.get(name)} != {expected[name]}")
+    return not wrong
+
+
+def main() -> None:
+    if len(sys.argv) < 3:
+        sys.exit(__doc__)
+    scores = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
+    suites = dict(argument.split("=", 1) for argument in sys.argv[2:])
+    passed = [check(suite, checkout, scores[suite]) for suite, checkout in suites.items()]
+    sys.exit(not all(passed))
+
+
+if __name__ == "__main__":
+    main()

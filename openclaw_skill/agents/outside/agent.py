@@ -1,0 +1,169 @@
+"""An agent program in the sandbox, whose model calls are answered by the run's own model."""
+
+import json
+import time
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+
+from openclaw_skill.agents.base import Agent, Episode, Stop
+from openclaw_skill.agents.outside.programs import Program, find_install
+from openclaw_skill.agents.outside.session import Question, Session, open_session
+from openclaw_skill.agents.outside.trace import Trace
+from openclaw_skill.agents.prompt import compose, render_skills, user_message
+from openclaw_skill.errors import FatalError, InputError, Unscorable
+from openclaw_skill.models import ModelLike, ModelPool, model_name, resolve_model
+from openclaw_skill.models.spec import model_identity
+from openclaw_skill.sandboxes.base import Mounts, Sandbox, SandboxProvider
+from openclaw_skill.sandboxes.snapshot import Snapshot
+from openclaw_skill.tasks import Task
+from openclaw_skill.tools import WORKSPACE_TOOLS
+
+_START_SECONDS = 300  # not the agent's time: on a busy machine a program can take a minute to load
+_LONGEST_TASK = 6 * 3600
+
+
+class OutsideAgent(Agent):
+    needs_sandbox = True
+
+    def __init__(self, program: Program, model: ModelLike) -> None:
+        self.program, self.model = program, model
+        self.name = f"{program.name}/{model_name(model)}"
+        self.install = find_install(program)
+
+    @property
+    def identity(self) -> object:
+        return self.program.launcher, self.install.version, model_identity(resolve_model(self.model))
+
+    def register(self, models: ModelPool) -> None:
+        models.get(self.model, "target")
+
+    def open_sandbox(
+        self, sandboxes: SandboxProvider, start: Snapshot | None, task: Task
+    ) -> AbstractAsyncContextManager[Sandbox]:
+        return sandboxes.open(start, image=task.image, mounts=self._mounts(sandboxes))
+
+    def _mounts(self, sandboxes: SandboxProvider) -> Mounts | None:
+        return self.install.mounts if sandboxes.takes_mounts else None
+
+    def _session(
+        self, sandbox: Sandbox, prompt: str, tools: Sequence[str]
+    ) -> AbstractAsyncContextManager[Session]:
+        # Without the mounts, the sandbox's own image must have the program.
+        choose = f'[ -e "$AGENT" ] || AGENT={self.program.command}\n'
+        offered = [*tools, "automations"] if "cron" in tools else tools  # OpenClaw's newer name for it
+        env = {"AGENT": self.install.command, "TOOLS": json.dumps(offered or WORKSPACE_TOOLS)}
+        return open_session(sandbox, choose + self.program.launcher, prompt, env)
+
+    async def check(self, sandboxes: SandboxProvider) -> None:
+        """Plays the model for one command, so it costs no tokens."""
+        try:
+            async with (
+                sandboxes.open(mounts=self._mounts(sandboxes)) as sandbox,
+                self._session(sandbox, "Run one command.", WORKSPACE_TOOLS) as session,
+            ):
+                await self._probe(session)
+        except Unscorable as error:
+            raise FatalError(
+                f"agent {self.program.name} does not work in the sandbox: {error}. "
+                f"It is installed by `npm install -g {self.program.package}`"
+            ) from None
+
+    async def _probe(self, session: Session) -> None:
+        program = self.program
+        call = {
+            "id": "call0",
+            "name": program.shell_tool,
+            "args": {program.shell_argument: "expr 6000 + 283"},
+        }
+        while question := await _first_question(session):
+            results = [m.text for m in question.request.messages if isinstance(m, ToolMessage)]
+            if results and "6283" in results[0]:
+                return
+            if results:
+                raise Unscorable(f"it could not run a command: {' '.join(results[0].split())[:200]}")
+            await session.answer(
+                question, AIMessage("OK", id="r0", tool_calls=[call] if question.request.tools else [])
+            )
+        raise await _ended_early(session)
+
+    async def run(self, episode: Episode) -> None:
+        task, sandbox = episode.task, episode.sandbox
+        assert sandbox is not None
+        if task.environment:
+            raise InputError(
+                f"task {task.id} brings its own tools, which agent {self.program.name} cannot use"
+            )
+        work = _Work(self.model, episode, task.timeout or _LONGEST_TASK)
+        history, start = episode.history, 0
+        for number, turn in enumerate(task.turns):
+            if turn.fresh:
+                history, start = (), len(episode.messages)
+            # Each prompt is a new run of the program, which is given what was said before.
+            earlier = [*history, *episode.messages[start:]]
+            pictures = () if number else task.pictures
+            episode.messages.append(user_message(turn.prompt, pictures))
+            if pictures:
+                earlier.append(user_message("These pictures go with the request that follows.", pictures))
+            trace = Trace()
+            try:
+                async with self._session(sandbox, turn.prompt, [t.name for t in episode.tools]) as session:
+                    episode.stop = await work.serve(session, trace, earlier)
+            finally:
+                episode.messages += trace.messages
+            if episode.stop != "done":
+                return
+
+
+@dataclass
+class _Work:
+    """Answers a program's requests within the task's limits. Queues and retries are not the agent's time."""
+
+    model: ModelLike
+    episode: Episode
+    seconds_left: float
+
+    async def serve(self, session: Session, trace: Trace, earlier: Sequence[BaseMessage]) -> Stop:
+        episode, asides = self.episode, 0
+        model, skills = episode.models.get(self.model, "target"), render_skills(episode.skills)
+        question = await _first_question(session)
+        while question:
+            request = question.request
+            messages = trace.for_model(request.messages)
+            if max(trace.turns, asides) >= episode.task.max_turns:
+                return "turns"
+            # A request without tools is the program's housekeeping, such as a title or a summary.
+            asides += not request.tools
+            text, history = (skills, earlier) if request.tools else ("", ())
+            prompt = compose(text, messages, history, request.system)
+            reply = await model.reply(prompt, tools=request.tools, sample=episode.repeat)
+            self.seconds_left -= reply.response_metadata["seconds"]
+            if self.seconds_left <= 0:
+                return "time"
+            await session.answer(question, (trace if request.tools else Trace()).for_program(reply))
+            started = time.monotonic()
+            try:
+                question = await session.next_question(self.seconds_left)
+            except TimeoutError:
+                return "done" if trace.concluded else "time"
+            if question:  # shutting down is no more the agent's time than starting up
+                self.seconds_left -= time.monotonic() - started
+        # A program may report a model's empty answer as an error, but that is the agent's own failure.
+        if not trace.turns or (session.exit_code and not trace.concluded):
+            raise await _ended_early(session)
+        return "done"
+
+
+async def _first_question(session: Session) -> Question | None:
+    try:
+        return await session.next_question(_START_SECONDS)
+    except TimeoutError:
+        raise Unscorable(
+            f"the program was silent for {_START_SECONDS} s: {await session.last_words()}"
+        ) from None
+
+
+async def _ended_early(session: Session) -> Unscorable:
+    return Unscorable(f"the program ended with status {session.exit_code}: {await session.last_words()}")
