@@ -1,0 +1,38 @@
+"""OfficeQA: search long documents with tools to find a figure. Exact match, with token F1 beside it.
+
+The documents lie in `documents/`, beside the rows.
+"""
+
+import functools
+import json
+import re
+from pathlib import Path
+
+from examples.task_kinds.common import ANSWER_FORMAT, Row, load_rows, main, match_and_f1
+from openclaw_skill.tasks import Task, TaskSet
+
+
+def file_names(cell: str) -> list[str]:
+    names = json.loads(cell) if cell.startswith("[") else re.split(r"[\n,]", cell)
+    return [Path(name.strip()).name for name in names if name.strip()]
+
+
+def load(data: str | Path) -> TaskSet:
+    read = functools.cache(Path.read_bytes)  # many questions share one document
+
+    def to_task(row: Row, root: Path) -> Task:
+        files = {name: read(root / "documents" / name) for name in file_names(row["source_files"])}
+        return Task(
+            f"{row['question']}\n\nUse the documents in your workspace: {', '.join(files)}. {ANSWER_FORMAT}",
+            row["answer"],
+            id=row["uid"],
+            verifier=match_and_f1,
+            files=files,
+            tools=["read", "exec"],
+        )
+
+    return load_rows(data, to_task)
+
+
+if __name__ == "__main__":
+    main(load, __doc__)
