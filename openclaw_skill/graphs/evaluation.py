@@ -64,9 +64,9 @@ def evaluation_graph(
     """The state ends with the totals; each task's result is in the store's "evaluation" record."""
 
     async def roll_out(_: EvaluationState) -> EvaluationState:
-        rollouts = await run.rollouts(
-            request for repeat in range(runs) for request in requests_for(tasks, [agent], skills, repeat)
-        )
+        requests = [one for repeat in range(runs) for one in requests_for(tasks, [agent], skills, repeat)]
+        rollouts = await run.rollouts(requests)
+        run.tracer.experiment(requests, rollouts)
         results = [_task_result(task, rollouts[index :: len(tasks)]) for index, task in enumerate(tasks)]
         keys = [rollout.key for rollout in rollouts]
         run.record("evaluation", "evaluation", {"tasks": [vars(r) for r in results], "rollouts": keys})

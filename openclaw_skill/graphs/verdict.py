@@ -40,10 +40,11 @@ async def prove(
     run.budget.hold(0)
     run.say(f"Final test on {len(tasks)} held-out tasks")
     without = requests_for(tasks, agents, before, split="test", arm="baseline")
-    rollouts = await run.rollouts(
-        [*without, *requests_for(tasks, agents, after, split="test", arm="learned")]
-    )
+    learned = requests_for(tasks, agents, after, split="test", arm="learned")
+    rollouts = await run.rollouts([*without, *learned])
     old, new = rollouts[: len(without)], rollouts[len(without) :]
+    run.tracer.experiment(without, old)
+    run.tracer.experiment(learned, new)
     keys = [[first.key, second.key] for first, second in zip(old, new, strict=True)]
     run.record("test", "test", {"pairs": keys, "before": [run.store.add_skill(skill) for skill in before]})
     _save(SkillSet(after), run.store.folder / "skills")

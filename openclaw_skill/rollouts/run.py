@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Self, TypedDict
@@ -20,6 +21,7 @@ from openclaw_skill.rollouts.keys import Keys
 from openclaw_skill.rollouts.observer import Observer
 from openclaw_skill.rollouts.rollout import Request, Rollout
 from openclaw_skill.rollouts.store import Json, RunStore
+from openclaw_skill.rollouts.tracing import Step, Tracer
 from openclaw_skill.rollouts.workers import Workers
 from openclaw_skill.sandboxes import SandboxProvider, resolve_sandbox
 from openclaw_skill.tasks import Task
@@ -74,6 +76,7 @@ class Run:
         except BaseException:
             self.store.close()
             raise
+        self.tracer, self._scope = Tracer(self.store), ExitStack()
         self._workers: Workers[Rollout] = Workers(concurrency)
         self._asked: dict[str, asyncio.Future[Rollout] | Rollout] = {}
 
@@ -117,6 +120,7 @@ class Run:
     def record(self, kind: str, record_id: str, data: Json) -> None:
         """Write down a step of the job, in place of any earlier record with this kind and id."""
         self.store.add_record(kind, record_id, data)
+        self.tracer.decision(kind, record_id, data)
         self._tell("recorded", kind, record_id, data)
 
     def say(self, text: str) -> None:
@@ -155,17 +159,17 @@ class Run:
                 self.store.add_skill(skill)
             stored = self.store.find_rollout(key)
             if stored is None or stored.score is None:
-                self._asked[key] = self._workers.submit(self._perform, key, request)
+                self._asked[key] = self._workers.submit(self._perform, key, request, self.tracer.step())
                 continue
             for row in stored.usage:
                 self.budget.usage.add(*row)
             self._finish(stored)
         return [self._asked[key] for key in keys]
 
-    async def _perform(self, key: str, request: Request) -> Rollout:
+    async def _perform(self, key: str, request: Request, step: Step | None) -> Rollout:
         try:
             self.budget.require()
-            outcome = await self._executor.perform(self._work(key, request))
+            outcome = await self.tracer.rollout(step, self._executor.perform, self._work(key, request))
         except BaseException:
             del self._asked[key]
             self.budget.rollouts -= 1
@@ -200,17 +204,21 @@ class Run:
         try:
             await self._workers.aclose()
             await self._executor.aclose()
+            await self.tracer.aclose()
         finally:
             self.store.close()
 
     async def __aenter__(self) -> Self:
-        return self
+        return self.__enter__()
 
     async def __aexit__(self, *_: object) -> None:
+        self._scope.close()
         await self.aclose()
 
     def __enter__(self) -> Self:
+        self._scope.enter_context(self.tracer.scope())
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._scope.close()
         run_sync(self.aclose())

@@ -1,0 +1,76 @@
+"""Calls to LangSmith that wait for an answer, made in order on a thread of their own."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+from uuid import UUID
+
+from langsmith import RunTree
+from langsmith.utils import LangSmithNotFoundError
+
+from openclaw_skill.redaction import describe, redact
+from openclaw_skill.rollouts.tracing.client import PAUSED
+
+logger = logging.getLogger(__name__)
+
+_PATIENCE_SECONDS = 10  # for one call
+_LONGEST_WAIT_SECONDS = 60
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self._calls: deque[Callable[[], object]] = deque()
+        self._changed = threading.Condition()
+        self._project_ids: dict[str, UUID] = {}
+        self._warned = False
+
+    def put(self, call: Callable[[], object]) -> None:
+        with self._changed:
+            self._calls.append(call)
+            if len(self._calls) == 1:
+                threading.Thread(target=self._send, name="openclaw-skill-langsmith", daemon=True).start()
+
+    def feedback(self, run: RunTree, key: str, score: float | None, comment: str = "") -> None:
+        if score is None:
+            return
+        client, address, project = run.client, run.address, run.session_name
+        target = {"run_id": run.id, "trace_id": run.trace_id, "start_time": run.start_time}
+
+        def send() -> None:
+            where: Any = {"address": address} if address else {"session_id": self._id_of(client, project)}
+            client.create_feedback(key=key, score=score, comment=redact(comment) or None, **target, **where)
+
+        self.put(send)
+
+    def wait(self) -> None:
+        """Until all is sent, or LangSmith stops answering."""
+        deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
+        with self._changed:
+            while self._calls and time.monotonic() < deadline and self._changed.wait(_PATIENCE_SECONDS):
+                pass
+
+    def _send(self) -> None:
+        while True:
+            try:
+                self._calls[0]()
+            except Exception as error:
+                if PAUSED not in str(error) and not self._warned:
+                    self._warned = True
+                    logger.warning("LangSmith refused a call (%s). The run goes on.", describe(error))
+            with self._changed:
+                self._calls.popleft()
+                self._changed.notify_all()
+                if not self._calls:
+                    return
+
+    def _id_of(self, client: Any, project: str) -> UUID:
+        if project not in self._project_ids:
+            try:
+                found = client.read_project(project_name=project)
+            except LangSmithNotFoundError:  # its first traces are still on their way
+                found = client.create_project(project, upsert=True)
+            self._project_ids[project] = found.id
+        return self._project_ids[project]
