@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from openclaw_skill.errors import InputError
 from openclaw_skill.sandboxes.snapshot import Snapshot
@@ -82,6 +83,7 @@ class SandboxProvider(ABC):
     """Starts sandboxes of one kind. Opening one snapshot several times forks it."""
 
     network: bool = False
+    takes_mounts: ClassVar[bool] = False  # whether `open` can mount this machine's folders and sockets
 
     @property
     @abstractmethod
@@ -96,7 +98,10 @@ class SandboxProvider(ABC):
     def open(
         self, start: Snapshot | None = None, *, image: str | None = None, mounts: Mounts | None = None
     ) -> AbstractAsyncContextManager[Sandbox]:
-        """Start a sandbox whose workspace is `start`. Leaving the block ends all of its processes."""
+        """Start a sandbox whose workspace is `start`. Leaving the block ends all of its processes.
+
+        `image` is a container image's name, or the absolute path of a folder that holds a Dockerfile.
+        """
 
     async def aclose(self) -> None:  # noqa: B027
         """Free whatever outlives single sandboxes."""

@@ -10,11 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from functools import cache, partial
+from pathlib import Path
 from typing import Literal, TypeVar
 from uuid import uuid4
 
 from openclaw_skill.errors import FatalError, SandboxError
 from openclaw_skill.sandboxes.base import WORKSPACE, Limits, Mounts, Sandbox, SandboxProvider, sources
+from openclaw_skill.sandboxes.images import built
 from openclaw_skill.sandboxes.remote import RemoteSandbox
 from openclaw_skill.sandboxes.snapshot import Snapshot
 
@@ -46,6 +48,10 @@ class ContainerSandbox(RemoteSandbox):
 class ContainerProvider(SandboxProvider):
     """Commands run as the container's root. The image needs bash, GNU tar and coreutils."""
 
+    takes_mounts = (
+        sys.platform == "linux"
+    )  # elsewhere a virtual machine lies between, which sockets cannot cross
+
     engine: Engine
     image: str = DEFAULT_IMAGE
     network: bool = False
@@ -73,6 +79,8 @@ class ContainerProvider(SandboxProvider):
         if not (engine := shutil.which(self.engine)):
             raise FatalError(f"{self.engine} is not installed, or not on PATH")
         name, image = f"openclaw-skill-{uuid4().hex[:16]}", image or self.image
+        if Path(image).is_absolute():
+            image = await _in_thread(partial(built, engine, Path(image)))
         # `--` keeps a task file's image name from being read as an option.
         process = subprocess.Popen(
             [engine, "run", "--name", name, *self._options(mounts), "--", image, "-c", _INIT],

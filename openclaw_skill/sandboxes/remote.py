@@ -10,7 +10,7 @@ from uuid import uuid4
 from openclaw_skill.errors import SandboxError
 from openclaw_skill.sandboxes.shell import KILLED, Job, ShellSandbox
 
-# The time limit is kept inside the sandbox. So a reply this much later means a dead sandbox, not a slow command.
+# The sandbox itself keeps the time limit, so a reply this much later means that it is dead and not slow.
 _GRACE = 120
 _SUPERVISOR = Path(__file__).with_name("supervise.sh").read_text()
 
@@ -18,7 +18,7 @@ _SUPERVISOR = Path(__file__).with_name("supervise.sh").read_text()
 class RemoteSandbox(ShellSandbox):
     @abstractmethod
     async def send(self, script: str, stdin: bytes, timeout: float) -> bytes:
-        """Return what a bash script printed, whatever its exit code. Raise `SandboxError` if it cannot run."""
+        """Return what a bash script printed, whatever its exit code. `SandboxError` if it cannot run."""
 
     async def run(self, job: Job) -> int | None:
         mark = f"end-{uuid4().hex}"
@@ -34,13 +34,13 @@ class RemoteSandbox(ShellSandbox):
                 await self.send(f'kill -KILL -- "-$(cat {folder}/group)"', b"", 10)
             raise
         parts = reply.split(mark.upper().encode())
-        if len(parts) != 4:
+        if len(parts) != 5:
             # A command such as `pkill bash` takes the supervisor with it, and that is the agent's doing.
-            if await self.send("touch /var/tmp/.jobs/probe && echo alive", b"", _GRACE) != b"alive\n":
+            if len(parts) == 1 or await self.send("echo alive", b"", _GRACE) != b"alive\n":
                 raise SandboxError("the sandbox died while a command was running")
             return KILLED
-        for capture, stream in zip((job.stdout, job.stderr), parts[1:3], strict=True):
+        for capture, stream in zip((job.stdout, job.stderr), parts[2:4], strict=True):
             output, whole, _ = stream.partition(mark.encode())
             capture.add(output)
             capture.truncated |= not whole
-        return None if parts[0] == b"late" else int(parts[0])
+        return None if parts[1] == b"late" else int(parts[1])

@@ -1,10 +1,11 @@
 # Runs one job where the host sees only a finished command's output: FOLDER SECONDS KB_OUT KB_ERR MARK.
 # Standard input is the job's script, a NUL, and the job's own input.
-# Prints the exit code or "late", then stdout, then stderr, each followed by MARK in capitals.
+# Prints the exit code or "late", then stdout, then stderr, all between copies of MARK in capitals.
 # MARK itself ends a stream that was not cut.
 here=$1 seconds=$2 mark=$5
 IFS= read -r -d '' script || exit
 mkdir -p "$here" && mkfifo "$here"/{out,err,timer} || exit
+printf %s "${mark^^}"
 exec 5>&1 6<&0 >/dev/null 2>&1 </dev/null
 
 # Output goes through pipes of our own, which background processes may keep without holding up the reply.

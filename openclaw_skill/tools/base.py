@@ -1,4 +1,4 @@
-"""What every tool shares. A tool is a class: its fields are the arguments and its docstring is the description."""
+"""What tools share. A tool is a class: its fields are the arguments, and its docstring the description."""
 
 import asyncio
 import posixpath
@@ -63,7 +63,11 @@ class Workbench:
 class Arguments(BaseModel):
     # Models that know OpenClaw send options that mean nothing here, such as `host`; those are ignored.
     model_config = ConfigDict(
-        alias_generator=to_camel, validate_by_name=True, coerce_numbers_to_str=True, defer_build=True
+        alias_generator=to_camel,
+        validate_by_name=True,
+        coerce_numbers_to_str=True,
+        allow_inf_nan=False,
+        defer_build=True,
     )
 
 

@@ -94,7 +94,7 @@ class Process(Call):
 
 
 async def _poll(bench: Workbench, session: str, milliseconds: int) -> Reply:
-    seconds = min(milliseconds / 1000, MAX_TIMEOUT)
+    seconds = min(milliseconds, MAX_TIMEOUT * 1000) / 1000
     state, _, output = (await _session(bench, "poll", session, seconds, waiting=seconds)).partition("\n")
     if not state.isdigit():
         return _report(output, [f"session {session} is still running"]), {"sessionId": session}

@@ -2,6 +2,7 @@
 
 import posixpath
 from contextlib import suppress
+from pathlib import PurePosixPath
 from shlex import quote
 
 from langchain_core.tools import ToolException
@@ -66,10 +67,14 @@ class ApplyPatch(Call):
                     planned[real] = text
             summary.append(f"{change.kind[0].replace('U', 'M')} {change.move_to or change.path}")
 
-        for real, content in planned.items():
-            if content is not None:
-                await bench.save(real, content)
+        kept = {real: content for real, content in planned.items() if content is not None}
+        if clash := next(
+            (up for real in kept for up in PurePosixPath(real).parents if str(up) in kept), None
+        ):
+            raise ToolException(f"{short(str(clash))} cannot be both a file and a folder")
+        for real, content in kept.items():
+            await bench.save(real, content)
         steps = [f"chmod --reference={quote(old)} {quote(new)} 2>/dev/null" for new, old in origins.items()]
-        if gone := [quote(real) for real, content in planned.items() if content is None]:
+        if gone := [quote(real) for real in planned if real not in kept]:
             await bench.shell("; ".join([*steps, f"rm -f {' '.join(gone)}"]))
         return "\n".join(summary)

@@ -1,4 +1,4 @@
-"""`cron` and `message`. Nothing is scheduled or sent: each call is recorded in the workspace, for verifiers."""
+"""`cron` and `message`. Nothing is scheduled or sent: calls are recorded in the workspace, for verifiers."""
 
 import json
 from typing import Any, Literal, TypeVar
@@ -13,7 +13,7 @@ MESSAGES_FILE = ".openclaw/messages.json"
 Record = TypeVar("Record", bound=BaseModel)
 
 
-class Schedule(BaseModel):
+class Schedule(BaseModel, extra="allow"):
     version: Literal[1] = 1
     added: int = 0
     jobs: list[dict[str, Any]] = []
@@ -21,13 +21,14 @@ class Schedule(BaseModel):
     wakes: list[dict[str, Any]] = []
 
 
-class Outbox(BaseModel):
+class Outbox(BaseModel, extra="allow"):
     version: Literal[1] = 1
     messages: list[dict[str, Any]] = []
 
 
 class Cron(Call):
-    """Manage scheduled jobs and reminders. A job is {name, schedule, payload, sessionTarget, delivery, enabled}.
+    """Manage scheduled jobs and reminders.
+    A job is {name, schedule, payload, sessionTarget, delivery, enabled}.
     Its schedule is {kind: "at", at: ISO time}, {kind: "every", everyMs} or {kind: "cron", expr, tz}.
     Its payload is {kind: "systemEvent", text} or {kind: "agentTurn", message}."""
 
@@ -60,6 +61,8 @@ class Cron(Call):
                 return {"ok": True}
             case "add":
                 schedule.added += 1
+                while any(job.get("id") == f"job-{schedule.added}" for job in schedule.jobs):
+                    schedule.added += 1
                 schedule.jobs.append(_checked({"enabled": True, **self.job, "id": f"job-{schedule.added}"}))
                 return schedule.jobs[-1]
         job = next((job for job in schedule.jobs if job.get("id") == self.job_id), None)

@@ -141,6 +141,7 @@ class E2BServer(ThreadingHTTPServer):
     def listing(self, query):
         wanted = {unquote(key): unquote(value) for key, [value] in parse_qs(query["metadata"][0]).items()}
         common = {"cpuCount": 2, "memoryMB": 512, "diskSizeMB": 1024, "state": "running"}
+        common |= {"pausedRetentionSeconds": None}
         common |= dict.fromkeys(("startedAt", "endAt", "expiresAt"), "2030-01-01T00:00:00Z")
         machines = [each for each in self.machines.values() if wanted.items() <= each.metadata.items()]
         return 200, [each.describe() | common for each in machines]
@@ -157,8 +158,9 @@ class Handler(BaseHTTPRequestHandler):
         server, url, body = self.server, urlsplit(self.path), self.read_body()
         route = f"{self.command} {re.sub('[0-9a-f]{32}', 'ID', url.path)}"
         name = self.headers["E2b-Sandbox-Id"] or "".join(re.findall("[0-9a-f]{32}", url.path))
+        key = self.headers["Idempotency-Key"]
         operation, act = {
-            "POST /v2/sandboxes": ("create", lambda: server.create(json.loads(body), self.headers["Idempotency-Key"])),
+            "POST /v2/sandboxes": ("create", lambda: server.create(json.loads(body), key)),
             "GET /v2/sandboxes": ("list", lambda: server.listing(parse_qs(url.query))),
             "POST /sandboxes/ID/fork": ("fork", lambda: server.fork(json.loads(body), name)),
             "POST /sandboxes/ID/timeout": ("renew", lambda: server.timeout_of(json.loads(body), name)),

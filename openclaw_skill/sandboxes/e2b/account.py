@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import TypeVar
 from uuid import uuid4
 
@@ -64,7 +63,7 @@ class Account:
         """Stop sandboxes that carry our label although nothing here holds them."""
         if not self._in_doubt:
             return
-        with suppress(Exception):
+        try:
             pages = e2b.AsyncSandbox.list(e2b.SandboxQuery(metadata=self._label), **self._connection)
             strays = []
             while pages.has_next:
@@ -72,6 +71,8 @@ class Account:
             if not in_use():
                 self._in_doubt = False
                 await asyncio.gather(*(self.kill(stray.sandbox_id) for stray in strays))
+        except Exception as error:
+            _log.warning("E2B sandboxes may be left (%s); they expire by themselves", error)
 
     async def _paced(self, wanted: Callable[[], bool], request: Callable[[], Awaitable[T]]) -> T:
         interval = pause = 1 / self._settings.starts_per_second
@@ -90,6 +91,6 @@ class Account:
                     raise
                 pause = min(pause * 2, 15)
                 self._next_start = time.monotonic() + pause
-            except Exception:
-                self._in_doubt = True
+            except Exception as error:
+                self._in_doubt |= not isinstance(error, e2b.AuthenticationException)
                 raise

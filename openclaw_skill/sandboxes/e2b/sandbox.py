@@ -35,8 +35,8 @@ class E2BSandbox(RemoteSandbox):
                     timeout=timeout,
                     shell=["/bin/bash", "-c"],
                 )
-            except e2b.CommandExitException:
-                return b""
+            except e2b.CommandExitException as failed:
+                result = failed
             return base64.b64decode(result.stdout)
 
 

@@ -1,6 +1,7 @@
 # Process 1 of a local sandbox. Nothing inside can kill it, and everything inside dies with it.
 # It ends when the host's end of standard input closes, which also happens when the host is killed.
-unset INIT
+exec {GATE}>&-  # bubblewrap leaves its --userns-block-fd open
+unset INIT GATE
 echo ready
 exec >/dev/null 2>&1
 set -m  # each job gets a process group of its own

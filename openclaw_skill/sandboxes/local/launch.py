@@ -129,11 +129,11 @@ def _spawn(command: list[str]) -> Init:
             command += ["--uid", user, "--gid", user]
         process = subprocess.Popen(
             [*command, "bash", "--norc", "-c", 'eval "$INIT"'],
-            stdin=theirs,
-            stdout=theirs,
-            stderr=theirs,
+            stdin=theirs.fileno(),
+            stdout=theirs.fileno(),
+            stderr=theirs.fileno(),
             pass_fds=passed,
-            env={**layout.ENVIRONMENT, "INIT": _INIT},
+            env={**layout.ENVIRONMENT, "INIT": _INIT, "GATE": str(gate.fileno())},
             start_new_session=True,  # Ctrl-C is for the host, which then closes its sandboxes in order
         )
         reporter.close()

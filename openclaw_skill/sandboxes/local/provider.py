@@ -17,6 +17,8 @@ from openclaw_skill.sandboxes.snapshot import Snapshot
 class LocalProvider(SandboxProvider):
     """Bubblewrap sandboxes. Their files live in memory, so even a killed run leaves nothing on disk."""
 
+    takes_mounts = True
+
     network: bool = False
     limits: Limits = field(default_factory=Limits)
     containers: SandboxProvider | None = None  # for tasks that bring an image
@@ -31,7 +33,7 @@ class LocalProvider(SandboxProvider):
                 result = await sandbox.exec("python3 -c pass && tar --version")
         except SandboxError as error:
             raise FatalError(
-                f"{error}. It needs bubblewrap 0.7 or later and user namespaces: on Ubuntu, run `sudo sysctl "
+                f"{error}. It needs bubblewrap 0.7+ and user namespaces: on Ubuntu, run `sudo sysctl "
                 "kernel.apparmor_restrict_unprivileged_userns=0`; inside Docker, add `--security-opt "
                 f"seccomp=unconfined --security-opt systempaths=unconfined`; {ELSEWHERE}"
             ) from error
