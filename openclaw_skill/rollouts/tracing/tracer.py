@@ -17,7 +17,7 @@ from openclaw_skill.rollouts.execution import Outcome, Work
 from openclaw_skill.rollouts.rollout import Request, Rollout
 from openclaw_skill.rollouts.store import Json, RunStore
 from openclaw_skill.rollouts.tracing.client import Redacting, new_client
-from openclaw_skill.rollouts.tracing.decisions import feedback_of
+from openclaw_skill.rollouts.tracing.decisions import decisions
 from openclaw_skill.rollouts.tracing.experiments import upload_experiment
 from openclaw_skill.rollouts.tracing.outbox import Outbox
 
@@ -115,8 +115,8 @@ class Tracer:
         if tracing_is_enabled() is not True or (parent := get_current_run_tree()) is None:
             return
         with _harmless():
-            if feedback := feedback_of(kind, data):
-                child = parent.create_child(f"{kind} {record_id}", outputs=data)
+            for name, details, feedback in decisions(kind, record_id, data):
+                child = parent.create_child(name, outputs=details)
                 child.end()
                 child.post()
                 for key, score, comment in feedback:

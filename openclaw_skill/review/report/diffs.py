@@ -1,0 +1,36 @@
+"""What changed between two versions of a skill, line by line."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from itertools import dropwhile
+
+from openclaw_skill.skills import Skill
+
+Line = tuple[str, str]  # a CSS class, and the text
+_CLASSES = {"+": "added", "-": "removed", " ": "same"}
+
+
+def between(before: Skill, after: Skill) -> Iterator[Line]:
+    old, new = _texts(before), _texts(after)
+    for path in new | old:
+        if old.get(path) != new.get(path):
+            yield "place", path
+            yield from _lines(difflib.unified_diff(old.get(path, []), new.get(path, []), n=2, lineterm=""))
+
+
+def from_unified(diff: str) -> Iterator[Line]:
+    return _lines(diff.splitlines())
+
+
+def _lines(unified: Iterable[str]) -> Iterator[Line]:
+    for number, line in enumerate(dropwhile(lambda line: not line.startswith("@@"), unified)):
+        if line[:1] in _CLASSES:
+            yield _CLASSES[line[0]], line[1:]
+        elif number:
+            yield "place", "\N{MIDLINE HORIZONTAL ELLIPSIS}"
+
+
+def _texts(skill: Skill) -> dict[str, list[str]]:
+    files = {path: data.decode(errors="replace") for path, data in skill.files.items()}
+    texts = {"description": skill.description, "SKILL.md": skill.body, **files}
+    return {path: text.splitlines() for path, text in texts.items()}

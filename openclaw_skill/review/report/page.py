@@ -1,0 +1,136 @@
+"""Reads a job from the store and fills the page's templates."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path, PurePath
+
+from jinja2 import Environment, PackageLoader
+
+from openclaw_skill.errors import InputError
+from openclaw_skill.models import Usage
+from openclaw_skill.review.report import charts, diffs, transcripts, trees
+from openclaw_skill.rollouts import Json, Rollout, RunStore
+from openclaw_skill.rollouts.store import Job
+from openclaw_skill.tasks.transcript import shorten
+
+_MISSING = "\N{EN DASH}"
+
+
+def report(run: str | Path, out: str | Path | None = None, *, job: str | None = None) -> Path:
+    """Write the page for a run folder's latest job, or the one whose id starts with `job`.
+
+    The run may be in progress. Returns the page's path, by default `report.html` in the folder.
+    """
+    with RunStore(run) as store:
+        page = _render(store, _choose(store, job))
+    path = Path(out).expanduser() if out else store.folder / "report.html"
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"a report's file name ends in .html, and {path} does not")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(page, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    return path
+
+
+def _choose(store: RunStore, prefix: str | None) -> Job:
+    jobs = [job for job in store.jobs() if job.id.startswith(prefix or "")]
+    if not jobs:
+        raise InputError(f"{store.folder} holds no job {prefix or 'yet'}")
+    store.job_id = jobs[-1].id
+    return jobs[-1]
+
+
+def _render(store: RunStore, job: Job) -> str:
+    result = job.result or {}
+    rollouts = list(store.rollouts(job_only=True))
+    updates, forest = list(store.records("update").values()), list(store.records("tree").values())
+    test, evaluation = store.record("test", "test"), store.record("evaluation", "evaluation")
+    versions = result.get("skills") or job.config.get("skills") or _latest_skills(updates)
+    if test:
+        groups = transcripts.compared(store, test["pairs"])
+    else:
+        # Stored rollouts that an evaluation reuses belong to an earlier job.
+        shown = list(map(store.rollout, evaluation["rollouts"])) if evaluation else rollouts
+        groups = transcripts.by_outcome(shown)
+    template = _templates().get_template("page.html")
+    return template.render(
+        folder=store.folder.resolve().name,
+        job=job,
+        other_jobs=[other for other in store.jobs() if other.id != job.id],
+        result=result,
+        usage=result.get("usage") or _usage_so_far(store, rollouts),
+        interval=charts.interval(result) if "verdict" in result else None,
+        curve=charts.selection_curve(updates),
+        skills=[store.skill(version) for version in versions],
+        updates=updates,
+        proposals=list(store.records("proposal").values()),
+        memos=list(store.records("meta").values()),
+        admissions=list(store.records("admission").values()),
+        forest=forest,
+        breakdown=transcripts.breakdown(evaluation["tasks"]) if evaluation else {},
+        groups=groups,
+        errors=_errors(rollouts),
+        store=store,
+    )
+
+
+def _latest_skills(updates: Sequence[Json]) -> list[str]:
+    return list({u["name"]: u["candidate"] for u in updates if u["decision"] == "accepted"}.values())
+
+
+def _usage_so_far(store: RunStore, rollouts: Sequence[Rollout]) -> Json:
+    usage = Usage()
+    for row in store.reply_usage().values():
+        usage.add(*row)
+    journaled = set(usage.counts)
+    for row in (row for rollout in rollouts for row in rollout.usage):
+        if (row[0], row[1]) not in journaled:  # a user's agent calls its own model
+            usage.add(*row)
+    return {"rollouts": len(rollouts), **usage.to_json()}
+
+
+def _errors(rollouts: Sequence[Rollout]) -> list[tuple[str, list[str]]]:
+    """Each message with the tasks that it struck, the commonest first."""
+    tasks = defaultdict(list)
+    for rollout in rollouts:
+        if rollout.error:
+            tasks[rollout.error].append(rollout.task_id)
+    return sorted(tasks.items(), key=lambda item: -len(item[1]))
+
+
+def _figure(pattern: str, factor: float = 1) -> object:
+    return lambda value: (
+        pattern.format(value * factor).replace("-", "\N{MINUS SIGN}")
+        if isinstance(value, int | float)
+        else _MISSING
+    )
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+@functools.cache
+def _templates() -> Environment:
+    # Autoescaping is what keeps the text of models and users from becoming markup.
+    templates = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True)
+    templates.lstrip_blocks = True
+    templates.globals |= {"diffs": diffs, "transcripts": transcripts, "trees": trees}
+    templates.filters |= {
+        "percent": _figure("{:.1f}%", 100),
+        "points": _figure("{:+.1f}", 100),
+        "decimal": _figure("{:.2f}"),
+        "signed": _figure("{:+.2f}"),
+        "whole": _figure("{:,.0f}"),
+        "duration": _duration,
+        "date": lambda time: f"{datetime.fromtimestamp(time, UTC):%d %b %Y, %H:%M} UTC",
+        "last_part": lambda name: PurePath(str(name).partition("@http")[0]).name or name,
+        "shorten": shorten,
+    }
+    return templates

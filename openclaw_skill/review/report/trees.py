@@ -1,0 +1,70 @@
+"""A skill tree laid out as a picture, and transfer trials as matrices."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+
+from openclaw_skill.rollouts import Json
+
+_CARD_WIDTH, _CARD_HEIGHT = 208, 50
+_COLUMN, _ROW = 264, 60
+_LEFT, _TOP = 72, 28
+
+
+def picture(tree: Json) -> Json:
+    """A column for each subtask, and in it a card for each candidate, joined to the node it continues."""
+    chosen = {link["node"] for link in tree["path"]}
+    sizes = Counter(layer["depth"] for layer in tree["layers"] for _ in layer["nodes"])
+    height = max(sizes.values(), default=1) * _ROW
+    root = (12, _TOP + height / 2 - (_ROW - _CARD_HEIGHT) / 2)
+    placed: Counter[int] = Counter()
+    exits: dict[str, tuple[float, float]] = {}
+    cards = []
+    for layer in sorted(tree["layers"], key=lambda layer: layer["depth"]):
+        depth = layer["depth"]
+        from_x, from_y = exits.get(layer["parent"], root)
+        for node in layer["nodes"]:
+            x = _LEFT + depth * _COLUMN
+            y = _TOP + (height - sizes[depth] * _ROW) / 2 + placed[depth] * _ROW
+            middle, bend = y + _CARD_HEIGHT / 2, (from_x + x) / 2
+            edge = f"M{from_x},{from_y}C{bend},{from_y} {bend},{middle} {x},{middle}"
+            cards.append({"node": node, "x": x, "y": y, "edge": edge, "chosen": node["id"] in chosen})
+            exits[node["id"]] = x + _CARD_WIDTH, middle
+            placed[depth] += 1
+    return {
+        "cards": sorted(cards, key=lambda card: card["chosen"]),  # the path is drawn last, on top
+        "card": (_CARD_WIDTH, _CARD_HEIGHT),
+        "columns": [(_LEFT + depth * _COLUMN, step) for depth, step in enumerate(tree["steps"])],
+        "root": root,
+        "width": _LEFT + max(len(tree["steps"]) - 1, 0) * _COLUMN + _CARD_WIDTH + 2,
+        "height": _TOP + height,
+    }
+
+
+def transfer_matrix(forest: Sequence[Json]) -> Json | None:
+    """What each author's skills added to each model's reward, over all trees."""
+    by_author = defaultdict(list)
+    for node in (node for tree in forest for layer in tree["layers"] for node in layer["nodes"]):
+        if node["skill"]:
+            by_author[node["author"] or node["origin"]] += node["trials"]
+    rows = {author: cells(trials) for author, trials in sorted(by_author.items())}
+    agents = sorted({agent for row in rows.values() for agent in row})
+    return {"agents": agents, "rows": rows} if agents else None
+
+
+def agents_of(layer: Json) -> list[str]:
+    return sorted({trial["agent"] for node in layer["nodes"] for trial in node["trials"]})
+
+
+def cells(trials: Iterable[Json]) -> dict[str, Json]:
+    """By agent: the mean reward with the skill, and the mean lift over none, of the trials that ran."""
+    by_agent = defaultdict(list)
+    for trial in trials:
+        if trial["reward"] is not None:
+            by_agent[trial["agent"]].append(trial)
+    found = {}
+    for agent, ran in by_agent.items():
+        lifts = [trial["reward"] - trial["baseline"] for trial in ran if trial["baseline"] is not None]
+        reward = fmean(trial["reward"] for trial in ran)
+        found[agent] = {"trials": len(ran), "reward": reward, "lift": fmean(lifts) if lifts else None}
+    return found

@@ -1,0 +1,151 @@
+"""The report of each kind of job, read in headless Chromium."""
+
+import json
+import random
+import re
+
+import pytest
+
+from openclaw_skill import Skill, Task, evaluate
+from openclaw_skill.cli.report import report as report_command
+from openclaw_skill.errors import InputError
+from openclaw_skill.review.report import charts, diffs, report
+from openclaw_skill.rollouts import Observer
+from tests.support.browser import chromium, open_page
+from tests.support.models import IMPATIENT, Scripted, tool_call
+
+MARKUP = '</pre></title></svg>"><script>window.ran=1</script><img src=x.png onerror="window.ran=1">{{7*7}}'
+ECHO = Scripted(script=lambda messages: messages[-1].text)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def read(browser):
+    """Opens a page with everything unfolded, and checks that it loaded and ran nothing."""
+
+    def read(path):
+        # Escaping alone must be enough, without the page's content security policy.
+        page, fetched = open_page(browser, path, bypass_csp=True)
+        page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
+        assert page.evaluate("window.ran") is None
+        assert page.locator("script, img").count() == 0
+        assert not fetched
+        return page
+
+    return read
+
+
+def fail(_):
+    raise ValueError(MARKUP)
+
+
+def test_an_evaluation_shows_markup_as_text_wherever_it_stands(read, out):
+    def script(messages):
+        return tool_call(MARKUP, command=MARKUP) if len(messages) == 2 else f"{MARKUP} \ud83d"
+
+    tasks = [
+        Task(MARKUP, id=MARKUP, family=MARKUP, verifier=lambda _: (0, MARKUP)),
+        Task("Fine", verifier=lambda _: 1),
+        Task("Broken", id="broken", verifier=fail),
+    ]
+    skill = Skill("marked", MARKUP, MARKUP)
+    result = evaluate(
+        tasks, Scripted(script=script, model=MARKUP), skills=[skill], out=out, patience=IMPATIENT
+    )
+    page = read(report(out))
+    assert page.inner_text("h1") == "50.0%"
+    for part in (
+        "#failed .user",
+        "#failed .call",
+        "#failed .agent",
+        "#failed .outcome",
+        "#skills",
+        "#errors",
+    ):
+        assert MARKUP in page.inner_text(part)
+    assert "broken" in page.inner_text("#errors")
+    [usage] = result.usage["by_model"]
+    assert page.locator("#cost td").all_inner_texts()[:4] == [
+        MARKUP,
+        "target",
+        "6",
+        f"{usage['input_tokens']:,}",
+    ]
+
+    (out / "cell.html").write_text(result._repr_html_())
+    cell = read(out / "cell.html").inner_text("body")
+    assert cell.startswith("50.0% on 2 tasks; 1 unscored")
+    assert cell.count(MARKUP) == 2  # a task's id, and an error
+
+
+def test_a_run_in_progress(read, out):
+    class Reporter(Observer):
+        def finished(self, rollout):
+            report(out, out / f"{rollout.task_id}.html")
+
+    tasks = [Task(word, "a", id=word) for word in "abc"]
+    assert evaluate(tasks, ECHO, out=out, concurrency=1, observers=[Reporter()]).scored == 3
+    page = read(out / "b.html")
+    assert page.inner_text("h1").split() == ["2", "rollouts", "unfinished"]
+    assert page.locator("#failed .transcript, #passed .transcript").count() == 2
+    assert page.locator("#cost td").all_inner_texts()[:3] == ["scripted", "target", "2"]
+
+
+def test_long_lists_and_transcripts_are_cut_and_say_so(read, out):
+    tasks = [
+        Task("x" * 9000, "y", id=f"t{number}", max_turns=40 if number == 0 else 1) for number in range(203)
+    ]
+    evaluate(tasks, Scripted(script=lambda _: tool_call("again")), out=out)
+    page = read(report(out))
+    assert page.locator("#failed .transcript").count() == 200
+    assert page.inner_text("#failed > .note").endswith("t200, t201, t202")
+    assert page.inner_text("#failed .gap").strip() == "51 more messages"
+    assert len(page.inner_text("#failed .user pre")) <= 2000
+
+
+def test_an_earlier_job_can_be_chosen_and_reused_rollouts_are_shown(read, out, capsys):
+    evaluate([Task("a", "a")], ECHO, out=out)
+    evaluate([Task("a", "a"), Task("b", "a")], ECHO, out=out)
+    page = read(report(out))
+    assert (page.inner_text("h1"), page.locator(".transcript").count()) == ("50.0%", 2)
+    report_command(out, out / "first.html", page.inner_text("#jobs code").split()[1], as_json=True)
+    assert read(json.loads(capsys.readouterr().out)["report"]).inner_text("h1") == "100.0%"
+
+
+def test_bad_arguments_are_named_and_lose_nothing(out):
+    with pytest.raises(InputError, match="is not a run folder"):
+        report(out)
+    evaluate([Task("a", "a")], ECHO, out=out)
+    with pytest.raises(InputError, match="holds no job nope"):
+        report(out, job="nope")
+    with pytest.raises(InputError, match=r"ends in \.html"):
+        report(out, out / "run.sqlite")
+    assert not re.search(r"https?://|<script", report(out).read_text())
+
+
+def test_a_diff_covers_files_and_lines_that_look_like_its_own_syntax():
+    before = Skill("s", "Same", "keep\n-- old", files={"scripts/gone.sh": b"ls"})
+    assert list(diffs.between(before, Skill("s", "Same", "keep\n++ new\n@@"))) == [
+        ("place", "SKILL.md"),
+        ("same", "keep"),
+        ("removed", "-- old"),
+        ("added", "++ new"),
+        ("added", "@@"),
+        ("place", "scripts/gone.sh"),
+        ("removed", "ls"),
+    ]
+
+
+def test_an_axis_holds_its_values_on_few_ticks():
+    chance = random.Random(0)
+    for _ in range(500):
+        low, high = sorted(chance.choice([0, 1, 0.5, chance.random()]) for _ in range(2))
+        axis = charts.axis(low, high, 0.05, 0, 100)
+        assert 0 <= axis(low) <= axis(high) <= 100
+        assert 2 <= len(axis.ticks) <= 7
+        assert 0 <= axis.ticks[0] < axis.ticks[-1] <= 1
