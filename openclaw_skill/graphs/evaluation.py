@@ -42,6 +42,11 @@ class Evaluation(Printable):
     def to_json(self) -> Json:
         return {**vars(self), "tasks": [vars(task) for task in self.tasks], "out": str(self.out)}
 
+    def _table(self) -> Sequence[Sequence[object]]:
+        lowest = sorted(self.tasks, key=lambda task: -1 if task.score is None else task.score)[:10]
+        rows = [(t.id, "unscored" if t.score is None else f"{t.score:.2f}", t.error or "") for t in lowest]
+        return [("Lowest tasks", "Score", "Error"), *rows]
+
     def __str__(self) -> str:
         unscored = f"; {self.errors} unscored" if self.errors else ""
         return f"{self.score:.1%} on {self.scored} tasks{unscored}\ncost: {describe_usage(self.usage)}"

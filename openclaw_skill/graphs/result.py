@@ -1,5 +1,6 @@
 """What `optimize` and `learn` return."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
@@ -12,8 +13,30 @@ from openclaw_skill.skills import SkillSet
 
 
 class Printable:
+    """In a notebook: the first line of its text as a headline, then the rest, its table and its skills."""
+
+    def _table(self) -> Sequence[Sequence[object]]:
+        """Rows, the header first."""
+        return ()
+
     def _repr_html_(self) -> str:
-        return f"<pre>{escape(str(self))}</pre>"
+        headline, _, rest = str(self).partition("\n")
+        parts = [f'<b style="font-size:1.15em">{escape(headline)}</b>', _preformatted(rest)]
+        if rows := self._table():
+            header, *body = ([escape(str(cell)) for cell in row] for row in rows)
+            lines = ["<th>".join(["", *header]), *("<td>".join(["", *row]) for row in body)]
+            parts.append(f"<table><tr>{'<tr>'.join(lines)}</table>")
+        parts += [
+            f"<details><summary><b>{skill.name}</b>: {escape(skill.description)}</summary>"
+            f"{_preformatted(skill.body)}</details>"
+            for skill in getattr(self, "skills", ())
+        ]
+        # The classes keep MathJax from reading the text between two dollar signs as a formula.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _preformatted(text: str) -> str:
+    return f'<pre style="white-space:pre-wrap">{escape(text)}</pre>'
 
 
 def describe_usage(usage: Json) -> str:
