@@ -47,7 +47,7 @@ async def prove(
     run.tracer.experiment(learned, new)
     keys = [[first.key, second.key] for first, second in zip(old, new, strict=True)]
     run.record("test", "test", {"pairs": keys, "before": [run.store.add_skill(skill) for skill in before]})
-    _save(SkillSet(after), run.store.folder / "skills")
+    save_skills(SkillSet(after), run.store.folder / "skills")
 
     # Both sides or neither, or an outage would change the mix of agents on one side only.
     pairs = [pair for pair in zip(old, new, strict=True) if None not in (pair[0].score, pair[1].score)]
@@ -77,7 +77,7 @@ def _compared(pairs: Sequence[tuple[Rollout, Rollout]]) -> Json:
     return {**asdict(comparison), "verdict": comparison.verdict}
 
 
-def _save(skills: SkillSet, folder: Path) -> None:
+def save_skills(skills: SkillSet, folder: Path) -> None:
     """The folder shows this job's skills only. Those of earlier jobs remain in the store."""
     skills.save(folder)
     names = {skill.name for skill in skills}

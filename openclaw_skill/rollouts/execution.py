@@ -140,7 +140,9 @@ async def _try(work: Work, models: ModelPool, sandboxes: SandboxProvider, progre
             progress.snapshot = await sandbox.snapshot()
         judge = models.get(work.judge, "judge") if work.judge else None
         messages = [*work.history, *episode.messages]
-        return await verify(Attempt(task, progress.answer, messages, sandbox, sandboxes, judge, environment))
+        return await verify(
+            Attempt(task, progress.answer, messages, sandbox, sandboxes, judge, environment, models)
+        )
 
 
 async def _prepare(sandbox: Sandbox, work: Work) -> None:

@@ -11,7 +11,7 @@ from langchain_core.messages import BaseMessage
 
 from openclaw_skill.bridge import run_sync
 from openclaw_skill.errors import InputError, OpenClawSkillError, VerifierError
-from openclaw_skill.models import Model
+from openclaw_skill.models import Model, ModelPool
 from openclaw_skill.redaction import describe
 from openclaw_skill.sandboxes.base import Sandbox, SandboxProvider
 
@@ -37,6 +37,7 @@ class Attempt:
     sandboxes: SandboxProvider | None = None
     judge: Model | None = None
     environment: Any = None  # what `Task.environment` opened
+    models: ModelPool | None = None  # calls through it are stored and counted
 
     @property
     def workspace(self) -> Sandbox:
