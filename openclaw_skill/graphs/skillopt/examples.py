@@ -1,0 +1,96 @@
+"""Proposals that need no model: what the train split's answers look like, and worked examples."""
+
+import json
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
+
+from langchain_core.messages import AIMessage, ToolCall, ToolMessage
+
+from openclaw_skill.graphs.skillopt.cases import Case
+from openclaw_skill.graphs.skillopt.lab import fill
+from openclaw_skill.graphs.skillopt.views import within
+from openclaw_skill.skills.edits import Edit
+from openclaw_skill.tasks import Task
+from openclaw_skill.tasks.transcript import shorten
+from openclaw_skill.tasks.verifiers import normalise
+
+_MOST_LABELS = 50
+_SHORT_ANSWER_WORDS = 8
+_EXAMPLES_TOKENS = 450
+_REQUEST_CHARACTERS = 240
+
+
+def answer_form(train: Collection[Task]) -> list[Edit]:
+    """A rule that states what all the answers have in common: a fixed set, or being short."""
+    if not all(task.answers for task in train):
+        return []
+    answers = [task.answers[0] for task in train]
+    if len(labels := sorted(set(answers))) <= min(_MOST_LABELS, len(answers) / 3):
+        return [Edit("append", fill("form_labels", labels=", ".join(labels)))]
+    lengths = sorted(len(answer.split()) for answer in answers)
+    if (usual := lengths[len(lengths) * 3 // 4]) > _SHORT_ANSWER_WORDS:
+        return []
+    copied = sum(_quotes(task.prompt, task.answers[0]) for task in train) >= 0.9 * len(train)
+    return [Edit("append", fill("form_copied" if copied else "form_short", words=max(1, usual)))]
+
+
+def worked_examples(tasks: Sequence[Task], solved: Sequence[Case], body: str) -> list[Edit]:
+    """Successful tool use where there is some, or else tasks with their answers. Unlike ones go first."""
+    families = {task.id: task.family for task in tasks}
+    demonstrations = [
+        (families.get(case.task_id, ""), text) for case in solved if (text := _demonstration(case))
+    ]
+    answered = [
+        (task.answers[0], fill("example", request=_brief(task.prompt), reply=task.answers[0]))
+        for task in tasks
+        if task.answers and not (task.needs_sandbox or task.environment or task.pictures)
+    ]
+    fresh = [(kind, text) for kind, text in demonstrations or answered if text not in body]
+    if not (examples := within(_varied(fresh), _EXAMPLES_TOKENS)):
+        return []
+    return [
+        Edit(
+            "append", fill("examples_used" if demonstrations else "examples", examples="\n\n".join(examples))
+        )
+    ]
+
+
+def memorised(edits: Sequence[Edit], train: Collection[Task]) -> set[str]:
+    """The tasks whose own answer, which no other task shares, is written in the edits."""
+    text = " ".join(edit.text for edit in edits)
+    uses = Counter(task.answers[0] for task in train if task.answers)
+    return {t.id for t in train if t.answers and uses[t.answers[0]] == 1 and _quotes(text, t.answers[0])}
+
+
+def _quotes(text: str, answer: str) -> bool:
+    return f" {normalise(answer)} " in f" {normalise(text)} "
+
+
+def _varied(examples: Sequence[tuple[str, str]]) -> Iterator[str]:
+    """One of each kind, then a second of each, and so on."""
+    seen: Counter[str] = Counter()
+    rounds: list[list[str]] = [[] for _ in examples]
+    for kind, text in dict.fromkeys(examples):
+        rounds[seen[kind]].append(text)
+        seen[kind] += 1
+    return chain.from_iterable(rounds)
+
+
+def _demonstration(case: Case) -> str:
+    failed = {m.tool_call_id for m in case.messages if isinstance(m, ToolMessage) and m.status == "error"}
+    calls = [call for m in case.messages if isinstance(m, AIMessage) for call in m.tool_calls]
+    actions = "\n".join(_action(call) for call in calls if call["id"] not in failed)
+    if not actions or len(actions) > 2 * _EXAMPLES_TOKENS:
+        return ""
+    return f"Request: {_brief(case.messages[0].text)}\n{actions}"
+
+
+def _action(call: ToolCall) -> str:
+    if call["name"] == "exec" and "command" in call["args"]:
+        return f"```bash\n{call['args']['command']}\n```"
+    return f"Call {call['name']} with {json.dumps(call['args'], ensure_ascii=False)}"
+
+
+def _brief(request: str) -> str:
+    return shorten(" ".join(request.split()), _REQUEST_CHARACTERS)

@@ -1,0 +1,122 @@
+"""What every step works with: the run, the splits, the two models and the settings."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from openclaw_skill.agents import Agent
+from openclaw_skill.errors import ModelError
+from openclaw_skill.graphs.running import prompt
+from openclaw_skill.graphs.skillopt.cases import Case, Evidence
+from openclaw_skill.graphs.skillopt.settings import OptimizeSettings
+from openclaw_skill.graphs.verdict import requests_for
+from openclaw_skill.models import Model
+from openclaw_skill.rollouts import Json, Request, Rollout, Run
+from openclaw_skill.skills import Skill
+from openclaw_skill.skills.edits import MAX_BODY_BYTES, Edit, EditReport, apply_edits
+from openclaw_skill.tasks import Task
+from openclaw_skill.tasks.transcript import count_tokens
+
+T = TypeVar("T")
+Schema = TypeVar("Schema", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Lab:
+    run: Run
+    train: Mapping[str, Task]
+    val: Mapping[str, Task]
+    agent: Agent
+    optimizer: Model
+    initial: Skill
+    settings: OptimizeSettings
+    companions: Sequence[Skill]
+    share: float
+    prefix: str
+    seed: int
+    evidence: Sequence[Evidence]
+    paid: set[str] = field(default_factory=set)
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return self.settings.steps_per_epoch(len(self.train))
+
+    @property
+    def steps(self) -> int:
+        return self.settings.epochs * self.steps_per_epoch
+
+    def epoch(self, step: int) -> int:
+        return math.ceil(step / self.steps_per_epoch)
+
+    @property
+    def rollouts_left(self) -> float:
+        return min(self.share - len(self.paid), self.run.budget.rollouts_left)
+
+    @property
+    def spare_rollouts(self) -> float:
+        """Those that are left after validating one candidate."""
+        return self.rollouts_left - len(self.val) * self.settings.gate
+
+    def skill(self, version: str) -> Skill:
+        return self.run.store.skill(version)
+
+    def edited(self, skill: Skill, edits: Iterable[Edit]) -> tuple[Skill, list[EditReport]]:
+        tokens = self.settings.max_skill_tokens
+        return apply_edits(
+            skill, edits, tokens * 1000 // count_tokens("x" * 1000) if tokens else MAX_BODY_BYTES
+        )
+
+    def cost(self, skill: Skill, task_ids: Iterable[str], split: str = "train") -> int:
+        return len(set(map(self.run.key, self._requests(skill, task_ids, split))) - self.paid)
+
+    def start(self, skill: Skill, task_ids: Iterable[str], split: str = "train") -> list[Request]:
+        """Queue rollouts without waiting for them."""
+        requests = self._requests(skill, task_ids, split)
+        self.run.start(requests)
+        self.paid.update(map(self.run.key, requests))
+        return requests
+
+    async def rollouts(self, skill: Skill, task_ids: Iterable[str], split: str = "train") -> list[Rollout]:
+        return await self.run.rollouts(self.start(skill, task_ids, split))
+
+    def _requests(self, skill: Skill, task_ids: Iterable[str], split: str) -> list[Request]:
+        tasks = [(self.train if split == "train" else self.val)[task_id] for task_id in task_ids]
+        skills = [*self.companions, *([skill] if skill.body or skill.files else [])]
+        return requests_for(tasks, [self.agent], skills, split=split)
+
+    def case(self, rollout: Rollout) -> Case:
+        assert rollout.score is not None
+        return Case(self.run.store.messages(rollout.key), rollout.score, rollout.feedback, rollout.task_id)
+
+    async def ask(self, name: str, schema: type[Schema], /, **values: object) -> Schema | None:
+        """The optimizer's reply to a prompt, or None if it gave none that could be read."""
+        try:
+            return await self.optimizer.structured(fill(name, **values), schema, sample=self.seed)
+        except ModelError as error:
+            self.run.say(f"The optimizer's {name} call failed: {error}")
+            return None
+
+    def record(self, kind: str, name: str, data: Json) -> tuple[str, str]:
+        self.run.record(kind, self.prefix + name, {"name": self.initial.name, **data})
+        return kind, self.prefix + name
+
+    def recorded(self, addresses: Iterable[Sequence[str]]) -> list[Json]:
+        return [self.run.store.record(kind, record_id) or {} for kind, record_id in addresses]
+
+
+def fill(name: str, /, **values: object) -> str:
+    return prompt(__package__, name, **values)
+
+
+async def together(calls: Iterable[Awaitable[T]]) -> list[T]:
+    """Like `asyncio.gather`, but an error leaves no call running."""
+    futures = [asyncio.ensure_future(call) for call in calls]
+    try:
+        return await asyncio.gather(*futures)
+    finally:
+        for future in futures:
+            future.cancel()

@@ -1,0 +1,120 @@
+"""The backward pass of one step. Each minibatch is reflected on, then screened, as soon as it is full."""
+
+import asyncio
+import random
+from collections import Counter
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import cycle, islice
+
+from openclaw_skill.graphs.skillopt.cases import Case, Evidence, chunks, deal
+from openclaw_skill.graphs.skillopt.examples import answer_form, worked_examples
+from openclaw_skill.graphs.skillopt.lab import Lab, together
+from openclaw_skill.graphs.skillopt.screen import Proposal, propose
+from openclaw_skill.graphs.skillopt.styles import GENERAL_SCREEN, MINIBATCH_STYLES, Draft, analyse, write_rule
+from openclaw_skill.skills import Skill
+
+_MOST_SAMPLES = 4  # of one minibatch
+
+
+@dataclass
+class Reflector:
+    """`slots` names the style of each proposal to make. Without it, each minibatch gets every style."""
+
+    lab: Lab
+    skill: Skill
+    step: int
+    notes: str
+    slots: Sequence[str] | None
+    _screens_left: float = 0
+    _cases: list[Case] = field(default_factory=list)
+    _started: list[asyncio.Task[Proposal]] = field(default_factory=list)
+    _counts: Counter[str] = field(default_factory=Counter)
+
+    async def proposals(self, batch: AsyncIterator[Case]) -> list[Proposal]:
+        styles = self.lab.settings.styles if self.slots is None else self.slots
+        queue = [style for style in styles if style in MINIBATCH_STYLES]
+        general = [style for style in styles if style not in MINIBATCH_STYLES]
+        size = self.lab.settings.minibatch_size
+        # Set aside first, since they start last.
+        reserved = min(len(general) * GENERAL_SCREEN * size, self.lab.spare_rollouts // 2)
+        self._screens_left = self.lab.spare_rollouts - reserved
+        minibatches = []
+        try:
+            async for minibatch in self._minibatches(batch):
+                minibatches.append(minibatch)
+                for style in queue if self.slots is None else queue[len(minibatches) - 1 :][:1]:
+                    self._start(style, minibatch, minibatch)
+            if self.slots is not None:
+                repeats = islice(cycle(minibatches), (_MOST_SAMPLES - 1) * len(minibatches))
+                for style, minibatch in zip(queue[len(minibatches) :], repeats, strict=False):
+                    self._start(style, minibatch, minibatch)
+            self._screens_left += reserved
+            self._start_general(general)
+            return await together(self._started)
+        finally:
+            for task in self._started:
+                task.cancel()
+
+    def _evidence(self) -> list[Evidence]:
+        lab = self.lab
+        return deal(lab.evidence, lab.steps_per_epoch, self.step, lab.seed)[
+            : -(-lab.settings.batch_size // 3)
+        ]
+
+    async def _minibatches(self, batch: AsyncIterator[Case]) -> AsyncIterator[Sequence[Evidence]]:
+        size, failures = self.lab.settings.minibatch_size, []
+        for minibatch in chunks([case for case in self._evidence() if case.failed], size):
+            yield minibatch
+        async for case in batch:
+            self._cases.append(case)
+            failures += [case] * case.failed
+            if len(failures) == size:
+                yield failures
+                failures = []
+        if failures:
+            yield failures
+
+    def _start_general(self, styles: Sequence[str]) -> None:
+        settings = self.lab.settings
+        failures = [case for case in self._cases if case.failed]
+        successes = [case for case in (*self._cases, *self._evidence()) if not case.failed]
+        random.Random(f"{self.lab.seed}/{self.step}").shuffle(failures)
+        size = min(GENERAL_SCREEN * settings.minibatch_size, self._screens_left // max(1, len(styles)))
+        # Half of the failures at most, so that the rest can serve as examples.
+        claimed = failures[: int(max(1, min(size, len(failures) // 2)))]
+        if settings.screen and not claimed:
+            return
+        for style in styles:
+            if style != "successes":
+                self._start(style, [], claimed)
+                continue
+            for minibatch in chunks(successes, settings.minibatch_size)[: None if self.slots is None else 1]:
+                self._start(style, minibatch, claimed)
+
+    def _start(self, style: str, shown: Sequence[Evidence], claimed: Sequence[Evidence]) -> None:
+        """The budget is settled here, in order of issue, so that it never depends on who finishes first."""
+        screen = [case for case in claimed if isinstance(case, Case) and self.lab.settings.screen]
+        if len(screen) <= self._screens_left or not screen:
+            self._screens_left -= len(screen)
+            draft = partial(self._draft, style, shown, screen, self._counts[style], len(self._started))
+            self._counts[style] += 1
+            self._started.append(asyncio.create_task(propose(self.lab, self.skill, style, draft, screen)))
+
+    async def _draft(
+        self, style: str, shown: Sequence[Evidence], screen: Sequence[Case], number: int, index: int
+    ) -> Draft:
+        lab, sample = self.lab, self.lab.seed * 1_000_000 + self.step * 1000 + index
+        if style == "rule":
+            return await write_rule(lab, shown, number, sample)
+        if style == "form":
+            return Draft(answer_form(lab.train.values()))
+        if style == "examples":
+            order = [case.task_id for case in self._cases if case.failed] + deal(
+                list(lab.train), 1, self.step, lab.seed
+            )
+            held_out = {case.task_id for case in screen}
+            tasks = [lab.train[task_id] for task_id in dict.fromkeys(order) if task_id not in held_out]
+            return Draft(worked_examples(tasks, [c for c in self._cases if not c.failed], self.skill.body))
+        return await analyse(lab, style, self.skill, shown, self.notes, sample)

@@ -1,0 +1,126 @@
+"""The nodes of the fast loop, in the paper's order: roll out, reflect, merge, rank, apply."""
+
+from collections import Counter
+from collections.abc import AsyncIterator
+
+from openclaw_skill.errors import FatalError
+from openclaw_skill.graphs.skillopt.cases import Case, by_similarity, deal
+from openclaw_skill.graphs.skillopt.lab import Lab
+from openclaw_skill.graphs.skillopt.merging import (
+    clip,
+    merge_by_optimizer,
+    merge_by_screen,
+    rank_by_optimizer,
+)
+from openclaw_skill.graphs.skillopt.reflection import Reflector
+from openclaw_skill.graphs.skillopt.replies import Text
+from openclaw_skill.graphs.skillopt.spending import screen_cost
+from openclaw_skill.graphs.skillopt.state import State, edits_of, patch_of
+from openclaw_skill.graphs.skillopt.styles import share_out
+from openclaw_skill.graphs.skillopt.updates import candidate
+from openclaw_skill.graphs.skillopt.views import section, show_edit, show_history, show_skill
+from openclaw_skill.rollouts import Rollout
+from openclaw_skill.skills.edits import Edit, without_slow_field
+
+
+async def roll_out(lab: Lab, state: State) -> State:
+    """The forward pass: queue a batch of train tasks under the current skill, without waiting for it."""
+    step, skill, settings = state["step"] + 1, lab.skill(state["skill"]), lab.settings
+    batch = deal(list(lab.train), lab.steps_per_epoch, step, lab.seed)
+    baseline = list(lab.val) if settings.gate else []
+    room = lab.spare_rollouts - lab.cost(skill, baseline, "val")
+    room = max(room - screen_cost(settings), room / 2 if settings.screen else room)
+    costs = [0 if _stored_success(lab, state, task) else lab.cost(skill, [task]) for task in batch]
+    batch = [task for index, task in enumerate(batch) if sum(costs[: index + 1]) <= room]
+    if settings.group_similar:
+        batch = [task.id for task in by_similarity([lab.train[task] for task in batch])]
+    lab.run.say(f"Step {step} of at most {lab.steps}: {len(batch)} train tasks")
+    lab.start(skill, [task for task in batch if not _stored_success(lab, state, task)])
+    lab.start(skill, baseline, "val")  # scored while the optimizer reflects
+    update: State = {"step": step, "phase": "step", "batch": batch}
+    if step > 1 and lab.epoch(step) > lab.epoch(step - 1):
+        update |= {"buffer": [], "last_epoch": (state["skill"], state["latest"])}
+    return update
+
+
+async def reflect(lab: Lab, state: State) -> State:
+    """The backward pass: minibatches of failures and of successes become patches."""
+    step, skill, settings = state["step"], lab.skill(state["skill"]), lab.settings
+    latest = dict(state["latest"])
+
+    async def batch() -> AsyncIterator[Case]:
+        errors = []
+        for task in state["batch"]:
+            rollout = _stored_success(lab, state, task) or (await lab.rollouts(skill, [task]))[0]
+            if rollout.score is None:
+                errors.append(rollout.error)
+            else:
+                latest[task] = rollout.key
+                yield lab.case(rollout)
+        if errors and not latest:
+            raise FatalError(f"no train task could be scored: {errors[0]}")
+
+    rejected = show_history(lab.recorded(state["buffer"])) if settings.rejected_buffer else ""
+    notes = _memo(state) + section("These edits were tried and did not help. Do not repeat them:", rejected)
+    slots = (
+        share_out(settings.proposals, settings.styles, state["wins"], state["tries"])
+        if settings.proposals
+        else None
+    )
+    proposals = await Reflector(lab, skill, step, notes, slots).proposals(batch())
+
+    records = [{"epoch": lab.epoch(step), "step": step, **proposal.record} for proposal in proposals]
+    addresses = [lab.record("proposal", f"step-{step}-{n}", record) for n, record in enumerate(records, 1)]
+    failed = [a for a, r in zip(addresses, records, strict=True) if r["outcome"] in ("screened out", "empty")]
+    errors = [record["reason"] for record in records if record["outcome"] == "unreadable"]
+    calls = sum(record["style"] not in ("form", "examples") for record in records)
+    return {
+        "patches": [proposal.patch for proposal in proposals if proposal.patch],
+        "latest": latest,
+        "buffer": [*state["buffer"], *failed],
+        "tries": dict(Counter(state["tries"]) + Counter(record["style"] for record in records)),
+        "optimizer_read": state["optimizer_read"] or calls > len(errors),
+        "optimizer_error": errors[0] if errors else state["optimizer_error"],
+    }
+
+
+async def merge(lab: Lab, state: State) -> State:
+    if lab.settings.screen:
+        return {"patches": merge_by_screen(state["patches"])}
+    return {
+        "patches": await merge_by_optimizer(lab, lab.skill(state["skill"]), state["patches"], _memo(state))
+    }
+
+
+async def rank(lab: Lab, state: State) -> State:
+    """Clip the edits to this step's textual learning rate."""
+    settings, patches = lab.settings, state["patches"]
+    budget = settings.edits_allowed(state["step"], lab.steps)
+    if settings.screen or settings.edit_budget is None:
+        return {"patches": clip(patches, budget)}
+    return {"patches": await rank_by_optimizer(lab, lab.skill(state["skill"]), patches, _memo(state), budget)}
+
+
+async def apply(lab: Lab, state: State) -> State:
+    """Make the candidate. In rewrite mode the edits are only suggestions for a new document."""
+    patches, skill = state["patches"], lab.skill(state["skill"])
+    if lab.settings.mode == "rewrite" and patches:
+        to_body = [edit for edit in edits_of(*patches) if edit.path == Edit.path]
+        to_files = [edit for edit in edits_of(*patches) if edit.path != Edit.path]
+        shown = "\n".join(show_edit(vars(edit)) for edit in to_body)
+        reply = await lab.ask("rewrite", Text, skill=show_skill(skill), edits=shown) if to_body else None
+        rewrite = [Edit("rewrite", without_slow_field(reply.text))] if reply else []
+        patches = [patch_of(patches[0]["style"], *rewrite, *to_files)]
+    return candidate(lab, state, "step", patches)
+
+
+def _stored_success(lab: Lab, state: State, task: str) -> Rollout | None:
+    """A task that was solved last time has little to teach, so it is not run again."""
+    if not lab.settings.reuse_rollouts or task not in state["latest"]:
+        return None
+    rollout = lab.run.store.rollout(state["latest"][task])
+    return rollout if rollout.score == 1 else None
+
+
+def _memo(state: State) -> str:
+    return section("Your notes from earlier epochs:", state["memo"])
