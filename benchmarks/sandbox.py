@@ -20,7 +20,18 @@ PROVIDER = LocalProvider()
 async def bare():
     """The least that isolates: new namespaces, the system's programs, and one bash command."""
     links = [part for name in ("bin", "lib", "lib64") for part in ("--symlink", f"usr/{name}", f"/{name}")]
-    options = ["--unshare-all", "--ro-bind", "/usr", "/usr", *links, "--proc", "/proc", "--dev", "/dev"]
+    options = [
+        "--unshare-all",
+        "--new-session",
+        "--ro-bind",
+        "/usr",
+        "/usr",
+        *links,
+        "--proc",
+        "/proc",
+        "--dev",
+        "/dev",
+    ]
     subprocess.run([find_bubblewrap(), *options, "/bin/bash", "-c", "true"], check=True, env={})
 
 
@@ -29,14 +40,21 @@ async def start(snapshot=None):
         assert (await sandbox.exec("true")).exit_code == 0
 
 
+async def until_first_result():
+    began = time.perf_counter()
+    async with PROVIDER.open() as sandbox:
+        await sandbox.exec("true")
+        return time.perf_counter() - began
+
+
 async def medians(repeats, *steps):
     """Milliseconds for each step. They take turns, so that a busy machine slows them alike."""
     times = [[] for _ in steps]
     for _ in range(repeats):
         for step, taken in zip(steps, times, strict=True):
             began = time.perf_counter()
-            await step()
-            taken.append((time.perf_counter() - began) * 1000)
+            own = await step()  # a step may time a part of itself
+            taken.append((own if isinstance(own, float) else time.perf_counter() - began) * 1000)
     return [statistics.median(taken) for taken in times]
 
 
@@ -87,8 +105,10 @@ def leftovers(name):
 
 async def main():
     await PROVIDER.check()
-    theirs, ours = await medians(100, bare, start)
-    print(f"start, first command and close: {ours:.1f} ms; bare bwrap {theirs:.1f} ms; {ours / theirs:.1f}x")
+    theirs, first, ours = await medians(100, bare, until_first_result, start)
+    print(f"bare bubblewrap: {theirs:.1f} ms")
+    print(f"start and first command: {first:.1f} ms, {first / theirs:.1f}x")
+    print(f"start, first command and close: {ours:.1f} ms, {ours / theirs:.1f}x")
     async with PROVIDER.open() as sandbox:
         print(f"each further command: {(await medians(100, lambda: sandbox.exec('true')))[0]:.1f} ms")
     for files in (1, 100, 1000):

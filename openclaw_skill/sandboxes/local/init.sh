@@ -21,6 +21,6 @@ while read -r verb subject; do
         } &
         disown
         ;;
-    kill) kill -KILL -- "-$subject" ;;
+    kill) kill -KILL -- "$subject" ;;
     esac
 done

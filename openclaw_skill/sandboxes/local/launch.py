@@ -72,7 +72,7 @@ def can_isolate() -> bool:
 
 async def launch(file_system: list[str], network: bool) -> Init:
     command = [find_bubblewrap(), "--unshare-all", "--unshare-user", *["--share-net"] * network]
-    command += ["--die-with-parent", "--new-session", "--as-pid-1", "--hostname", "sandbox", "--chdir", "/"]
+    command += ["--die-with-parent", "--as-pid-1", "--hostname", "sandbox", "--chdir", "/"]
     spawning = _spawner(os.getpid()).submit(_spawn, command + file_system)
     try:
         init = await asyncio.wrap_future(spawning)
@@ -134,7 +134,7 @@ def _spawn(command: list[str]) -> Init:
             stderr=theirs.fileno(),
             pass_fds=passed,
             env={**layout.ENVIRONMENT, "INIT": _INIT, "GATE": str(gate.fileno())},
-            start_new_session=True,  # Ctrl-C is for the host, which then closes its sandboxes in order
+            start_new_session=True,  # no way to the user's terminal, and Ctrl-C reaches only the host
         )
         reporter.close()
         with report.makefile("rb") as stream:

@@ -39,7 +39,7 @@ class LocalProvider(SandboxProvider):
             ) from error
         if result.exit_code:
             raise FatalError(
-                f"python3 or tar does not run in the local sandbox ({' '.join(result.stderr.split())[:200]}); "
+                f"python3 or tar fails in the local sandbox ({' '.join(result.stderr.split())[:200]}); "
                 f"install them so that every user can read them, {ELSEWHERE}"
             )
 

@@ -46,6 +46,8 @@ class LocalSandbox(ShellSandbox):
                 pipes = self._connect(name, cleanup)
             except OSError as error:
                 raise SandboxError(f"the sandbox is no longer running: {error.strerror}") from error
+            if len(job.stdin) > MB:
+                _widen(pipes[0])
             return await self._follow(job, *pipes)
 
     def _connect(self, name: str, cleanup: ExitStack) -> list[int]:
@@ -128,7 +130,7 @@ class LocalSandbox(ShellSandbox):
                 loop.remove_reader(pipe)
             if len(words := said.split()) == 1 and words[0].isdigit():
                 with suppress(OSError):
-                    os.write(line, b"kill %s\n" % words[0])
+                    os.write(line, b"kill -%s\n" % words[0])
             for pipe, capture in outputs.items():
                 # One read empties a pipe, and a second tells whether anything still writes to it.
                 if _read(pipe, capture.add, 16 * MB) and _read(pipe, capture.add):
@@ -144,7 +146,10 @@ class LocalSandbox(ShellSandbox):
                 if not _read(pipe, len):
                     self._background.remove(pipe)
                     os.close(pipe)
-        warden.enforce_memory(self._init.pid, self.limits.memory_mb * MB)
+        for process in warden.over_memory(self._init.pid, self.limits.memory_mb * MB):
+            with self._lock, suppress(OSError):
+                if not self._closed:
+                    self._init.socket.send(f"kill {process}\n".encode())
 
 
 def _read(pipe: int, sink: Callable[[bytes], object], most: int = 2**16) -> bool:
@@ -155,6 +160,14 @@ def _read(pipe: int, sink: Callable[[bytes], object], most: int = 2**16) -> bool
         return True
     sink(chunk)
     return bool(chunk)
+
+
+def _widen(pipe: int) -> None:
+    """Fewer turns between the host and tar."""
+    import fcntl  # absent on Windows, where this module is imported but never used
+
+    with suppress(PermissionError):  # a user has only so much pipe memory
+        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, MB)
 
 
 def _unlink(path: str, folder: int) -> None:

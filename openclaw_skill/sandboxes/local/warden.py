@@ -4,12 +4,11 @@ A resource limit binds one process at a time, and an ordinary user cannot count 
 """
 
 import os
-import signal
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
+from itertools import accumulate
 from pathlib import Path
 
 _INTERVAL = 0.5
@@ -26,20 +25,18 @@ def forget(visit: Callable[[], None]) -> None:
     _rounds.discard(visit)
 
 
-def enforce_memory(init: int, limit: int) -> None:
-    """Kill the largest processes of the sandbox whose first process is `init`, until the rest fit."""
-    with suppress(OSError):
+def over_memory(init: int, limit: int) -> list[int]:
+    """The largest processes under `init`, without which the rest would fit, by their ids inside."""
+    try:
         processes = [path for path in Path(f"/proc/{init}/root/proc").glob("[0-9]*") if path.name != "1"]
-        if sum(_bytes(path / "status", "RssAnon", "RssShmem") for path in processes) <= limit:
-            return
-        # Slower, but it counts the pages that forked processes share only once.
-        sizes = sorted((_bytes(path / "smaps_rollup", "Pss_Anon", "Pss_Shmem"), path) for path in processes)
-        while sum(size for size, _ in sizes) > limit:
-            process = os.open(sizes.pop()[1], os.O_DIRECTORY)
-            try:
-                signal.pidfd_send_signal(process, signal.SIGKILL)
-            finally:
-                os.close(process)
+    except OSError:
+        return []
+    if sum(_bytes(path / "status", "RssAnon", "RssShmem") for path in processes) <= limit:
+        return []
+    # Slower, but it counts the pages that forked processes share only once.
+    sizes = sorted((_bytes(path / "smaps_rollup", "Pss_Anon", "Pss_Shmem"), path) for path in processes)
+    totals = accumulate(size for size, _ in sizes)
+    return [int(path.name) for (_, path), total in zip(sizes, totals, strict=True) if total > limit]
 
 
 def is_dying(pid: int) -> bool:
