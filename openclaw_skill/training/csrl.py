@@ -17,7 +17,7 @@ from openclaw_skill.training import objective
 from openclaw_skill.training.recipe import CSRLRecipe
 from openclaw_skill.training.rows import Trajectory
 from openclaw_skill.training.tree import Tree
-from openclaw_skill.training.updates import TreeUpdates, trainer_arguments
+from openclaw_skill.training.updates import TreeUpdates, configure
 
 # Runs this process's share of the rollouts for some subtasks, with the trainer's present weights.
 Sample = Callable[["CSRLTrainer", Sequence[int]], list[Trajectory]]
@@ -97,8 +97,12 @@ class CSRLTrainer(TreeUpdates, GRPOTrainer):
 
 def _config(recipe: CSRLRecipe, folder: Path) -> GRPOConfig:
     server = {"vllm_mode": "server", "vllm_server_base_url": recipe.vllm} if "://" in recipe.vllm else {}
-    return GRPOConfig(
-        **{"lr_scheduler_type": "constant", **server, **trainer_arguments(recipe, folder)},
+    return configure(
+        GRPOConfig,
+        recipe,
+        folder,
+        lr_scheduler_type="constant",
+        **server,
         temperature=recipe.temperature,
         max_completion_length=recipe.max_reply_tokens,
         disable_dropout=True,

@@ -4,7 +4,7 @@ import math
 import random
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from openclaw_skill.errors import InputError
 
@@ -45,7 +45,8 @@ class Recipe(BaseModel):
             recipe = cls(**(cls.paper if preset == "paper" else {}) | given)
         except ValidationError as error:
             first = error.errors()[0]
-            raise InputError(f"bad training setting {first['loc'][0]}: {first['msg']}") from None
+            name = first["loc"][0] if first["loc"] else "trainer_args"
+            raise InputError(f"bad training setting {name}: {first['msg']}") from None
         for name in recipe.trainer_args:
             if not name.startswith(_PASSED_THROUGH) or name.startswith("vllm_importance"):
                 raise InputError(f"trainer_args cannot set {name}: it would have no effect on this trainer")
@@ -62,7 +63,7 @@ class Recipe(BaseModel):
 
 
 class SFTRecipe(Recipe):
-    paper = {"without_skills": 0.0}  # noqa: RUF012
+    paper = {"without_skills": 0.0}
 
     learning_rate: float = Field(default=5e-6, gt=0)
     epochs: int = Field(default=2, ge=1)
@@ -72,7 +73,7 @@ class SFTRecipe(Recipe):
 
 
 class CSRLRecipe(Recipe):
-    paper = {"mismatch_cap": None}  # noqa: RUF012
+    paper = {"mismatch_cap": None}
 
     learning_rate: float = Field(default=1e-6, gt=0)
     epochs: int = Field(default=1, ge=1)
@@ -84,4 +85,10 @@ class CSRLRecipe(Recipe):
     mismatch_cap: float | None = Field(default=3.0, ge=1)  # None: no correction for the sampler
     temperature: float = Field(default=1.0, gt=0)
     max_reply_tokens: int = Field(default=1024, ge=1)
-    vllm: str = ""  # "colocate", or a server's URL; otherwise the embedded model samples
+    vllm: str = Field(default="", pattern="^(|colocate|https?://.+)$")  # "": the embedded model samples
+
+    @model_validator(mode="after")
+    def _each_process_generates_alone(self) -> Self:
+        if self.trainer_args.get("vllm_tensor_parallel_size", 1) != 1:
+            raise ValueError("a colocated vLLM runs on one GPU; for tensor parallelism use a server")
+        return self

@@ -10,7 +10,7 @@ from trl import SFTConfig, SFTTrainer
 
 from openclaw_skill.training.recipe import SFTRecipe
 from openclaw_skill.training.rows import Row
-from openclaw_skill.training.updates import TreeUpdates, trainer_arguments
+from openclaw_skill.training.updates import TreeUpdates, configure
 
 
 class SkillSFTTrainer(TreeUpdates, SFTTrainer):
@@ -19,7 +19,7 @@ class SkillSFTTrainer(TreeUpdates, SFTTrainer):
     def __init__(
         self, model: Any, tokenizer: Any, examples: Sequence[Sequence[Row]], recipe: SFTRecipe, folder: Path
     ) -> None:
-        config = SFTConfig(**trainer_arguments(recipe, folder), dataset_kwargs={"skip_prepare_dataset": True})
+        config = configure(SFTConfig, recipe, folder, dataset_kwargs={"skip_prepare_dataset": True})
         numbers = Dataset.from_dict({"example": list(range(len(examples)))})
         super().__init__(model, args=config, train_dataset=numbers, processing_class=tokenizer)
         self.recipe, self.examples = recipe, examples

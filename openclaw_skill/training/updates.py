@@ -10,14 +10,17 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 from transformers import PrinterCallback, Trainer
 
+from openclaw_skill.errors import InputError
+from openclaw_skill.redaction import describe
 from openclaw_skill.training.forward import reads_trees, token_logprobs, tree_layers
 from openclaw_skill.training.recipe import Recipe
 from openclaw_skill.training.rows import Row
 from openclaw_skill.training.tree import Tree, pack
 
 
-def trainer_arguments(recipe: Recipe, folder: Path) -> dict[str, Any]:
-    return {
+def configure(config: Any, recipe: Recipe, folder: Path, **own: Any) -> Any:
+    """An instance of TRL's `config` class."""
+    arguments = {
         "output_dir": str(folder),
         "learning_rate": recipe.learning_rate,
         "num_train_epochs": recipe.epochs,
@@ -32,8 +35,11 @@ def trainer_arguments(recipe: Recipe, folder: Path) -> dict[str, Any]:
         "disable_tqdm": True,
         "save_steps": 20,
         "save_total_limit": 1,
-        **recipe.trainer_args,
     }
+    try:
+        return config(**arguments | own | recipe.trainer_args)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"bad trainer_args: {describe(error)}") from error
 
 
 class TreeUpdates(Trainer):

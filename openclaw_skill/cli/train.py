@@ -1,0 +1,125 @@
+"""`openclaw-skill train`: weights from a search's stored rollouts."""
+
+import json
+import os
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout, suppress
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from openclaw_skill.cli.common import JsonFlag, Preset, RunFolder, show
+from openclaw_skill.errors import InputError
+
+app = Typer(help="Train a model on a search: SFT, then CSRL.", no_args_is_help=True)
+
+Data = Annotated[
+    Path, Argument(metavar="RUN", help="A search folder, or a JSONL file of messages and tools.")
+]
+Base = Annotated[str, Option(metavar="HUB_ID_OR_FOLDER", help="The model to start from.")]
+Out = Annotated[Path, Option(metavar="DIR", help="For checkpoints, then the trained model.")]
+Rate = Annotated[float | None, Option(metavar="RATE", help="The peak learning rate.")]
+Epochs = Annotated[int | None, Option(metavar="N", help="Passes over the data.")]
+Steps = Annotated[int | None, Option(metavar="N", help="Updates, in place of --epochs.")]
+Batch = Annotated[int | None, Option(metavar="N", help="Examples or subtasks an update, over all GPUs.")]
+Lora = Annotated[int | None, Option(metavar="RANK", help="Train a LoRA adapter, merged when saved.")]
+Bare = Annotated[float | None, Option(metavar="SHARE", help="Of examples that leave out their skills.")]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="Any other setting, such as trainer_args.report_to=wandb."),
+]
+
+
+@app.command()
+def sft(
+    run: Data,
+    model: Base,
+    out: Out = Path("runs/sft"),
+    learning_rate: Rate = None,
+    epochs: Epochs = None,
+    max_steps: Steps = None,
+    batch_size: Batch = None,
+    lora_rank: Lora = None,
+    without_skills: Bare = None,
+    preset: Preset = "default",
+    settings: Settings = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Fine-tune on the verified skill paths. The same command resumes."""
+    arguments = dict(locals())
+    from openclaw_skill.training import train_sft
+
+    _train(train_sft, **arguments)
+
+
+@app.command()
+def csrl(
+    run: RunFolder,
+    model: Base,
+    out: Out = Path("runs/csrl"),
+    learning_rate: Rate = None,
+    epochs: Epochs = None,
+    max_steps: Steps = None,
+    batch_size: Batch = None,
+    lora_rank: Lora = None,
+    rollouts_per_skill: Annotated[int | None, Option(metavar="G", help="For each subtask.")] = None,
+    vllm: Annotated[str | None, Option(metavar="colocate|URL", help="Sample through vLLM.")] = None,
+    tasks: Annotated[Path | None, Option(metavar="PATH", help="If they have moved since the search.")] = None,
+    finisher: Annotated[str | None, Option(metavar="SPEC", help="Finishes a task to score a step.")] = None,
+    judge: Annotated[str | None, Option(metavar="SPEC", help="The model that grades rubrics.")] = None,
+    max_rollouts: Annotated[int | None, Option(metavar="N", help="Stop before a batch exceeds it.")] = None,
+    concurrency: Annotated[int, Option(metavar="N", help="Rollouts at once, in each process.")] = 32,
+    sandbox: Annotated[str | None, Option(metavar="NAME", help="local, docker, podman or e2b.")] = None,
+    network: Annotated[bool, Option("--network", help="Let sandboxes reach the network.")] = False,
+    preset: Preset = "default",
+    settings: Settings = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Reinforce on each subtask, comparing rollouts across its skills. The same command resumes."""
+    arguments = dict(locals())
+    from openclaw_skill.tasks import load_tasks
+    from openclaw_skill.training import train_csrl
+
+    _train(train_csrl, **arguments | {"tasks": load_tasks(tasks) if tasks else None})
+
+
+@app.command()
+def export(
+    run: RunFolder,
+    file: Annotated[Path, Argument(help="The JSONL file to write.")],
+    without_skills: Bare = None,
+) -> None:
+    """Write the SFT examples as a data set of messages and tools."""
+    from openclaw_skill.training import SFTRecipe, export_examples
+
+    share = SFTRecipe.of("paper", without_skills=without_skills).without_skills
+    show(False, None, f"Wrote {export_examples(run, file, without_skills=share)} examples to {file}")
+
+
+@app.command()
+def fsdp_config() -> None:
+    """Print an `accelerate launch` configuration for 8 GPUs."""
+    print(files("openclaw_skill").joinpath("training/fsdp.yaml").read_text(encoding="utf-8"), end="")
+
+
+def _train(
+    train: Callable[..., Any], run: Path, settings: list[str] | None, as_json: bool, **arguments: Any
+) -> None:
+    for setting in settings or ():
+        name, equals, text = setting.partition("=")
+        if not equals:
+            raise InputError(f"--set takes NAME=VALUE, not {setting!r}")
+        value: Any = text
+        with suppress(ValueError):
+            value = json.loads(text)
+        if name.startswith("trainer_args."):
+            arguments.setdefault("trainer_args", {})[name.removeprefix("trainer_args.")] = value
+        else:
+            arguments[name] = value
+    with redirect_stdout(sys.stderr):
+        result = train(run, **arguments)
+    if os.environ.get("RANK", "0") == "0":
+        show(as_json, result.to_json(), result)

@@ -1,0 +1,109 @@
+"""`train_sft` and `train_csrl`. They check their input before they import torch."""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from itertools import accumulate, takewhile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from openclaw_skill.errors import InputError
+from openclaw_skill.models import ModelLike
+from openclaw_skill.rollouts import RunOptions, RunStore
+from openclaw_skill.sandboxes import SandboxProvider
+from openclaw_skill.tasks import Task
+from openclaw_skill.training.examples import Data, load_examples
+from openclaw_skill.training.groups import GroupSampler, candidates
+from openclaw_skill.training.output import TrainResult
+from openclaw_skill.training.recipe import CSRLRecipe, SFTRecipe
+
+if TYPE_CHECKING:
+    from openclaw_skill.graphs.csts import TrainingLayer
+
+
+def train_sft(
+    data: Data, model: str | Path, *, out: str | Path = "runs/sft", preset: str = "default", **settings: Any
+) -> TrainResult:
+    """Fine-tune on a search's verified skill paths, or on rows of `messages` and `tools`.
+
+    `model` is a Hugging Face id or a folder, and `settings` are the fields of `SFTRecipe`.
+    """
+    recipe = SFTRecipe.of(preset, **settings)
+    examples = load_examples(data, **recipe.model_dump(include={"assessed", "without_skills", "seed"}))
+    _require("trl", "train")
+    from openclaw_skill.training.fitting import fit
+    from openclaw_skill.training.rendering import Renderer
+    from openclaw_skill.training.sft import SkillSFTTrainer
+
+    def build(weights: Any, tokenizer: Any, folder: Path) -> SkillSFTTrainer:
+        window = getattr(weights.config.get_text_config(), "max_position_embeddings", None)
+        renderer = Renderer(tokenizer, window, recipe.thinking)
+        rows = [renderer.rows(example, f"example {number}") for number, example in enumerate(examples, 1)]
+        return SkillSFTTrainer(weights, tokenizer, rows, recipe, folder)
+
+    return fit(str(model), recipe, examples, out, build)
+
+
+def train_csrl(
+    run: str | Path,
+    model: str | Path,
+    *,
+    out: str | Path = "runs/csrl",
+    tasks: Sequence[Task] | None = None,
+    finisher: ModelLike | None = None,
+    judge: ModelLike | None = None,
+    max_rollouts: int | None = None,
+    concurrency: int = 32,
+    sandbox: str | SandboxProvider | None = None,
+    network: bool = False,
+    preset: str = "default",
+    **settings: Any,
+) -> TrainResult:
+    """Practise each subtask of the search in `run` under all of its candidate skills.
+
+    A run folder holds no verifiers: pass `tasks` unless the search read them from a path. `finisher` and
+    `judge` score the subtasks that have no check of their own. `settings` are the fields of `CSRLRecipe`.
+    """
+    from openclaw_skill.graphs.csts import training_layers
+
+    recipe = CSRLRecipe.of(preset, **settings)
+    with RunStore(run) as store:
+        layers = training_layers(store, tasks, finisher)
+    if not layers:
+        raise InputError(f"{run} holds no subtask to practise: it must be the folder of a search")
+    if max(len(candidates(layer)) for layer in layers) * recipe.rollouts_per_skill < 2:
+        raise InputError("a group needs two rollouts to compare: raise rollouts_per_skill")
+    if max_rollouts is not None:
+        recipe = _within_budget(recipe, layers, max_rollouts)
+    _require("trl", "train")
+    if recipe.vllm:
+        _require("vllm", "vllm")
+    from openclaw_skill.training.csrl import CSRLTrainer
+    from openclaw_skill.training.fitting import fit
+    from openclaw_skill.training.policy import make_policy
+
+    options: RunOptions = {"judge": judge, "concurrency": concurrency, "sandbox": sandbox, "network": network}
+
+    def build(weights: Any, tokenizer: Any, folder: Path) -> CSRLTrainer:
+        sample = GroupSampler(layers, Path(run), make_policy(weights, tokenizer, recipe), options)
+        return CSRLTrainer(weights, tokenizer, len(layers), sample, recipe, folder)
+
+    return fit(str(model), recipe, (layers, judge), out, build)
+
+
+def _within_budget(recipe: CSRLRecipe, layers: Sequence["TrainingLayer"], rollouts: int) -> CSRLRecipe:
+    """Ends the job before the first batch that does not fit."""
+    updates = recipe.updates_per_batch
+    steps = recipe.max_steps or recipe.epochs * recipe.batches_per_epoch(len(layers)) * updates
+    costs = (
+        recipe.rollouts_per_skill * sum(len(candidates(layers[i])) for i in recipe.batch(number, len(layers)))
+        for number in range(-(-steps // updates))
+    )
+    batches = len(list(takewhile(lambda spent: spent <= rollouts, accumulate(costs))))
+    if not batches:
+        raise InputError(f"one batch needs more than {rollouts} rollouts: allow more, or lower batch_size")
+    return recipe.model_copy(update={"max_steps": min(steps, batches * updates)})
+
+
+def _require(package: str, extra: str) -> None:
+    if find_spec(package) is None:
+        raise InputError(f"this needs the `{extra}` extra: pip install 'openclaw-skill[{extra}]'")

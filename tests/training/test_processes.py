@@ -1,0 +1,51 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from accelerate.commands.config.config_args import ClusterConfig
+from safetensors.torch import load_file
+from typer.testing import CliRunner
+
+from openclaw_skill.cli.train import app
+from tests.training.groups import flat, relative_error
+from tests.training.two_processes import CASES, jobs
+
+
+def test_two_processes_make_the_same_updates_as_one(tmp_path, base):
+    one, two = tmp_path / "one", tmp_path / "two"
+    two.mkdir()
+    shared = {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+    pair = [
+        subprocess.Popen(
+            [sys.executable, "-m", "tests.training.two_processes", two, base],
+            cwd=Path(__file__).parents[2],
+            env=os.environ | shared | {"RANK": rank, "LOCAL_RANK": rank},
+        )
+        for rank in "01"
+    ]
+    try:
+        jobs(one, base)
+        assert [process.wait() for process in pair] == [0, 0]
+    finally:
+        for process in pair:
+            process.kill()
+
+    alone = load_file(one / "updates-0.safetensors")
+    for rank in "01":
+        together = load_file(two / f"updates-{rank}.safetensors")
+        assert max(relative_error(together[name], alone[name]) for name in CASES) < 1e-3
+    start, alone, together = (
+        flat(load_file(folder / "model.safetensors").values()) for folder in (base, one / "sft", two / "sft")
+    )
+    assert relative_error(together - start, alone - start) < 1e-4
+
+
+def test_accelerate_reads_the_fsdp_configuration(tmp_path):
+    (tmp_path / "fsdp.yaml").write_text(CliRunner().invoke(app, ["fsdp-config"]).stdout)
+    config = ClusterConfig.from_yaml_file(tmp_path / "fsdp.yaml")
+    assert (config.distributed_type, config.num_processes, config.fsdp_config["fsdp_version"]) == (
+        "FSDP",
+        8,
+        2,
+    )
