@@ -54,8 +54,10 @@ async def test_the_project_home_and_secrets_are_out_of_sight(sandbox):
 
 async def test_one_process_cannot_pass_the_memory_limit_but_may_reserve_addresses():
     async with LocalProvider(limits=Limits(memory_mb=100)).open() as sandbox:
-        assert "MemoryError" in (await sandbox.exec("python3 -c 'bytearray(200 << 20)'")).stderr
-        reserve = "import mmap; mmap.mmap(-1, 1 << 36, mmap.MAP_PRIVATE, prot=0)"
+        assert "MemoryError" in (await sandbox.exec("python3 -c 'bytearray(500 << 20)'")).stderr
+        hog = "import time; held = bytearray(200 << 20); time.sleep(600)"
+        assert (await sandbox.exec(f"python3 -c '{hog}'")).exit_code == 137
+        reserve = "import mmap; mmap.mmap(-1, 1 << 36, mmap.MAP_PRIVATE, prot=0); bytes(300 << 20)"
         assert (await sandbox.exec(f"python3 -c '{reserve}'")).exit_code == 0
 
 

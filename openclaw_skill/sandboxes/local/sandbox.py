@@ -21,8 +21,9 @@ class LocalSandbox(ShellSandbox):
 
     def __init__(self, init: Init, limits: Limits) -> None:
         self.limits = limits
-        # -d and not -v: Node and Java reserve far more address space than they use.
-        self.prelude = f"ulimit -c 0 -d {limits.memory_mb * 1024} -u {limits.processes} 2>/dev/null; "
+        # The warden keeps the memory limit, and -d only stops the wildest requests: Node and Java reserve
+        # several times what they use.
+        self.prelude = f"ulimit -c 0 -d {4 * limits.memory_mb * 1024} -u {limits.processes} 2>/dev/null; "
         self._init = init
         self._numbers = itertools.count()
         self._lock = threading.Lock()
