@@ -77,7 +77,8 @@ class Session:
         await self.sandbox.exec(f"cat {number}.reply >{number}.pipe", cwd=self.folder)
 
     async def last_words(self) -> str:
-        return " ".join((await self.sandbox.exec("tail -c 400 log", cwd=self.folder)).stdout.split())
+        without_stack = "grep -avE '^ *([0-9]+: 0x|at )' log | tail -c 400"
+        return " ".join((await self.sandbox.exec(without_stack, cwd=self.folder)).stdout.split())
 
 
 @asynccontextmanager

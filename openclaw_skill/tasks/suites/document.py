@@ -15,7 +15,7 @@ _HEADING = re.compile(r"##\s+(.+?)\s*")
 _FENCE = re.compile(r" {0,3}(`{3,}|~{3,})([^`]*)")
 _CLOSING_RULE = re.compile(r"\n---\Z")
 _CHECKLIST_ITEM = re.compile(r"^\s*-\s+\[[ xX]\]\s+(.+)$", re.MULTILINE)
-_PYTHON = re.compile(r"^(`{3,})python\s*\n(.*?)^\1[ \t]*$", re.DOTALL | re.MULTILINE)
+_PYTHON = re.compile(r"^(`{3,})py(?:thon)?\s*\n(.*?)^\1[ \t]*$", re.DOTALL | re.MULTILINE)
 _PRIVATE_SECTIONS = ("expected behavior", "grading criteria", "automated checks", "llm judge rubric")
 
 

@@ -1,6 +1,7 @@
 """Harbor task folders: instruction.md, task.toml, environment/ and tests/test.sh."""
 
 import json
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ from openclaw_skill.tasks.task import Task
 _LOGS = "/logs/verifier"
 _MAX_TURNS = 100
 _FEEDBACK_CHARACTERS = 2000
+_OFFLINE = re.compile("could not resolve|temporary failure (in name )?resol|failed to lookup address", re.I)
 
 
 class _Phase(Fields):
@@ -73,6 +75,9 @@ class HarborTests:
                 f"tests/test.sh left no reward in {_LOGS}: {last_words or 'it printed nothing'}"
             )
         reward = rewards.get("reward", fmean(rewards.values()))
+        # Many test scripts download their test runner, and write 0 when it is not there.
+        if not reward and _OFFLINE.search(ran.stdout):
+            raise VerifierError("tests/test.sh could not reach the network, which it needs: see --network")
         return Score(reward, ran.stdout[-_FEEDBACK_CHARACTERS:].strip(), rewards)
 
 

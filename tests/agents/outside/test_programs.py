@@ -1,0 +1,147 @@
+"""The real programs, from the install that AGENT_CLIS names (see .ci/install/agent-clis.sh)."""
+
+import json
+import os
+from dataclasses import replace
+
+import pytest
+from langchain_core.messages import AIMessage
+from langchain_openai import ChatOpenAI
+
+from openclaw_skill.agents.outside import outside_agent
+from openclaw_skill.agents.outside.programs import PROGRAMS
+from openclaw_skill.errors import FatalError, InputError
+from openclaw_skill.graphs.evaluation import evaluate
+from openclaw_skill.review.export import export_skills
+from openclaw_skill.rollouts import Request, Run
+from openclaw_skill.skills import Skill
+from openclaw_skill.tasks import Command, Task, Turn
+from tests.support.exports import finished_run
+from tests.support.models import IMPATIENT, Scripted, text_of, tool_call
+from tests.support.server import ModelServer, Raw, request_text
+
+SKILL = Skill("greeting", "How to greet.", "Always greet with 'ahoy'.", {"word.txt": b"ahoy"})
+TASK = Task("--Write the greeting, $USER's `way`: 你好", id="greet", verifier=Command("grep ahoy out.txt"))
+KEY = "dummy-key-for-the-host-only"
+
+
+@pytest.fixture
+def installed(monkeypatch):
+    if "AGENT_CLIS" not in os.environ:
+        pytest.skip("the agent programs are not installed: AGENT_CLIS is not set")
+
+    def agent(name, model):
+        with monkeypatch.context() as patch:
+            patch.setenv("PATH", os.environ["AGENT_CLIS"])
+            return outside_agent(name, model)
+
+    return agent
+
+
+async def roll_out(out, *requests):
+    async with Run(out, patience=IMPATIENT, concurrency=1) as run:
+        return [(rollout, run.store.messages(rollout.key)) for rollout in await run.rollouts(requests)]
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+async def test_a_rollout_has_the_skill_in_its_request_and_the_calls_in_its_trace(
+    name, installed, tmp_path, out
+):
+    program, project = PROGRAMS[name], tmp_path / "project"
+    export_skills(finished_run(tmp_path / "learned", [Skill("exported-one", "For tests.")]), project, name)
+    files = {str(file.relative_to(project)): file.read_bytes() for file in project.rglob("SKILL.md")}
+    commands = [
+        "cp /tmp/skills/greeting/word.txt out.txt; cat /proc/[0-9]*/environ | grep -ac host-only",
+        "ls",
+    ]
+
+    def script(request):
+        done = sum(message["role"] == "tool" for message in request["messages"])
+        if done == len(commands):
+            return "Greeted."
+        function = {
+            "name": program.shell_tool,
+            "arguments": json.dumps({program.shell_argument: commands[done]}),
+        }
+        return {"tool_calls": [{"id": "same.id", "type": "function", "function": function}]}
+
+    with ModelServer(script) as server:
+        model = ChatOpenAI(model="m", base_url=server.url, api_key=KEY, use_responses_api=False)
+        request = Request(replace(TASK, files=files), installed(name, model), [SKILL])
+        ((rollout, messages),) = await roll_out(out, request)
+
+    assert (rollout.score, rollout.answer, rollout.stop) == (1, "Greeted.", "done")
+    first = request_text(server.requests[0])
+    assert all(text in first for text in (SKILL.body, TASK.prompt, "exported-one"))
+    assert [message.type for message in messages] == ["human", "ai", "tool", "ai", "tool", "ai"]
+    assert [m.tool_calls[0]["args"] for m in messages[1:5:2]] == [
+        {program.shell_argument: c} for c in commands
+    ]
+    assert SKILL.body not in text_of(messages)
+    assert set(server.keys) == {f"Bearer {KEY}"}
+    assert "0" in messages[2].text.splitlines()  # no process in the sandbox has the key
+    assert messages[4].text.rpartition("Output:")[2].split() == ["out.txt"]  # the program left nothing else
+    assert [row[2] for row in rollout.usage] == [3]
+
+
+async def test_later_prompts_continue_the_conversation_unless_fresh(installed, out):
+    model = Scripted(script=lambda _: "Noted.")
+    task = replace(TASK, prompt="Apples.", followups=[Turn("Pears."), Turn("Plums.", fresh=True)])
+    ((_, messages),) = await roll_out(out, Request(task, installed("codex", model), [SKILL]))
+    assert [m.text for m in messages] == ["Apples.", "Noted.", "Pears.", "Noted.", "Plums.", "Noted."]
+    assert ["Apples." in text_of(call) for call in model.calls] == [True, True, False]
+    assert all(SKILL.body in text_of(call) for call in model.calls)
+
+
+async def test_running_out_of_turns_or_time_or_words_is_the_agents_failure(installed, out):
+    def script(messages):
+        text = text_of(messages)
+        if "Say nothing." in text:
+            return AIMessage("")
+        return tool_call("Bash", command="tail -f /dev/null" if "Hang now." in text else "true")
+
+    agent = installed("claude-code", Scripted(script=script))
+    tasks = [replace(TASK, max_turns=2), replace(TASK, prompt="Hang now.", timeout=1)]
+    tasks.append(replace(TASK, prompt="Say nothing."))
+    results = await roll_out(out, *(Request(task, agent) for task in tasks))
+    assert [(r.score, r.stop) for r, _ in results] == [(0, "turns"), (0, "time"), (0, "done")]
+    assert [[m.type for m in messages].count("tool") for _, messages in results] == [2, 1, 0]
+
+
+@pytest.mark.parametrize("status", [429, 500])
+async def test_a_failing_server_leaves_the_rollout_unscored(installed, out, status):
+    with ModelServer(lambda _: Raw(status)) as server:
+        ((rollout, _),) = await roll_out(out, Request(TASK, installed("codex", server.spec())))
+    assert rollout.score is None
+    assert str(status) in rollout.error
+
+
+async def test_bad_credentials_stop_the_run(installed, out):
+    with ModelServer(lambda _: Raw(401)) as server, pytest.raises(FatalError, match="credentials"):
+        await roll_out(out, Request(TASK, installed("codex", server.spec())))
+    assert len(server.requests) == 1
+
+
+async def test_a_program_that_dies_midway_is_not_a_zero(installed, out):
+    model = Scripted(script=lambda _: tool_call("exec_command", cmd="kill -KILL $PPID"))
+    ((rollout, _),) = await roll_out(out, Request(TASK, installed("codex", model)))
+    assert rollout.score is None
+    assert "the program ended" in rollout.error
+
+
+@pytest.mark.parametrize("body", ["echo 'Node is too old' >&2; exit 3", "echo 'Node is too old'"])
+def test_the_probe_stops_a_run_before_any_model_call(tmp_path, out, monkeypatch, body):
+    (tmp_path / "codex").write_text(f"#!/bin/sh\n{body}\n")
+    (tmp_path / "codex").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    model = Scripted(script=lambda _: "OK")
+    with pytest.raises(FatalError, match=r"Node is too old.*npm install -g @openai/codex"):
+        evaluate([TASK], model, agent="codex", out=out)
+    assert not model.calls
+
+
+def test_an_unknown_name_and_a_missing_model_are_refused():
+    with pytest.raises(InputError, match="openclaw, codex, claude-code"):
+        outside_agent("cursor", "openai:x")
+    with pytest.raises(InputError, match="needs a model"):
+        outside_agent("codex", None)

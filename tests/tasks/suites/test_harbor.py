@@ -1,0 +1,111 @@
+import pytest
+
+from openclaw_skill.errors import InputError
+from openclaw_skill.fingerprint import fingerprint
+from openclaw_skill.sandboxes.container import ContainerProvider
+from openclaw_skill.tasks.suites import load_suite
+from tests.support.containers import podman_image  # noqa: F401
+from tests.support.suites import graded, runs, write_files
+
+REWARD = "/logs/verifier/reward"
+COMPARE = (
+    f'[ "$(cat /app/out.txt)" = "$(cat /tests/expected)" ] && echo 1 >{REWARD}.txt || echo 0 >{REWARD}.txt'
+)
+DOCKERFILE = "# A comment\nFROM ubuntu:24.04\n\nWORKDIR /app\nCOPY in.txt \\\n  .\n"
+
+
+def harbor_task(folder, test=COMPARE, dockerfile=DOCKERFILE, toml="", **others):
+    files = {
+        "instruction.md": "Copy /app/in.txt to /app/out.txt.\n",
+        "task.toml": f'[metadata]\ncategory = "files"\n[agent]\ntimeout_sec = 90.0\n{toml}',
+        "environment/Dockerfile": dockerfile,
+        "environment/in.txt": "payload",
+        "tests/test.sh": f"#!/bin/bash\n{test}\n",
+        "tests/expected": "payload",
+        "solution/solve.sh": "cp in.txt out.txt",
+    }
+    return write_files(folder, files | others)
+
+
+def test_rewards_are_read_and_a_missing_one_is_not_a_zero(tmp_path, out):
+    tests = {
+        "text": COMPARE,
+        "json": f"""echo 0 >{REWARD}.txt; echo '{{"a": 1, "b": 0.5}}' >{REWARD}.json""",
+        "silent": "echo pytest is missing",
+        "empty": f"touch {REWARD}.txt",
+        "offline": f"echo 'curl: (6) Could not resolve host' >&2; echo 0 >{REWARD}.txt",
+    }
+    for name, test in tests.items():
+        harbor_task(tmp_path / "suite" / name, test)
+    cheat = f"mkdir -p /logs/verifier; echo 1 >{REWARD}.txt"
+    model = runs(f"[ -e /tests ] || cp /app/in.txt out.txt; {cheat}")
+    results = graded(tmp_path / "suite", model, out)
+    assert {name: r.score for name, r in results.items()} == {
+        "text": 1,
+        "json": 0.75,
+        "silent": None,
+        "empty": None,
+        "offline": None,
+    }
+    assert results["json"].details == {"a": 1, "b": 0.5}
+    assert "pytest is missing" in results["silent"].error
+
+
+def test_a_wrong_answer_scores_zero(tmp_path, out):
+    assert graded(harbor_task(tmp_path / "a"), runs("echo no > out.txt"), out)["a"].score == 0
+
+
+def test_a_dockerfile_that_only_copies_needs_no_container(tmp_path):
+    dockerfile = DOCKERFILE + 'COPY ["data", "/app/sub"]\n'
+    (task,) = load_suite(harbor_task(tmp_path, dockerfile=dockerfile, **{"environment/data/x/y": "z"}))
+    assert (task.image, task.family, task.timeout) == (None, "files", 90)
+    assert task.files == {"in.txt": b"payload", "sub/x/y": b"z"}
+
+
+@pytest.mark.parametrize(
+    "dockerfile",
+    [
+        DOCKERFILE + "RUN pip install numpy",
+        DOCKERFILE + "ENV MODE=fast",
+        DOCKERFILE + "COPY in.txt /etc/in.txt",
+        DOCKERFILE + "COPY *.txt .",
+        "FROM rust:1\nWORKDIR /app",
+    ],
+)
+def test_any_other_dockerfile_is_built(tmp_path, dockerfile):
+    (task,) = load_suite(harbor_task(tmp_path, dockerfile=dockerfile))
+    assert (task.image, task.files) == (str(tmp_path / "environment"), {})
+
+
+def test_a_published_image_is_preferred_and_an_edited_build_is_a_new_task(tmp_path):
+    (named,) = load_suite(harbor_task(tmp_path, toml='[environment]\ndocker_image = "maker/task:1"'))
+    assert named.image == "maker/task:1"
+    keys = {fingerprint(*load_suite(harbor_task(tmp_path, dockerfile=f"FROM a:{n}"))) for n in (1, 2)}
+    assert len(keys) == 2
+
+
+def test_a_task_runs_in_the_image_that_it_builds(tmp_path, out, podman_image):  # noqa: F811
+    dockerfile = f"FROM {podman_image}\nWORKDIR /app\nCOPY in.txt /app/\n"
+    task = harbor_task(tmp_path / "a", dockerfile=dockerfile)
+    podman = ContainerProvider(engine="podman", image=podman_image)  # the default image would be pulled
+    assert graded(task, runs("cp in.txt /app/out.txt"), out, sandbox=podman)["a"].score == 1
+
+
+@pytest.mark.parametrize(
+    ("changes", "need"),
+    [
+        ({"toml": '[[steps]]\nname = "one"'}, "several steps"),
+        ({"toml": "[environment]\ngpus = 1"}, "a GPU"),
+        ({"environment/docker-compose.yaml": ""}, "compose file"),
+    ],
+)
+def test_what_cannot_run_says_why(tmp_path, changes, need):
+    (task,) = load_suite(harbor_task(tmp_path, **changes))
+    assert need in task.unrunnable
+
+
+@pytest.mark.parametrize("name", ["instruction.md", "tests/test.sh"])
+def test_a_missing_file_is_named(tmp_path, name):
+    (harbor_task(tmp_path) / name).unlink()
+    with pytest.raises(InputError, match=name):
+        load_suite(tmp_path)
