@@ -23,6 +23,10 @@ JsonFlag = Annotated[bool, Option("--json", help="Print one JSON object on stdou
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 ModelSpec = Annotated[str, Option(metavar="SPEC", help=SPEC)]
 Preset = Annotated[Literal["default", "paper"], Option(help="`paper` follows the paper to the letter.")]
+SkillPath = Annotated[Path | None, Option(metavar="PATH", help="A SKILL.md, or a folder of skills.")]
+AgentName = Annotated[
+    str | None, Option(metavar="NAME", help="Run the model inside openclaw, codex or claude-code.")
+]
 Seed = Annotated[int, Option(help="Seeds the split and the batches.")]
 
 
@@ -100,6 +104,22 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     flat.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in parameters])  # type: ignore[attr-defined]
     flat.__annotations__ = {p.name: p.annotation for p in parameters}
     return flat
+
+
+def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
+    """`--set a.b=1` gives `{"a": {"b": 1}}`. A value that is not JSON is text."""
+    settings: dict[str, Any] = {}
+    for pair in pairs or ():
+        name, equals, value = pair.partition("=")
+        group, _, name = name.rpartition(".")
+        target = settings.setdefault(group, {}) if group else settings
+        if not equals or not isinstance(target, dict):
+            raise InputError(f"--set takes NAME=VALUE, not {pair!r}")
+        try:
+            target[name] = json.loads(value)
+        except ValueError:
+            target[name] = value
+    return settings
 
 
 def show(as_json: bool, data: object, text: object) -> None:

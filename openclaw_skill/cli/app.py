@@ -1,0 +1,21 @@
+"""The list of commands."""
+
+from typer import Typer
+
+from openclaw_skill.cli import train
+from openclaw_skill.cli.evaluate import evaluate
+from openclaw_skill.cli.export import export
+from openclaw_skill.cli.learning import learn, optimize, search
+from openclaw_skill.cli.report import report
+
+app = Typer(
+    help="Learn agent skills from checkable tasks, and prove them on held-out ones.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command("eval")(evaluate)
+for command in (optimize, search, learn, report, export):
+    app.command()(command)
+app.add_typer(train.app, name="train")

@@ -1,0 +1,142 @@
+"""`openclaw-skill optimize`, `search` and `learn`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from openclaw_skill.cli.common import (
+    SPEC,
+    AgentName,
+    ModelSpec,
+    Preset,
+    RunFlags,
+    Seed,
+    SkillPath,
+    TaskFlags,
+    parse_settings,
+    show,
+    with_flag_groups,
+)
+from openclaw_skill.errors import InputError
+
+Models = Annotated[list[str], Option("--model", metavar="SPEC", help=f"Repeat it for several. {SPEC}")]
+Optimizer = Annotated[str | None, Option(metavar="SPEC", help="Writes the edits. [default: the model]")]
+Synthesizer = Annotated[
+    str | None, Option(metavar="SPEC", help="Writes the skills. [default: the first model]")
+]
+SkillJudges = Annotated[
+    list[str] | None, Option("--skill-judge", metavar="SPEC", help="Rates skills. [default: every model]")
+]
+LibraryFolder = Annotated[Path | None, Option(metavar="DIR", help="A skill library to reuse and extend.")]
+Settings = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="Override the preset.")]
+StageSettings = Annotated[
+    list[str] | None, Option("--set", metavar="STAGE.NAME=VALUE", help="STAGE is search or optimize.")
+]
+
+
+@with_flag_groups
+def optimize(
+    source: TaskFlags,
+    run: RunFlags,
+    model: ModelSpec,
+    optimizer: Optimizer = None,
+    skill: SkillPath = None,
+    agent: AgentName = None,
+    preset: Preset = "default",
+    settings: Settings = None,
+    seed: Seed = 0,
+) -> None:
+    """Train one skill with SkillOpt, and judge it on the test split."""
+    from openclaw_skill.graphs import skillopt
+
+    tasks = source.load()
+    with run.running(source.judge) as options:
+        result = skillopt.optimize(
+            tasks,
+            model,
+            agent=agent,
+            optimizer=optimizer,
+            skill=skill,
+            preset=preset,
+            settings=parse_settings(settings),
+            seed=seed,
+            out=run.folder("optimize"),
+            **options,
+        )
+    show(run.as_json, result.to_json(), result)
+
+
+@with_flag_groups
+def search(
+    source: TaskFlags,
+    run: RunFlags,
+    models: Models,
+    synthesizer: Synthesizer = None,
+    judges: SkillJudges = None,
+    library: LibraryFolder = None,
+    agent: AgentName = None,
+    preset: Preset = "default",
+    settings: Settings = None,
+    seed: Seed = 0,
+) -> None:
+    """Search a tree of skills for each training task with CSTS."""
+    from openclaw_skill.graphs import csts
+
+    tasks = source.load()
+    with run.running(source.judge) as options:
+        result = csts.search(
+            tasks,
+            models,
+            synthesizer=synthesizer,
+            judges=judges,
+            library=library,
+            agent=agent,
+            preset=preset,
+            settings=parse_settings(settings),
+            seed=seed,
+            out=run.folder("search"),
+            **options,
+        )
+    show(run.as_json, result.to_json(), result)
+
+
+@with_flag_groups
+def learn(
+    source: TaskFlags,
+    run: RunFlags,
+    models: Models,
+    optimizer: Optimizer = None,
+    synthesizer: Synthesizer = None,
+    judges: SkillJudges = None,
+    library: LibraryFolder = None,
+    agent: AgentName = None,
+    preset: Preset = "default",
+    settings: StageSettings = None,
+    seed: Seed = 0,
+) -> None:
+    """Search, optimize and admit skills, and judge them on the test split."""
+    from openclaw_skill import learn as learn_skills
+
+    stages = parse_settings(settings)
+    for name, value in stages.items():
+        if name not in ("search", "optimize") or not isinstance(value, dict):
+            raise InputError(f"--set {name}: write search.NAME=VALUE or optimize.NAME=VALUE")
+    tasks = source.load()
+    with run.running(source.judge) as options:
+        result = learn_skills(
+            tasks,
+            models,
+            optimizer=optimizer,
+            synthesizer=synthesizer,
+            judges=judges,
+            library=library,
+            agent=agent,
+            preset=preset,
+            search=stages.get("search"),
+            optimize=stages.get("optimize"),
+            seed=seed,
+            out=run.folder("learn"),
+            **options,
+        )
+    show(run.as_json, result.to_json(), result)
