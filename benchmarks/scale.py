@@ -93,7 +93,7 @@ def startup() -> object:
 
 
 def throughput() -> object:
-    concurrency, waves = 256, 20
+    concurrency, waves = 256, 40
     with simulated_server(latency=1) as spec, tempfile.TemporaryDirectory() as out:
         evaluate(questions(1), spec, out=f"{out}/warm")
         tasks = questions(concurrency * waves)

@@ -55,9 +55,15 @@ def _from_spec(spec: str) -> BaseChatModel:
 def _server_model(name: str, url: str) -> BaseChatModel:
     from langchain_openai import ChatOpenAI
 
-    # An explicit key, or the user's OPENAI_API_KEY would be sent to this other server.
+    from openclaw_skill.models.connections import SplitPoolClient
+
     return ChatOpenAI(
-        model=name, base_url=url, api_key=SecretStr("none"), max_retries=0, use_responses_api=False
+        model=name,
+        base_url=url,
+        api_key=SecretStr("none"),  # or the user's OPENAI_API_KEY would be sent to this other server
+        max_retries=0,
+        use_responses_api=False,
+        http_async_client=SplitPoolClient(),
     )
 
 

@@ -28,11 +28,15 @@ class Workers(Generic[T]):
         context = contextvars.copy_context()
         context.run(var_child_runnable_config.set, None)
         self._waiting.append((future, context, function, arguments))
-        self._fill()
+        if len(self._waiting) == 1:
+            asyncio.get_running_loop().call_soon(self._fill)
         return future
 
     def _fill(self) -> None:
-        while self._waiting and len(self._running) < self._concurrency:
+        # One start per turn of the loop. Started all at once, they would stay in lockstep, and each
+        # wave of calls would wait until the whole wave before it had been processed.
+        if self._waiting and len(self._running) < self._concurrency:
+            asyncio.get_running_loop().call_soon(self._fill)
             future, context, function, arguments = self._waiting.popleft()
             task = asyncio.create_task(function(*arguments), context=context)
             self._running[task] = future
