@@ -1,5 +1,47 @@
 """The names that `openclaw_skill` exports."""
 
-from openclaw_skill.graphs.evaluation import aevaluate, evaluate
-from openclaw_skill.skills import Skill, load_skills
-from openclaw_skill.tasks import Task, load_tasks
+from openclaw_skill.agents.chooser import select_skills
+from openclaw_skill.agents.middleware import SkillMiddleware
+from openclaw_skill.agents.model_agent import ModelAgent
+from openclaw_skill.agents.skill_agent import skill_agent
+from openclaw_skill.errors import FatalError, InputError, OpenClawSkillError
+from openclaw_skill.graphs.evaluation import Evaluation, aevaluate, evaluate, evaluation_graph
+from openclaw_skill.graphs.result import Result
+from openclaw_skill.graphs.skillopt import Evidence, OptimizeSettings, aoptimize, optimize, skillopt_graph
+from openclaw_skill.review.report import report
+from openclaw_skill.rollouts import Run, RunStore
+from openclaw_skill.skills import Library, Skill, SkillSet, load_skills
+from openclaw_skill.tasks import Attempt, Score, Subtask, Task, TaskSet, load_tasks
+
+__all__ = [
+    "Attempt",
+    "Evaluation",
+    "Evidence",
+    "FatalError",
+    "InputError",
+    "Library",
+    "ModelAgent",
+    "OpenClawSkillError",
+    "OptimizeSettings",
+    "Result",
+    "Run",
+    "RunStore",
+    "Score",
+    "Skill",
+    "SkillMiddleware",
+    "SkillSet",
+    "Subtask",
+    "Task",
+    "TaskSet",
+    "aevaluate",
+    "aoptimize",
+    "evaluate",
+    "evaluation_graph",
+    "load_skills",
+    "load_tasks",
+    "optimize",
+    "report",
+    "select_skills",
+    "skill_agent",
+    "skillopt_graph",
+]
