@@ -205,9 +205,9 @@ class _Chunks:
     def new(self, text: str) -> Iterator[ChatGenerationChunk]:
         if piece := self.request.settled(text)[self.sent :]:
             self.sent += len(piece)
-            yield ChatGenerationChunk(message=AIMessageChunk(piece))
+            yield ChatGenerationChunk(message=AIMessageChunk(content=piece))
 
     def last(self, message: AIMessage) -> ChatGenerationChunk:
         fields = message.model_dump(exclude={"type", "content"})
-        chunk = AIMessageChunk(message.text[self.sent :], chunk_position="last", **fields)
+        chunk = AIMessageChunk(content=message.text[self.sent :], chunk_position="last", **fields)
         return ChatGenerationChunk(message=chunk)

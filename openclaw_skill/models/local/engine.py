@@ -19,7 +19,7 @@ from openclaw_skill.models.local.generation import Generation
 from openclaw_skill.models.local.runner import Runner
 
 MAX_RUNNING = 32
-STEP_TOKENS = 384
+STEP_TOKENS = 256
 # A step this small spends its time reading weights, so guessed tokens ride along almost free.
 CHEAP_TOKENS = 12
 WORTH_SHARING = 16

@@ -10,9 +10,11 @@ import torch
 from langchain_core.messages import HumanMessage
 from peft import LoraConfig, get_peft_model
 from pydantic import BaseModel, Field
+from transformers import Qwen3_5Config, Qwen3_5ForConditionalGeneration
 
 from openclaw_skill.errors import ContextOverflow, InputError, UnreadableReply
 from openclaw_skill.models.local import ChatLocal
+from openclaw_skill.models.local.runner import PackedRunner
 from tests.models.local.tiny import generated, logprobs, tiny_model, tiny_tokenizer
 
 LETTERS = "[a-d]{40}"
@@ -217,3 +219,16 @@ def test_a_real_model_answers_and_calls_the_shell():
     assert "Paris" in answer.content
     assert call.tool_calls[0]["args"]["command"].startswith("ls")
     assert call.response_metadata["finish_reason"] == "tool_calls"
+
+
+def test_a_multimodal_checkpoint_is_served_as_its_text_model(folder):
+    text = tiny_model("qwen3_5_text").config.to_dict()
+    vision = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2, "out_hidden_size": 32}
+    model = Qwen3_5ForConditionalGeneration(Qwen3_5Config(text_config=text, vision_config=vision)).eval()
+    model.save_pretrained(folder)
+    chat = ChatLocal(model=str(folder), max_tokens=6, return_token_ids=True)
+
+    reply = chat.invoke("x")
+
+    assert isinstance(chat._loaded().engine.runner, PackedRunner)
+    assert reply.response_metadata["token_logprobs"] == pytest.approx(logprobs(model, reply), abs=2e-3)
