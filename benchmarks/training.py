@@ -16,7 +16,6 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import redirect_stdout
 from copy import deepcopy
 from pathlib import Path
 from statistics import median
@@ -194,8 +193,7 @@ def alone(function, *arguments):
     """In a process of its own, so that peak memory is its own."""
     context = multiprocessing.get_context("fork" if torch.version.cuda is None else "spawn")
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, context) as pool:
-        with redirect_stdout(sys.stderr):
-            return pool.submit(function, *arguments, folder).result()
+        return pool.submit(function, *arguments, folder).result()
 
 
 def main():

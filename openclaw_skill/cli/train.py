@@ -80,10 +80,9 @@ def csrl(
 ) -> None:
     """Reinforce on each subtask, comparing rollouts across its skills. The same command resumes."""
     arguments = dict(locals())
-    from openclaw_skill.tasks import load_tasks
     from openclaw_skill.training import train_csrl
 
-    _train(train_csrl, **arguments | {"tasks": load_tasks(tasks) if tasks else None})
+    _train(train_csrl, **arguments)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""SFT and CSRL from a search's stored rollouts. Start at `csrl.py` (the loop) and `objective.py` (the maths)."""
+"""SFT and CSRL from a search's stored rollouts. Start with csrl.py (the loop) and objective.py."""
 
 from openclaw_skill.training.examples import export_examples, load_examples
 from openclaw_skill.training.jobs import train_csrl, train_sft

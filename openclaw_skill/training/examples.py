@@ -11,6 +11,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from openclaw_skill.agents.prompt import compose, render_skills
 from openclaw_skill.errors import InputError
+from openclaw_skill.graphs.csts import sft_examples
 from openclaw_skill.redaction import describe
 from openclaw_skill.rollouts import RunStore
 from openclaw_skill.sandboxes.base import SKILLS_DIR
@@ -20,22 +21,20 @@ Example = dict[str, Any]
 Data = str | Path | Iterable[Mapping[str, Any]]
 
 
-def load_examples(
-    data: Data, *, assessed: bool = True, without_skills: float = 0.0, seed: int = 0
-) -> list[Example]:
+def load_examples(data: Data, *, without_skills: float = 0.0, seed: int = 0) -> list[Example]:
     """From a search folder, a JSONL file or rows. The keywords apply to a search folder."""
     if isinstance(data, str | Path):
         path = Path(data).expanduser()
-        data = _from_file(path) if path.is_file() else _from_search(path, assessed, without_skills, seed)
+        data = _from_file(path) if path.is_file() else _from_search(path, without_skills, seed)
     examples = [_checked(row, f"example {number}") for number, row in enumerate(data, 1)]
     if not examples:
         raise InputError("there are no examples to train on")
     return examples
 
 
-def export_examples(data: Data, path: str | Path, **choices: Any) -> int:
+def export_examples(data: Data, path: str | Path, *, without_skills: float = 0.0) -> int:
     """Write a JSONL file that TRL and other trainers read. Returns the number of examples."""
-    examples, path = load_examples(data, **choices), Path(path).expanduser()
+    examples, path = load_examples(data, without_skills=without_skills), Path(path).expanduser()
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with path.open("x", encoding="utf-8") as file:
@@ -55,11 +54,9 @@ def _from_file(path: Path) -> list[Example]:
     return rows
 
 
-def _from_search(folder: Path, assessed: bool, without_skills: float, seed: int) -> list[Example]:
-    from openclaw_skill.graphs.csts import sft_examples
-
+def _from_search(folder: Path, without_skills: float, seed: int) -> list[Example]:
     with RunStore(folder) as store:
-        found = sft_examples(store, assessed=assessed)
+        found = sft_examples(store)
     if not found:
         raise InputError(f"{folder} holds no skill path that passed its task's verifier")
     bare = set(random.Random(seed).sample(range(len(found)), round(without_skills * len(found))))

@@ -4,26 +4,19 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from openclaw_skill.agents import ModelAgent
 from openclaw_skill.bridge import run_sync
+from openclaw_skill.graphs.csts import TrainingLayer
 from openclaw_skill.rollouts import Request, Run, RunOptions, RunStore
 from openclaw_skill.skills import Skill
 from openclaw_skill.training.rows import Trajectory, join_turns
 
-if TYPE_CHECKING:
-    from openclaw_skill.graphs.csts import TrainingLayer
-
-
-def candidates(layer: "TrainingLayer") -> list[tuple[Skill, ...]]:
-    """What each part of a layer's group is given. A layer that found no skill is still practised."""
-    return [(skill,) for skill in layer.skills] or [()]
-
 
 @dataclass(frozen=True)
 class GroupSampler:
-    layers: Sequence["TrainingLayer"]
+    layers: Sequence[TrainingLayer]
     search: Path
     policy: Any
     options: RunOptions
@@ -33,9 +26,9 @@ class GroupSampler:
         # The repeat number seeds the embedded model, which must not draw the same noise in every epoch.
         first = (trainer.recipe.seed << 32) + trainer.state.global_step * repeats
         wanted = [
-            (subtask, skills, first + repeat)
+            (subtask, skill, first + repeat)
             for subtask in subtasks
-            for skills in candidates(self.layers[subtask])
+            for skill in self.layers[subtask].skills
             for repeat in range(repeats)
         ]
         me, processes = trainer.accelerator.process_index, trainer.accelerator.num_processes
@@ -47,7 +40,7 @@ class GroupSampler:
             return run_sync(self._roll_out(ModelAgent(chat, name="policy"), mine, folder))
 
     async def _roll_out(
-        self, agent: ModelAgent, wanted: Sequence[tuple[int, tuple[Skill, ...], int]], folder: Path
+        self, agent: ModelAgent, wanted: Sequence[tuple[int, Skill, int]], folder: Path
     ) -> list[Trajectory]:
         layers = {subtask: self.layers[subtask] for subtask, _, _ in wanted}
         async with Run(folder, **self.options) as run:
@@ -56,14 +49,14 @@ class GroupSampler:
                 for layer in layers.values():
                     _copy_start(layer.after, search, run.store)
             rollouts = await run.rollouts(
-                Request(layers[subtask].task, agent, skills, repeat, layers[subtask].after)
-                for subtask, skills, repeat in wanted
+                Request(layers[subtask].task, agent, [skill], repeat, layers[subtask].after)
+                for subtask, skill, repeat in wanted
             )
             trajectories = []
-            for (subtask, skills, _), rollout in zip(wanted, rollouts, strict=True):
+            for (subtask, skill, _), rollout in zip(wanted, rollouts, strict=True):
                 turns = [m.response_metadata for m in run.store.messages(rollout.key) if m.type == "ai"]
                 rows = join_turns((t["prompt_token_ids"], t["token_ids"], t["token_logprobs"]) for t in turns)
-                label = f"{skills[0].name}@{skills[0].version[:8]}" if skills else "no-skill"
+                label = f"{skill.name}@{skill.version[:8]}"
                 trajectories.append(Trajectory(subtask, label, rollout.score, rows, rollout.error))
             return trajectories
 

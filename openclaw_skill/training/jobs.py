@@ -4,20 +4,18 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from itertools import accumulate, takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from openclaw_skill.errors import InputError
+from openclaw_skill.graphs.csts import TrainingLayer, training_layers
 from openclaw_skill.models import ModelLike
 from openclaw_skill.rollouts import RunOptions, RunStore
 from openclaw_skill.sandboxes import SandboxProvider
-from openclaw_skill.tasks import Task
+from openclaw_skill.tasks import TasksLike
 from openclaw_skill.training.examples import Data, load_examples
-from openclaw_skill.training.groups import GroupSampler, candidates
+from openclaw_skill.training.groups import GroupSampler
 from openclaw_skill.training.output import TrainResult
 from openclaw_skill.training.recipe import CSRLRecipe, SFTRecipe
-
-if TYPE_CHECKING:
-    from openclaw_skill.graphs.csts import TrainingLayer
 
 
 def train_sft(
@@ -28,7 +26,7 @@ def train_sft(
     `model` is a Hugging Face id or a folder, and `settings` are the fields of `SFTRecipe`.
     """
     recipe = SFTRecipe.of(preset, **settings)
-    examples = load_examples(data, **recipe.model_dump(include={"assessed", "without_skills", "seed"}))
+    examples = load_examples(data, without_skills=recipe.without_skills, seed=recipe.seed)
     _require("trl", "train")
     from openclaw_skill.training.fitting import fit
     from openclaw_skill.training.rendering import Renderer
@@ -48,7 +46,7 @@ def train_csrl(
     model: str | Path,
     *,
     out: str | Path = "runs/csrl",
-    tasks: Sequence[Task] | None = None,
+    tasks: TasksLike | None = None,
     finisher: ModelLike | None = None,
     judge: ModelLike | None = None,
     max_rollouts: int | None = None,
@@ -61,16 +59,14 @@ def train_csrl(
     """Practise each subtask of the search in `run` under all of its candidate skills.
 
     A run folder holds no verifiers: pass `tasks` unless the search read them from a path. `finisher` and
-    `judge` score the subtasks that have no check of their own. `settings` are the fields of `CSRLRecipe`.
+    `judge` score subtasks that have no check of their own. `settings` are the fields of `CSRLRecipe`.
     """
-    from openclaw_skill.graphs.csts import training_layers
-
     recipe = CSRLRecipe.of(preset, **settings)
     with RunStore(run) as store:
-        layers = training_layers(store, tasks, finisher)
+        layers = training_layers(store, tasks, finisher) if store.records("tree") else []
     if not layers:
         raise InputError(f"{run} holds no subtask to practise: it must be the folder of a search")
-    if max(len(candidates(layer)) for layer in layers) * recipe.rollouts_per_skill < 2:
+    if max(len(layer.skills) for layer in layers) * recipe.rollouts_per_skill < 2:
         raise InputError("a group needs two rollouts to compare: raise rollouts_per_skill")
     if max_rollouts is not None:
         recipe = _within_budget(recipe, layers, max_rollouts)
@@ -90,12 +86,12 @@ def train_csrl(
     return fit(str(model), recipe, (layers, judge), out, build)
 
 
-def _within_budget(recipe: CSRLRecipe, layers: Sequence["TrainingLayer"], rollouts: int) -> CSRLRecipe:
+def _within_budget(recipe: CSRLRecipe, layers: Sequence[TrainingLayer], rollouts: int) -> CSRLRecipe:
     """Ends the job before the first batch that does not fit."""
     updates = recipe.updates_per_batch
     steps = recipe.max_steps or recipe.epochs * recipe.batches_per_epoch(len(layers)) * updates
     costs = (
-        recipe.rollouts_per_skill * sum(len(candidates(layers[i])) for i in recipe.batch(number, len(layers)))
+        recipe.rollouts_per_skill * sum(len(layers[i].skills) for i in recipe.batch(number, len(layers)))
         for number in range(-(-steps // updates))
     )
     batches = len(list(takewhile(lambda spent: spent <= rollouts, accumulate(costs))))

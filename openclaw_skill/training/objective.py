@@ -48,7 +48,7 @@ def weighted_rows(trajectories: Sequence[Trajectory], *, per_skill: bool = False
 
 
 def action_ratios(new: Tensor, old: Tensor, action: Tensor) -> Tensor:
-    """rho = pi_new(a) / pi_old(a) for each action, from log-probabilities of tokens and the action of each."""
+    """rho = pi_new(a) / pi_old(a) for each action, from tokens' log-probabilities and their actions."""
     differences = new.float() - old.float()
     sums = differences.new_zeros(int(action[-1]) + 1).index_add(0, action, differences)
     return sums.clamp(-LARGEST_LOG_RATIO, LARGEST_LOG_RATIO).exp()

@@ -69,7 +69,6 @@ class SFTRecipe(Recipe):
     epochs: int = Field(default=2, ge=1)
     batch_size: int = Field(default=16, ge=1)  # examples
     without_skills: float = Field(default=0.25, ge=0, le=1)  # the share of a search's examples
-    assessed: bool = True  # False: CSN-Gen's output as it is, before CSN-Assess
 
 
 class CSRLRecipe(Recipe):

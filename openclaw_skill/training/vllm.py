@@ -19,6 +19,8 @@ from openclaw_skill.models.local.generation import Generation
 from openclaw_skill.redaction import describe
 
 SERVER_REQUESTS = 256
+# Left unsaid, these would come from the model's generation_config.json.
+UNFILTERED = {"top_p": 1.0, "top_k": 0, "min_p": 0.0, "repetition_penalty": 1.0}
 Reply = tuple[Sequence[int], Sequence[float]]
 
 
@@ -94,23 +96,19 @@ class Server(_Engine):
 
     def complete(self, generations: Sequence[Generation]) -> list[Reply]:
         (generation,) = generations
-        choice: Any = self.client.completions.create(
-            model=self.model,
-            prompt=generation.tokens,
-            max_tokens=generation.rules.max_tokens,
-            temperature=generation.rules.temperature,
-            logprobs=0,
-            # Left unsaid, the filters would come from the model's generation_config.json.
-            top_p=1.0,
-            extra_body={
-                "top_k": 0,
-                "min_p": 0.0,
-                "repetition_penalty": 1.0,
-                "stop_token_ids": sorted(generation.vocabulary.end_tokens),
-                "return_token_ids": True,
-            },
-        ).choices[0]
-        return [(choice.token_ids, choice.logprobs.token_logprobs)]
+        request = {
+            "model": self.model,
+            "prompt": generation.tokens,
+            "max_tokens": generation.rules.max_tokens,
+            "temperature": generation.rules.temperature,
+            "stop_token_ids": sorted(generation.vocabulary.end_tokens),
+            "logprobs": 0,
+            "return_token_ids": True,
+            **UNFILTERED,
+        }
+        reply: Any = self.client.post("/completions", body=request, cast_to=object)
+        (choice,) = reply["choices"]
+        return [(choice["token_ids"], choice["logprobs"]["token_logprobs"])]
 
 
 @contextmanager

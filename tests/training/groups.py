@@ -68,7 +68,7 @@ def paper_loss(model, old_model, batch, epsilon=0.2, cap=None, temperature=1.0):
         for trajectory in group:
             advantage = (trajectory.reward - rewards.mean()) / (rewards.std() + 1e-4)
             terms = []
-            for row, action in [(row, action) for row in trajectory.rows for action in row.actions]:
+            for row, action in [(r, a) for r in trajectory.rows for a in r.actions]:
                 new = plain_logprobs(model, row, action, temperature).double().exp().prod()
                 with torch.no_grad():
                     old = plain_logprobs(old_model, row, action, temperature).double().exp().prod()

@@ -1,0 +1,124 @@
+"""CSRL from a stored search, with real sandboxes. A tiny model solves nothing, so its text is rewarded."""
+
+import json
+import zlib
+from dataclasses import replace
+
+import pytest
+from typer.testing import CliRunner
+
+from openclaw_skill.cli.train import app
+from openclaw_skill.errors import FatalError, InputError
+from openclaw_skill.training import jobs, load_examples, train_csrl
+from openclaw_skill.training.csrl import CSRLTrainer
+from tests.training.demonstrations import TASKS
+from tests.training.fake_vllm import FakeServer, FakeVllm
+from tests.training.groups import small_model
+
+QUICK = {
+    "batch_size": 2,
+    "rollouts_per_skill": 2,
+    "max_reply_tokens": 3,
+    "learning_rate": 0.01,
+    "temperature": 0.8,
+    "bf16": False,
+}
+
+
+def arbitrary(attempt):
+    return zlib.crc32(attempt.answer.encode()) % 100 / 100
+
+
+def rewarded_by(verifier):
+    return [replace(task, subtasks=[replace(s, verifier=verifier) for s in task.subtasks]) for task in TASKS]
+
+
+def assert_on_policy(result, steps):
+    """Stale weights or a stored reply would show as a mismatch after the first update."""
+    assert len(result.history) == steps
+    assert all(step["grad_norm"] > 0 and step["sampling/mismatch"] < 1e-3 for step in result.history)
+
+
+@pytest.mark.parametrize("lora_rank", [0, 4])
+def test_each_batch_is_sampled_from_the_latest_weights(searched, base, out, lora_rank):
+    tasks = rewarded_by(arbitrary)
+    result = train_csrl(searched, base, out=out, tasks=tasks, epochs=2, lora_rank=lora_rank, **QUICK)
+    assert_on_policy(result, 4)
+    assert all(step["rollouts"] == 8 and sum("rewards/" in k for k in step) == 4 for step in result.history)
+
+
+def test_rollouts_start_from_their_layers_files_and_transcript(searched, base, out):
+    starts = []
+
+    def look(attempt):
+        joined = attempt.read_text(attempt.task.metadata["values"]["joined"])
+        starts.append(
+            (attempt.task.id[-1], joined is not None, any(m.type == "tool" for m in attempt.messages))
+        )
+        return 1
+
+    train_csrl(searched, base, out=out, tasks=rewarded_by(look), **QUICK)
+    assert sorted(starts) == [("1", False, False)] * 8 + [("2", True, True)] * 8
+
+
+def test_an_interrupted_job_resumes_with_the_same_batches_and_samples(searched, base, tmp_path, monkeypatch):
+    settings = {**QUICK, "tasks": rewarded_by(arbitrary), "trainer_args": {"save_steps": 1}}
+    whole = train_csrl(searched, base, out=tmp_path / "whole", **settings)
+    step = CSRLTrainer.training_step
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(
+            CSRLTrainer, "training_step", lambda s, *a: 1 / 0 if s.state.global_step else step(s, *a)
+        )
+        train_csrl(searched, base, out=tmp_path / "resumed", **settings)
+    resumed = train_csrl(searched, base, out=tmp_path / "resumed", **settings)
+    assert resumed.history == [pytest.approx(logs, rel=1e-3, abs=1e-4) for logs in whole.history]
+
+
+@pytest.mark.parametrize("mode", ["colocate", "server"])
+def test_vllm_is_sent_the_weights_before_each_batch(searched, base, out, monkeypatch, mode):
+    vllm = FakeVllm(small_model())
+    monkeypatch.setattr("trl.trainer.grpo_trainer.VLLMGeneration", vllm)
+    monkeypatch.setattr(jobs, "_require", lambda *_: None)
+    with FakeServer(vllm) as server:
+        where = server.url if mode == "server" else mode
+        result = train_csrl(searched, base, out=out, tasks=rewarded_by(arbitrary), vllm=where, **QUICK)
+    assert_on_policy(result, 2)
+    assert (vllm.mode, vllm.events) == (mode, ["sync", "sleep"] * 2)
+
+
+def test_the_command_finds_the_tasks_and_keeps_to_its_budget(searched, base, out):
+    arguments = ["csrl", searched, "--model", base, "--out", out, "--batch-size", 1, "--json"]
+    arguments += ["--rollouts-per-skill", 1, "--max-rollouts", 5, "--set", "max_reply_tokens=2"]
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert [step["rollouts"] for step in json.loads(result.stdout)["history"]] == [2, 2]
+
+
+def test_a_verifier_that_never_works_stops_the_job(searched, base, out):
+    settings = QUICK | {"batch_size": 1, "rollouts_per_skill": 1}
+    with pytest.raises(FatalError, match="ZeroDivisionError"):
+        train_csrl(searched, base, out=out, tasks=rewarded_by(lambda _: 1 / 0), **settings)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"max_rollouts": 3}, "one batch needs more than 3 rollouts"),
+        ({"vllm": "yes"}, "setting vllm"),
+        ({"trainer_args": {"vllm_tensor_parallel_size": 2}}, "use a server"),
+        ({"tasks": TASKS.test}, "does not hold task"),
+    ],
+)
+def test_bad_input_is_named_before_anything_is_written(searched, base, out, settings, message):
+    with pytest.raises(InputError, match=message):
+        train_csrl(searched, base, out=out, **settings)
+    assert not out.exists()
+
+
+def test_a_search_exports_whole_tasks_and_a_share_without_their_skills(searched, tmp_path):
+    file = tmp_path / "data.jsonl"
+    CliRunner().invoke(app, ["export", str(searched), str(file), "--without-skills", "0.5"])
+    examples = load_examples(file)
+    roles = sorted([message["role"] for message in example["messages"]] for example in examples)
+    trajectory = ["user", "assistant", "tool", "assistant", "tool", "assistant"]
+    assert roles == [["system", *trajectory], trajectory]
+    assert [tool["function"]["name"] for tool in examples[0]["tools"]] == ["exec"]
