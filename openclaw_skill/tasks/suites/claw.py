@@ -120,7 +120,7 @@ def _workspace(
         if not entry.source:
             files[entry.path] = entry.content
             continue
-        names = (Path(task_id, entry.source), entry.source)
+        names = (Path(task_id, entry.source), Path(entry.source))
         for assets, name in product(folders, names):
             if (assets / name).exists():
                 files |= copy_of(assets / name, entry.dest or entry.path or entry.source, assets)

@@ -21,7 +21,8 @@ class Dockerfile:
 
 
 def read_dockerfile(path: Path) -> Dockerfile:
-    found, copied = Dockerfile(), {}
+    found = Dockerfile()
+    copied: dict[str, bytes] = {}
     lines = re.sub(r"(?m)^\s*#.*\n?", "", read_text(path)).replace("\\\n", " ")
     for keyword, argument in re.findall(r"(?m)^\s*(\w+)\s+(.*\S)", lines):
         match keyword.upper():

@@ -15,7 +15,7 @@ _HEADING = re.compile(r"##\s+(.+?)\s*")
 _FENCE = re.compile(r" {0,3}(`{3,}|~{3,})([^`]*)")
 _CLOSING_RULE = re.compile(r"\n---\Z")
 _CHECKLIST_ITEM = re.compile(r"^\s*-\s+\[[ xX]\]\s+(.+)$", re.MULTILINE)
-_PYTHON = re.compile(r"^(`{3,})py(?:thon)?\s*\n(.*?)^\1[ \t]*$", re.DOTALL | re.MULTILINE)
+_PYTHON = re.compile(r"^(`{3,})python\s*\n(.*?)^\1[ \t]*$", re.DOTALL | re.MULTILINE)
 _PRIVATE_SECTIONS = ("expected behavior", "grading criteria", "automated checks", "llm judge rubric")
 
 
@@ -55,8 +55,8 @@ def _as_session(entry: object) -> object:
 
 
 class Weights(Fields):
-    automated: float = Field(0.5, ge=0)
-    llm_judge: float = Field(0.5, ge=0)
+    automated: float = Field(default=0.5, ge=0)
+    llm_judge: float = Field(default=0.5, ge=0)
 
 
 class FrontMatter(Fields):
@@ -65,7 +65,7 @@ class FrontMatter(Fields):
     subcategory: str = ""
     grading_type: Literal["automated", "llm_judge", "hybrid"] = "automated"
     grading_weights: Weights = Weights()
-    timeout_seconds: float = Field(120, gt=0)
+    timeout_seconds: float = Field(default=120, gt=0)
     workspace_files: list[WorkspaceFile] = []
     sessions: list[Annotated[Session, BeforeValidator(_as_session)]] = []
     prerequisites: list[str] = []

@@ -28,7 +28,7 @@ _OFFLINE = re.compile("could not resolve|temporary failure (in name )?resol|fail
 
 
 class _Phase(Fields):
-    timeout_sec: float | None = Field(None, gt=0)
+    timeout_sec: float | None = Field(default=None, gt=0)
     env: dict[str, str] = Field(default_factory=dict)
 
 

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -186,3 +187,10 @@ async def test_a_fake_service_is_started_and_its_client_is_pointed_at_it(tmp_pat
         env = {"PATH": "/tmp/bin:/usr/bin:/bin"}
         assert (await sandbox.exec(task.setup, env=env)).exit_code == 0
         assert (await sandbox.exec("client 'a b'", env=env)).stdout == "fake a b\n"
+
+
+def test_the_task_in_the_manual_runs(tmp_path, out):
+    manual = (Path(__file__).parents[3] / "docs/benchmark-suites.md").read_text(encoding="utf-8")
+    write_files(tmp_path, {"task_total.md": manual.split("````")[1].removeprefix("markdown\n")})
+    model = runs("tail -n +2 sales.csv | python3 -c 'print(sum(map(int, open(0))))' > total.txt")
+    assert graded(tmp_path, model, out, judge=judge_giving(0.6))["task_total"].score == pytest.approx(0.8)
