@@ -71,7 +71,8 @@ class Endpoint:
             # The embedded model cannot hang, and a long queue is no fault.
             async with asyncio.timeout(None if self.embedded else self._patience.timeout):
                 reply = await runnable.ainvoke(list(messages), **options)
-        reply.response_metadata["seconds"] = round(time.monotonic() - started, 3)
+        # What a task's timeout is charged. The embedded model's time depends on who else is in its queue.
+        reply.response_metadata["seconds"] = 0 if self.embedded else round(time.monotonic() - started, 3)
         return reply
 
     async def check(self) -> None:

@@ -46,19 +46,20 @@ class TaskSet:
         return tasks
 
     def for_learning(self, seed: int = 0) -> "TaskSet":
-        """Three splits, none of them empty. Copies of test tasks are left out of the other two."""
+        """Three splits, none of them empty. A task that is in two stays in the more held-out one."""
         tasks = split_tasks(self.unsplit, seed, self.name) if self.unsplit else self
-        held_out = set(map(_content, tasks.test))
+        held_out: set[str] = set()
         kept = {}
-        for split in SHARES:
-            given = getattr(tasks, split)
-            kept[split] = [task for task in given if split == "test" or _content(task) not in held_out]
+        for split in reversed(SHARES):
+            given = [(task, _content(task)) for task in getattr(tasks, split)]
+            kept[split] = [task for task, content in given if content not in held_out]
             if not kept[split]:
-                cause = "holds only copies of test tasks" if given else "is empty"
+                cause = "holds only copies of held-out tasks" if given else "is empty"
                 hint = ": learning needs more tasks that differ from each other" if self.unsplit else ""
                 raise InputError(f"{self.name}: the {split} split {cause}{hint}")
             if copies := len(given) - len(kept[split]):
-                logger.warning("%d %s tasks are copies of test tasks, and are left out.", copies, split)
+                logger.warning("%d %s tasks are copies of held-out tasks, and are left out.", copies, split)
+            held_out.update(content for _, content in given)
         return replace(tasks, train=kept["train"], val=kept["val"], test=kept["test"], unsplit=())
 
 
