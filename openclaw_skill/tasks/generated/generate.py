@@ -1,5 +1,6 @@
 """From a seed to three splits of tasks."""
 
+import json
 import random
 from collections.abc import Sequence
 from typing import get_args
@@ -12,6 +13,7 @@ from openclaw_skill.tasks.splits import TaskSet
 from openclaw_skill.tasks.task import Subtask, Task
 
 MAX_STEPS = 4
+GENERATED = "generated:"
 
 
 def generate_tasks(
@@ -47,7 +49,15 @@ def generate_tasks(
             for name in names
         ]
 
-    return TaskSet(split("train", train), split("val", val), split("test", test), name="generated")
+    counts = {"train": train, "val": val, "test": test}
+    arguments = {"families": names, "steps": lengths, "difficulty": difficulty, **counts, "seed": seed}
+    name = GENERATED + json.dumps({**arguments, "max_turns": max_turns})
+    return TaskSet(split("train", train), split("val", val), split("test", test), name=name)
+
+
+def regenerate(name: str) -> TaskSet:
+    """The tasks again, from the name of a generated set. A run folder keeps that name."""
+    return generate_tasks(**json.loads(name.removeprefix(GENERATED)))
 
 
 def _task(

@@ -1,0 +1,136 @@
+"""CSN-Assess: the judges' scores, and the transfer rollouts."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Literal
+
+from pydantic import BaseModel
+
+from openclaw_skill.errors import Unscorable
+from openclaw_skill.graphs.csts import equations
+from openclaw_skill.graphs.csts.collective import Collective, Place
+from openclaw_skill.graphs.csts.decomposition import authored_steps, step_names
+from openclaw_skill.graphs.csts.leaks import leaked_literals
+from openclaw_skill.graphs.running import prompt
+from openclaw_skill.models import ModelLike
+from openclaw_skill.skills.tree import Link, Node, Trial
+from openclaw_skill.tasks import Task
+from openclaw_skill.tasks.transcript import shorten
+
+_STEP_CHARACTERS = 4000
+_FRESH_RUN = 1000  # a repeat number that no trajectory of CSN-Gen has
+_Mark = Literal[1, 2, 3, 4, 5]
+
+
+class Marks(BaseModel):
+    clarity: _Mark
+    executability: _Mark
+    completeness: _Mark
+    relevance: _Mark
+
+
+async def judge(collective: Collective, place: Place, node: Node) -> None:
+    """Fill in q^j and Q. A judge sees the step and the skill, but not its author or the other judges."""
+    assert node.skill
+    request = prompt(
+        __package__,
+        "judge",
+        step=json.dumps(shorten(place.step.prompt, _STEP_CHARACTERS), ensure_ascii=False),
+        skill=json.dumps(collective.run.store.skill(node.skill).body, ensure_ascii=False),
+    )
+
+    async def opinion(model: ModelLike) -> tuple[str, float | None]:
+        judge = collective.run.model(model, "judge")
+        try:
+            return judge.name, (fmean(dict(await judge.structured(request, Marks, max_tokens=64)).values()) - 1) / 4
+        except Unscorable:
+            return judge.name, None
+
+    for number, (name, mark) in enumerate(await asyncio.gather(*map(opinion, collective.judges)), 1):
+        node.judgements[f"{name} #{number}" if name in node.judgements else name] = mark
+    node.quality = equations.quality(node.judgements.values())
+
+
+async def plan_transfer(collective: Collective, place: Place, node: Node) -> None:
+    """Fill in the node's trials, none of them run yet: each of the other models on each target."""
+    assert node.skill and node.rollout
+    settings, store = collective.settings, collective.run.store
+    reached = await asyncio.gather(*(_follow(collective, place, task) for task in collective.siblings(place)))
+    siblings = [target for target in reached if target]
+    node.tested_on = "siblings" if siblings else "task"
+    node.self_transfer = len(collective.agents) == 1
+    if settings.leak_check:
+        request = f"{place.task.prompt}\n{place.step.prompt}"
+        text, messages = store.skill(node.skill).body, store.messages(node.rollout)
+        node.leaks = leaked_literals(text, request, place.task.answers, messages)
+        if not siblings and (node.leaks or node.origin == "example"):
+            node.error = "it gives away this task's solution, and there is no sibling task to test it on"
+            return
+
+    async def trial(target: Place, name: str) -> Trial | None:
+        baseline: float | None = 0.0
+        if settings.lift:
+            agent = collective.agents[name]
+            baseline = (
+                await collective.roll_out(target, agent, None, "baseline", repeat=_repeat(node))
+            ).score
+        if baseline is None:
+            return None
+        return Trial(agent=name, task=target.task.id, after=target.after, baseline=baseline)
+
+    panel = [name for name in collective.agents if name != node.author or node.self_transfer]
+    trials = await asyncio.gather(*(trial(target, name) for target in siblings or [place] for name in panel))
+    node.trials = [trial for trial in trials if trial]
+
+
+async def run_trials(collective: Collective, place: Place, node: Node, trials: Sequence[Trial]) -> None:
+    """r^k: the reward of a model k that is given the skill. Tran is set once every trial has run."""
+
+    async def run(trial: Trial) -> None:
+        target = place
+        if trial.task != place.task.id:
+            reached = await _follow(collective, place, collective.tasks[trial.task])
+            assert reached
+            target = reached
+        agent, keep = collective.agents[trial.agent], target is not place and _goes_on(target)
+        rollout = await collective.roll_out(
+            target, agent, node.skill, "transfer", repeat=_repeat(node), keep=keep
+        )
+        trial.rollout, trial.reward = rollout.key, rollout.score
+
+    await asyncio.gather(*map(run, trials))
+    if all(trial.rollout for trial in node.trials):
+        node.transfer = equations.transfer(node.trials)
+
+
+async def _follow(collective: Collective, place: Place, sibling: Task) -> Place | None:
+    """Bring a sibling to the same step, with the same skills. None if no model gets it there.
+
+    Most of these rollouts have already run, as the earlier layers' baselines and trials.
+    """
+    steps = authored_steps(sibling, collective.settings) if step_names(sibling) else place.steps
+    target = Place(sibling, steps, ())
+    for link in place.path:
+        tries = [
+            (skill, agent)
+            for skill in dict.fromkeys([None, link.skill])
+            for agent in collective.agents.values()
+        ]
+        for skill, agent in tries:
+            rollout = await collective.roll_out(target, agent, skill, "transfer" if skill else "baseline")
+            if collective.settings.solves(rollout.score):
+                break
+        else:
+            return None
+        target = Place(sibling, steps, [*target.path, Link(node=link.node, skill=skill, rollout=rollout.key)])
+    return target
+
+
+def _goes_on(place: Place) -> bool:
+    return place.depth + 1 < len(place.steps)
+
+
+def _repeat(node: Node) -> int:
+    return _FRESH_RUN if node.self_transfer and node.tested_on == "task" else 0

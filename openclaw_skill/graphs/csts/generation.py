@@ -1,0 +1,124 @@
+"""CSN-Gen: a trajectory from each model, and candidate skills from each trajectory."""
+
+import copy
+import json
+from collections.abc import Sequence
+from typing import Annotated
+
+from langchain_core.messages import BaseMessage
+from pydantic import BaseModel, Field
+
+from openclaw_skill.agents import Agent
+from openclaw_skill.agents.model_agent import ModelAgent
+from openclaw_skill.errors import Unscorable
+from openclaw_skill.graphs.csts.collective import Collective, Place
+from openclaw_skill.graphs.csts.examples import worked_example
+from openclaw_skill.graphs.running import prompt
+from openclaw_skill.rollouts import Rollout
+from openclaw_skill.skills import Skill, skill_name
+from openclaw_skill.skills.links import SUBTASK, excerpt
+from openclaw_skill.skills.skill import MAX_DESCRIPTION
+from openclaw_skill.skills.tree import Node, Trajectory
+from openclaw_skill.tasks.transcript import render_transcript, shorten
+
+_TRANSCRIPT_TOKENS = 4000
+_SAMPLING_TEMPERATURE = 0.7
+_Sentence = Annotated[str, Field(min_length=1, max_length=160)]
+
+
+class Procedure(BaseModel):
+    """The six parts that the paper gives a skill."""
+
+    context: str = Field(min_length=1)
+    inputs: str
+    actions: list[str] = Field(min_length=1)
+    outputs: str
+    verification: str
+    recovery: str
+
+    def __str__(self) -> str:
+        actions = "\n".join(f"{number}. {action}" for number, action in enumerate(self.actions, 1))
+        parts = {**dict(self), "actions": actions}
+        return "\n\n".join(f"## {title.capitalize()}\n{text}" for title, text in parts.items() if text)
+
+
+class BriefProcedure(Procedure):
+    """For the embedded model, whose grammar enforces the limits: a small model may otherwise never stop."""
+
+    context: _Sentence
+    inputs: _Sentence
+    actions: list[_Sentence] = Field(min_length=1, max_length=3)
+    outputs: _Sentence
+    verification: _Sentence
+    recovery: _Sentence
+
+
+async def attempt(collective: Collective, place: Place, author: str, sample: int) -> Rollout:
+    """tau_{m,n} = pi_n(. | t_m)."""
+    agent = collective.agents[author]
+    return await collective.roll_out(
+        place, _sampling(agent) if sample else agent, None, "generate", repeat=sample
+    )
+
+
+async def candidates(
+    collective: Collective, place: Place, source: Rollout, prefix: str, sample: int
+) -> list[Node]:
+    """s_{m,n} = Phi(t_m, tau_{m,n}), and by default the trajectory itself as a worked example."""
+    settings, store = collective.settings, collective.run.store
+    if source.score is None:
+        return []
+    solved, messages = settings.solves(source.score), store.messages(source.key)
+    nodes = []
+
+    def add(origin: str, description: str, body: str, error: str | None = None) -> None:
+        skill = None if error else _skill(place, description, body)
+        fields = {"origin": origin, "skill": skill and store.add_skill(skill), "length": len(body)}
+        evidence = {"author": source.agent, "rollout": source.key, "reward": source.score, "error": error}
+        nodes.append(Node.model_validate({"id": f"{prefix}-{origin}", **fields, **evidence}))
+
+    # One failure a model is lesson enough: the later samples are only drawn to find a solution.
+    if settings.synthesize != "none" and (solved or (settings.synthesize == "all" and not sample)):
+        try:
+            procedure = await _synthesize(collective, place, source, messages)
+            add("synthesized", procedure.context, str(procedure))
+        except Unscorable as error:
+            add("synthesized", "", "", str(error))
+    if settings.examples and solved:
+        add("example", "", worked_example(place.step.prompt, messages, bool(place.task.answers)))
+    return nodes
+
+
+def summary(rollout: Rollout, agent: str) -> Trajectory:
+    return Trajectory(agent=agent, rollout=rollout.key, reward=rollout.score)
+
+
+async def _synthesize(
+    collective: Collective, place: Place, source: Rollout, messages: Sequence[BaseMessage]
+) -> Procedure:
+    model = collective.run.model(collective.synthesizer, "synthesizer")
+    request = prompt(
+        __package__,
+        "synthesize",
+        transcript=json.dumps(render_transcript(messages, _TRANSCRIPT_TOKENS), ensure_ascii=False),
+        outcome="solved" if collective.settings.solves(source.score) else "not solved",
+        reward=f"{source.score:.2g}",
+        feedback=json.dumps(shorten(source.feedback, 1000), ensure_ascii=False),
+    )
+    return await model.structured(request, BriefProcedure if model.endpoint.embedded else Procedure, max_tokens=512)
+
+
+def _skill(place: Place, description: str, body: str) -> Skill:
+    step = place.step
+    title = step.name or " ".join(step.prompt.split()[:5] if len(place.steps) > 1 else ["solve task"])
+    plain = f"{title.replace('-', ' ').capitalize()}." if step.name else f"For requests like: {step.prompt}"
+    text = shorten(" ".join(description.split() or plain.split()), MAX_DESCRIPTION // 2)
+    return Skill(skill_name(title), text, body, metadata={SUBTASK: excerpt(step.prompt)})
+
+
+def _sampling(agent: Agent) -> Agent:
+    """The embedded model is greedy unless told otherwise, and would give the same trajectory again."""
+    if isinstance(agent, ModelAgent) and not agent.hints:
+        agent = copy.copy(agent)
+        agent.hints = {"temperature": _SAMPLING_TEMPERATURE}
+    return agent

@@ -1,0 +1,6 @@
+"""From tasks to proven skills: CSTS proposes, SkillOpt refines and admits, and the test split judges."""
+
+from openclaw_skill.graphs.learn.graph import learn_graph
+from openclaw_skill.graphs.learn.running import alearn, learn
+
+__all__ = ["alearn", "learn", "learn_graph"]

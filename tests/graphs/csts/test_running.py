@@ -1,0 +1,189 @@
+"""Failures, budgets, resuming, scheduling and the library."""
+
+import asyncio
+import json
+import random
+
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+
+from openclaw_skill.errors import FatalError, InputError
+from openclaw_skill.graphs.csts import SearchSettings, csts_graph, load_trees
+from openclaw_skill.rollouts import Run
+from openclaw_skill.skills import Library, SkillIndex, load_skills
+from openclaw_skill.tasks import TaskSet
+from tests.support.models import Scripted
+from tests.support.search import Player, judge, players, stepped, synthesizer
+
+
+def teacher(move):
+    return move.agent == "a" or move.skill == "a"
+
+
+def down(_):
+    raise ConnectionResetError("down")
+
+
+def family(count=3):
+    return [stepped(f"task{number}", family="f") for number in range(count)]
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+async def test_a_failing_judge_and_model_are_missing_data(grow, preset):
+    agents = [*players(teacher, "ab"), Player("c", down)]
+    judges = [judge(marks=lambda *_: 5), Scripted(script=lambda _: "no idea", model="mute")]
+    [tree] = (await grow([stepped()], agents, judges=judges, preset=preset)).trees
+    node = tree.node(tree.path[0].node)
+    assert tree.status == "verified"
+    assert (node.judgements, node.quality, node.transfer) == ({"judge": 1, "mute": None}, 1, 1)
+
+
+async def test_a_layer_survives_when_nothing_can_be_assessed(grow):
+    agents, judges = [Player("a", teacher), Player("b", down)], [Scripted(script=lambda _: "?", model="mute")]
+    [tree] = (await grow([stepped()], agents, judges=judges, preset="paper")).trees
+    assert tree.status == "verified" and len(tree.skills) == 2
+    assert tree.node(tree.path[0].node).score is None
+
+
+@pytest.mark.parametrize(
+    ("policy", "cause"),
+    [
+        (lambda move: down(move) if move.depth else 1, "down"),
+        (lambda move: not move.depth, "no model solved it"),
+    ],
+)
+async def test_a_layer_with_no_usable_candidate_is_incomplete(grow, policy, cause):
+    result = await grow([stepped(steps=3)], players(policy, "ab"))
+    [tree] = result.trees
+    assert (tree.status, len(tree.path)) == ("incomplete", 1)
+    assert "step 2 has no usable candidate" in tree.reason and cause in tree.reason
+    assert tree.reason in str(result)
+
+
+async def test_an_unreadable_synthesizer_is_reported(grow):
+    mute = Scripted(script=lambda _: "?", model="mute")
+    [tree] = (await grow([stepped()], players(teacher), synthesizer=mute, preset="paper")).trees
+    assert tree.status == "incomplete" and "unreadable" in tree.reason
+
+
+async def test_a_search_in_which_nothing_ran_is_an_error(grow):
+    with pytest.raises(FatalError, match=r"no task could be searched.*down"):
+        await grow([stepped()], players(down))
+
+
+async def test_a_slow_model_holds_up_no_other_candidate_or_task(grow):
+    released, seen = asyncio.Event(), set()
+
+    async def policy(move):
+        if (move.agent, move.task, move.depth, move.skill) == ("c", "slow", 0, None):
+            await released.wait()
+        seen.add((move.task, move.depth, move.skill))
+        if {("slow", 0, "a"), ("quick", 1, "a")} <= seen:
+            released.set()
+        return 1
+
+    tasks = [stepped("slow"), stepped("quick")]
+    result = await asyncio.wait_for(grow(tasks, players(policy), preset="paper"), 60)
+    assert [tree.status for tree in result.trees] == ["verified"] * 2
+
+
+@pytest.mark.parametrize("limit", [None, 25, 60])
+async def test_the_order_of_replies_changes_nothing(grow, limit):
+    def jittery(seed):
+        draw = random.Random(seed)
+
+        async def policy(move):
+            await asyncio.sleep(draw.random() / 200)
+            return teacher(move)
+
+        return players(policy)
+
+    first, second = [await grow(family(5), jittery(seed), max_rollouts=limit) for seed in (1, 2)]
+    assert (first.trees, first.skills) == (second.trees, second.skills)
+    if limit:
+        assert first.usage["rollouts"] <= limit
+        assert first.stop_reason == "the budget of rollouts is spent"
+        assert [tree.status for tree in first.trees[:-1]] == ["verified"] * (len(first.trees) - 1)
+
+
+@pytest.mark.parametrize("checkpointed", [False, True])
+async def test_an_interrupted_search_resumes_and_pays_for_nothing_twice(grow, tmp_path, checkpointed):
+    whole = await grow(family(), players(teacher))
+    options = {"out": tmp_path / "broken", "checkpointer": InMemorySaver() if checkpointed else None}
+
+    def fails_late(move):
+        if move.depth and move.skill:
+            raise FatalError("the disk is full")
+        return teacher(move)
+
+    with pytest.raises(FatalError):
+        await grow(family(), players(fails_late), **options)
+    agents = players(teacher)
+    resumed = await grow(family(), agents, **options)
+    assert resumed.trees == whole.trees
+    assert not [move for agent in agents for move in agent.moves if move.depth == 0 and not move.skill]
+
+
+async def test_a_later_run_reuses_the_library_and_extends_it(grow, tmp_path):
+    library, writer = tmp_path / "library", synthesizer()
+    first = await grow([stepped("old")], players(teacher), library=library, out=tmp_path / "first")
+    again = await grow([stepped("old")], players(teacher), library=library, out=tmp_path / "first")
+    assert again.trees == first.trees  # a replay does not find its own skills
+
+    [tree] = (await grow([stepped("new", 3)], players(teacher), library=library, synthesizer=writer)).trees
+    assert [tree.node(link.node).origin for link in tree.path][:2] == ["library"] * 2
+    assert tree.status == "verified" and not writer.calls
+    assert {change.provenance["task"] for change in Library(library).history()} == {"old", "new"}
+
+
+async def test_a_library_skill_that_does_not_help_is_searched_past(grow, tmp_path):
+    await grow([stepped("old")], players(teacher), library=tmp_path / "library")
+    agents = players(lambda move: move.agent == "b" or move.skill == "b")
+    [tree] = (await grow([stepped("new")], agents, library=tmp_path / "library")).trees
+    assert [tree.node(link.node).author for link in tree.path] == ["b", "b"]
+    assert len(Library(tmp_path / "library").skills()) == 4
+
+
+async def test_the_saved_skills_give_a_like_request_the_path_in_order(grow):
+    result = await grow([stepped("report", 3)], players(teacher))
+    picked = SkillIndex(load_skills(result.out / "skills")).select(stepped("report", 3).prompt)
+    assert [skill.name for skill in picked] == ["part-0", "part-1", "part-2"]
+    assert json.loads(json.dumps(result.to_json()))["trees"][0]["status"] == "verified"
+
+
+async def test_only_the_train_split_is_searched(grow):
+    agents = players(teacher)
+    await grow(TaskSet(family(2), [stepped("val", family="f")], [stepped("test", family="f")]), agents)
+    assert {move.task for agent in agents for move in agent.moves} == {"task0", "task1"}
+
+
+def test_the_graph_streams_the_papers_steps_without_a_loop(tmp_path):
+    with Run(tmp_path) as run:
+        graph = csts_graph(run, [stepped()], players(teacher), synthesizer(), [judge()])
+        names = [name for _, update in graph.stream({}, subgraphs=True) for name in update]
+        [tree] = load_trees(run.store)
+    firsts = [name for name in dict.fromkeys(names) if name in ("decompose", "generate", "assess", "select")]
+    assert firsts == ["decompose", "generate", "assess", "select"]
+    assert tree.status == "verified"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"models": []}, "at least one model"),
+        ({"models": players(teacher, "aa")}, "given twice"),
+        ({"synthesizer": None}, "name a synthesizer"),
+        ({"settings": {"beam": 0}}, "bad setting beam"),
+        ({"settings": {"width": 2}}, "choose from"),
+        ({"preset": "fast"}, "unknown preset"),
+        ({"tasks": TaskSet(test=[stepped()])}, "train split is empty"),
+    ],
+)
+async def test_bad_input_is_named(grow, arguments, cause):
+    with pytest.raises(InputError, match=cause):
+        await grow(**{"tasks": [stepped()], "models": players(teacher), **arguments})
+
+
+def test_explicit_settings_override_a_preset():
+    settings = SearchSettings.of("paper", SearchSettings(bound=True))
+    assert settings.bound and not settings.lift
