@@ -2,7 +2,7 @@
 
 python benchmarks/openclaw_null_scores.py SCORES.json pinchbench-23=CHECKOUT qwenclawbench=CHECKOUT ...
 
-SCORES.json is {suite: {task id: {score, breakdown, error?}}}, with a null score where there is no grader.
+SCORES.json is {suite: {task id: {file, score, breakdown, error?}}}; the score is null without a grader.
 """
 
 import json
@@ -17,7 +17,9 @@ from langchain_core.messages import AIMessage, HumanMessage
 
 from openclaw_skill.agents import Agent, Episode
 from openclaw_skill.graphs.evaluation import TaskResult, evaluate
+from openclaw_skill.tasks import Task
 from openclaw_skill.tasks.suites import load_suite, suite_table
+from openclaw_skill.tasks.suites.document import parse_document
 
 
 class SaysDone(Agent):
@@ -40,16 +42,23 @@ def agrees(result: TaskResult, expected: dict[str, Any]) -> bool:
     )
 
 
+def as_the_reference_ran_it(task: Task, checkout: str, file: str) -> Task:
+    """Run whatever it lacks, and with the `Prompt` section even where sessions take its place."""
+    text = next(Path(checkout).rglob(file)).read_text(encoding="utf-8")
+    return replace(task, unrunnable="", setup="", prompt=parse_document(text).prompt)
+
+
 def check(suite: str, checkout: str, expected: dict[str, Any]) -> bool:
     tasks = list(load_suite(checkout, judge=False) or ())
-    with tempfile.TemporaryDirectory() as out:
+    graded = [
+        as_the_reference_ran_it(task, checkout, expected[task.id]["file"])
+        for task in tasks
+        if task.verifier.grader
+    ]
+    with tempfile.TemporaryDirectory() as out:  # one store, so only the tasks that changed run twice
         published = evaluate(tasks, agent=SaysDone(), out=out, concurrency=2)
-        # A task that lacks an asset or a program is not run, but its grader must still be right.
-        held_back = {result.id for result in published.tasks if result.score is None}
-        forced = [replace(task, unrunnable="", setup="") if task.id in held_back else task for task in tasks]
-        graded = [task for task in forced if expected[task.id]["score"] is not None]
-        results = {result.id: result for result in published.tasks}
-        results |= {r.id: r for r in evaluate(graded, agent=SaysDone(), out=out, concurrency=2).tasks}
+        forced = evaluate(graded, agent=SaysDone(), out=out, concurrency=2)
+    results = {result.id: result for result in (*published.tasks, *forced.tasks)}
     wrong = [name for name in expected if name not in results or not agrees(results[name], expected[name])]
     print(f"\n{suite}\n{suite_table(published.tasks)}")
     print(f"{len(expected) - len(wrong)} of {len(expected)} tasks agree; {len(graded)} have a grader")
