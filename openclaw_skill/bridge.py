@@ -4,7 +4,7 @@ import asyncio
 import functools
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -17,6 +17,8 @@ _starting = threading.Lock()
 def _background_loop() -> asyncio.AbstractEventLoop:
     # One loop for the life of the process: HTTP clients stay bound to the loop that first used them.
     loop = asyncio.new_event_loop()
+    # Users' sync agents and tools each hold a thread, and the default allows only four more than the cores.
+    loop.set_default_executor(ThreadPoolExecutor(1024))
     threading.Thread(target=loop.run_forever, name="openclaw-skill", daemon=True).start()
     return loop
 

@@ -11,7 +11,7 @@ import json
 import pickle
 import re
 import sysconfig
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Set
 from itertools import pairwise
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -28,11 +28,12 @@ def digest(text: str | bytes) -> str:
     return hashlib.sha256(text.encode(errors="replace") if isinstance(text, str) else text).hexdigest()[:32]
 
 
-def fingerprint(*values: object) -> str:
-    return digest(json.dumps(_plain(values, ())))
+def fingerprint(*values: object, parts: Callable[[object], object] | None = None) -> str:
+    """`parts` takes the place of `parts_of`, for a caller that knows more kinds of object."""
+    return digest(json.dumps(_plain(values, (), parts or parts_of)))
 
 
-def _plain(value: object, parents: tuple[int, ...]) -> object:
+def _plain(value: object, parents: tuple[int, ...], parts: Callable[[object], object]) -> object:
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, bytes):
@@ -41,19 +42,19 @@ def _plain(value: object, parents: tuple[int, ...]) -> object:
         return "cycle"
     parents = (*parents, id(value))
     if isinstance(value, list | tuple):
-        return [_plain(item, parents) for item in value]
+        return [_plain(item, parents, parts) for item in value]
     if isinstance(value, Mapping | Set):
         items = value.items() if isinstance(value, Mapping) else value
-        return sorted((_plain(item, parents) for item in items), key=str)
-    return _plain(_parts(value), parents)
+        return sorted((_plain(item, parents, parts) for item in items), key=str)
+    return _plain(parts(value), parents, parts)
 
 
-def _parts(value: object) -> object:
+def parts_of(value: object) -> object:
     """What an object's behaviour depends on."""
     if isinstance(value, ModuleType):
         return value.__name__
     if isinstance(value, type):
-        methods = [f for base in value.__mro__ for f in vars(base).values() if _is_users_function(f)]
+        methods = [f for base in value.__mro__ for f in vars(base).values() if is_users_function(f)]
         return value.__qualname__, methods
     if (identity := getattr(value, "identity", None)) is not None:
         return identity
@@ -69,7 +70,7 @@ def _parts(value: object) -> object:
         return type(value), [getattr(value, f.name) for f in dataclasses.fields(value) if f.compare]
     if settings := getattr(value, "_identifying_params", None):  # a LangChain model
         return type(value), settings, getattr(value, "openai_api_base", None)
-    if hasattr(value, "__dict__") and any(map(_is_users_function, vars(type(value)).values())):
+    if hasattr(value, "__dict__") and any(map(is_users_function, vars(type(value)).values())):
         return type(value), vars(value)
     if hasattr(value, "__wrapped__"):
         return value.__wrapped__
@@ -79,23 +80,26 @@ def _parts(value: object) -> object:
         return _ADDRESS.sub("", repr(value))
 
 
-def _is_users_function(value: object) -> bool:
+def is_users_function(value: object) -> bool:
     if not isinstance(value, FunctionType):
         return False
     code = getattr(value, "__wrapped__", value).__code__
-    generated = "__create_fn__" in code.co_qualname or code.co_filename.startswith("<frozen")
-    return not generated and not code.co_filename.startswith(_LIBRARY_FOLDERS)
+    return "__create_fn__" not in code.co_qualname and is_users_file(code.co_filename)
+
+
+def is_users_file(path: str) -> bool:
+    return not path.startswith(("<frozen", *_LIBRARY_FOLDERS))
 
 
 def _function_parts(function: FunctionType) -> object:
     code = function.__code__
     inputs = dict(zip(code.co_freevars, (c.cell_contents for c in function.__closure__ or ()), strict=True))
     defaults = function.__defaults__, function.__kwdefaults__
-    if not _is_users_function(function):
+    if not is_users_function(function):
         return function.__module__, function.__qualname__, inputs, defaults
     steps = list(_instructions(code))
     used = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
-    inputs |= {name: function.__globals__[name] for name in used & function.__globals__.keys()}
+    inputs |= {name: function.__globals__[name] for name in sorted(used & function.__globals__.keys())}
     # A log or counter that the function writes to is its output, and must not change its key.
     outputs = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
     outputs |= {

@@ -6,12 +6,13 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import ValidationError
 
 from openclaw_skill.agents.base import Agent, Episode
+from openclaw_skill.agents.mistakes import bad_arguments, mistake, unknown_tool, unreadable_calls
 from openclaw_skill.agents.prompt import compose, render_skills, user_message
 from openclaw_skill.models import ModelLike, ModelPool, model_name, resolve_model
 from openclaw_skill.models.spec import model_identity
@@ -86,7 +87,7 @@ class _Clock:
 
 
 async def _results(reply: AIMessage, tools: Mapping[str, BaseTool], clock: _Clock) -> list[BaseMessage]:
-    results: list[BaseMessage] = []
+    results: list[BaseMessage] = [*unreadable_calls(reply)]
     for call in reply.tool_calls:
         started = time.monotonic()
         try:
@@ -95,22 +96,15 @@ async def _results(reply: AIMessage, tools: Mapping[str, BaseTool], clock: _Cloc
         except TimeoutError:
             if not limit.expired():
                 raise
-            results.append(_mistake(call["id"], call["name"], "The task ran out of time."))
+            results.append(mistake(call["id"], call["name"], "The task ran out of time."))
         clock.left -= time.monotonic() - started
-    for broken in reply.invalid_tool_calls:
-        results.append(_mistake(broken["id"], broken["name"], "The arguments are not valid JSON."))
     return results
 
 
 async def _use(call: ToolCall, tools: Mapping[str, BaseTool]) -> BaseMessage:
     if call["name"] not in tools:
-        return _mistake(call["id"], call["name"], f"There is no such tool. Use one of: {', '.join(tools)}.")
+        return unknown_tool(call, tools)
     try:
         return await tools[call["name"]].ainvoke({**call, "id": call["id"] or "call"})
     except ValidationError as error:
-        problems = (f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors())
-        return _mistake(call["id"], call["name"], f"Bad arguments. {'; '.join(problems)}")
-
-
-def _mistake(call_id: str | None, name: str | None, text: str) -> ToolMessage:
-    return ToolMessage(text, tool_call_id=call_id or "call", name=name, status="error")
+        return bad_arguments(call, error)

@@ -52,7 +52,7 @@ class Scripted(BaseChatModel):
         return run_sync(self._agenerate(messages))
 
 
-def tool_call(name, **args):
+def tool_call(name, /, **args):
     return AIMessage("", tool_calls=[{"name": name, "args": args, "id": f"call-{next(_call_ids)}"}])
 
 
