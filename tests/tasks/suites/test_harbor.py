@@ -1,8 +1,11 @@
+import subprocess
+
 import pytest
 
 from openclaw_skill.errors import InputError
 from openclaw_skill.fingerprint import fingerprint
 from openclaw_skill.sandboxes.container import ContainerProvider
+from openclaw_skill.sandboxes.images import built
 from openclaw_skill.tasks.suites import load_suite
 from tests.support.containers import podman_image  # noqa: F401
 from tests.support.suites import graded, runs, write_files
@@ -88,7 +91,9 @@ def test_a_task_runs_in_the_image_that_it_builds(tmp_path, out, podman_image):  
     dockerfile = f"FROM {podman_image}\nWORKDIR /app\nCOPY in.txt /app/\n"
     task = harbor_task(tmp_path / "a", dockerfile=dockerfile)
     podman = ContainerProvider(engine="podman", image=podman_image)  # the default image would be pulled
-    assert graded(task, runs("cp in.txt /app/out.txt"), out, sandbox=podman)["a"].score == 1
+    result = graded(task, runs("cp in.txt /app/out.txt"), out, sandbox=podman)["a"]
+    subprocess.run(["podman", "rmi", built("podman", task / "environment")], capture_output=True)
+    assert result.score == 1
 
 
 @pytest.mark.parametrize(
