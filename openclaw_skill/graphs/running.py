@@ -17,7 +17,7 @@ Graph = CompiledStateGraph[Any, Any, Any, Any]
 
 def node(step: Callable[[Any], Coroutine[Any, Any, Any]]) -> RunnableLambda[Any, Any]:
     """An async step as a node that also runs under `invoke` and `stream`."""
-    runnable = RunnableLambda(blocking(step), afunc=step)
+    runnable = RunnableLambda(blocking(step), afunc=step, name=getattr(step, "__name__", "step"))
     runnable.deps = []  # otherwise LangChain parses the step's source, looking for nested runnables
     return runnable
 

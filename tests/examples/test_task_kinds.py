@@ -6,6 +6,7 @@ import datetime
 import io
 import json
 import re
+import runpy
 from collections import Counter
 
 import pytest
@@ -17,6 +18,7 @@ from openclaw_skill import evaluate
 from openclaw_skill.errors import InputError
 from openclaw_skill.rollouts import RunStore
 from tests.support.models import Scripted, tool_call
+from tests.support.server import ModelServer, request_text
 
 
 def write_json(path, rows):
@@ -57,6 +59,23 @@ def test_search_qa_scores_the_test_split_by_the_last_answer_tag(tmp_path):
         "1": (1, {"exact_match": 1, "token_f1": 1}),
         "2": (0, {"exact_match": 0, "token_f1": pytest.approx(2 / 3)}),
     }
+
+
+def test_an_example_evaluates_and_learns_from_the_command_line(tmp_path, monkeypatch, capsys):
+    def script(request):
+        text = request_text(request)
+        if "JSON" in text:
+            return json.dumps({"edits": [{"op": "append", "text": "Read the first result."}]})
+        helped = request["messages"][0]["role"] == "system"
+        return f"<answer>{re.findall('It was (.*)', text)[-1] if helped else 'unknown'}</answer>"
+
+    data = write_json(tmp_path / "rows.json", [quiz(number, f"city{number}") for number in range(30)])
+    with ModelServer(script) as server:
+        for extra, start in [([], "0.0% on 30 tasks"), (["--optimizer", server.spec()], "improved")]:
+            arguments = [str(data), "--model", server.spec(), "--out", str(tmp_path / "run"), *extra]
+            monkeypatch.setattr("sys.argv", ["", *arguments])
+            runpy.run_path(search_qa.__file__, run_name="__main__")
+            assert capsys.readouterr().out.startswith(start)
 
 
 def test_a_missing_field_or_file_is_named(tmp_path):

@@ -9,10 +9,13 @@ import pytest
 from openclaw_skill import Skill, Task, evaluate
 from openclaw_skill.cli.report import report as report_command
 from openclaw_skill.errors import InputError
+from openclaw_skill.graphs.learn import learn
 from openclaw_skill.review.report import charts, diffs, report
 from openclaw_skill.rollouts import Observer
+from openclaw_skill.training.output import Output, TrainResult
 from tests.support.browser import chromium, open_page
 from tests.support.models import IMPATIENT, Scripted, tool_call
+from tests.support.small_jobs import RULE, optimized, searched
 
 MARKUP = '</pre></title></svg>"><script>window.ran=1</script><img src=x.png onerror="window.ran=1">{{7*7}}'
 ECHO = Scripted(script=lambda messages: messages[-1].text)
@@ -81,6 +84,78 @@ def test_an_evaluation_shows_markup_as_text_wherever_it_stands(read, out):
     cell = read(out / "cell.html").inner_text("body")
     assert cell.startswith("50.0% on 2 tasks; 1 unscored")
     assert cell.count(MARKUP) == 2  # a task's id, and an error
+
+
+def test_optimize_shows_its_verdict_edits_and_changed_tasks(read, out):
+    class Reporter(Observer):
+        def recorded(self, kind, record_id, data):
+            if kind == "update":
+                report(out, out / "meanwhile.html")
+
+    result = optimized(out, MARKUP, observers=[Reporter()])
+    page = read(report(out))
+    assert page.inner_text("h1").split() == ["10.0%", "→", "90.0%", "improved"]
+    low, high = (f"{100 * end:+.1f}" for end in result.interval)
+    assert f"{low} to {high}" in page.inner_text("#verdict")
+    assert page.locator("#curve a").count() == page.locator("#edits [id^=update]").count() + 1
+    assert page.inner_text("#update-1 .badge") == "kept"
+    assert "75.0% against 25.0%" in page.inner_text("#update-1 summary")
+    assert page.inner_text("#update-1 .added").strip() == f"{RULE} {MARKUP}"
+    assert page.inner_text("#update-2 .badge") == "rejected"
+    assert "Say nothing." in page.inner_text("#update-2 .diff")
+    assert page.locator("#fixed .sides").count() == 9
+    assert page.locator("#broken .agent pre").all_inner_texts() == ["test0", "TEST0"]
+    before, after = (side.bounding_box() for side in page.locator("#broken .transcript").all())
+    assert before["y"] == after["y"]
+    assert {"target", "optimizer"} < set(page.locator("#cost td").all_inner_texts())
+
+    meanwhile = read(out / "meanwhile.html")
+    assert "unfinished" in meanwhile.inner_text("h1")
+    assert RULE in meanwhile.inner_text("#skills")
+    (out / "cell.html").write_text(result._repr_html_())
+    assert f"{RULE} {MARKUP}" in read(out / "cell.html").inner_text("details pre")
+
+
+def test_search_shows_its_trees_and_the_transfer_matrix(read, out):
+    class Reporter(Observer):
+        def recorded(self, kind, record_id, data):
+            report(out, out / f"{data['status']}.html")
+
+    result = searched(out, MARKUP, observers=[Reporter()])
+    page, tree = read(report(out)), result.trees[0]
+    assert page.inner_text("h1").split() == ["2", "of", "2", "verified"]
+    drawn = page.locator("svg.tree").first
+    assert drawn.locator("g").count() == sum(len(layer.nodes) for layer in tree.layers)
+    chosen = [tree.node(link.node) for link in tree.path]
+    for card, node in zip(drawn.locator(".chosen").all_text_contents(), chosen, strict=True):
+        assert f"Q {node.quality:.2f} · Tran {node.transfer:.2f}" in card
+    assert "+1.00" in page.inner_text("#transfer")
+    assert MARKUP in page.inner_text("#trees")
+    assert read(out / "searching.html").locator("svg.tree").count() > 0
+    (out / "cell.html").write_text(result._repr_html_())
+    assert read(out / "cell.html").locator("details").count() == len(result.skills) > 0
+
+
+def test_learn_shows_trees_admissions_and_each_model(read, out):
+    result = searched(out, MARKUP, job=learn, count=4)
+    page = read(report(out))
+    assert page.inner_text("h1").split() == ["50.0%", "→", "100.0%", result.verdict]
+    assert page.locator("header table tr").count() == 3
+    assert page.locator("svg.tree").count() > 0
+    assert "kept" in page.inner_text("#admission")
+
+
+def test_training_shows_its_curves(read, out):
+    history = [{"step": step, "loss": -0.1 * step, "reward": 0.2 * step} for step in (1, 2, 3)]
+    output = Output(out, "job")
+    output.begin()
+    (output.scratch / "checkpoint-2").mkdir()
+    (output.scratch / "checkpoint-2/trainer_state.json").write_text(json.dumps({"log_history": history[:2]}))
+    assert read(report(out)).inner_text("h1").split() == ["2", "steps", "unfinished"]
+    output.finish(TrainResult(out, {"base": MARKUP}, history))
+    page = read(report(out))
+    assert page.inner_text("h1").split() == ["3", "steps", "finished"]
+    assert page.locator("#reward .line, #loss .line").count() == 2
 
 
 def test_a_run_in_progress(read, out):

@@ -14,10 +14,11 @@ from openclaw_skill.agents import ModelAgent
 from openclaw_skill.errors import FatalError
 from openclaw_skill.graphs.evaluation import evaluation_graph
 from openclaw_skill.graphs.verdict import prove
-from openclaw_skill.rollouts import Request, Run
+from openclaw_skill.rollouts import Observer, Request, Run
 from tests.support.langsmith_server import KEY, LangSmithServer
 from tests.support.models import IMPATIENT, Scripted, text_of
 from tests.support.server import ModelServer
+from tests.support.small_jobs import optimized, searched
 
 TASKS = [Task(f"Say {word}", word, id=word) for word in ("one", "two", "three")]
 SKILL = Skill("echo", "Say the word", "Repeat the last word.")
@@ -84,6 +85,28 @@ async def test_tags_are_kept_and_an_unscored_rollout_has_no_reward(server, tmp_p
     assert {"subtask:sort", "role:transfer"} < {*trace["tags"]}
     assert "ZeroDivisionError" in trace["error"]
     assert not server.feedback
+
+
+def test_gate_decisions_are_feedback(server, tmp_path):
+    with server.tracing():
+        optimized(tmp_path)
+    [kept], [rejected] = server.named("update update-1"), server.named("update update-2")
+    assert server.scores(kept) == {"gate": 1, "selection_score": 0.75}
+    assert server.scores(rejected) == {"gate": 0, "selection_score": 0.75}
+    assert metadata(kept)["langgraph_node"] == "settle"
+    assert {metadata(run)["split"] for run in server.named("rollout")} == {"train", "val", "test"}
+    assert "validate" in {metadata(run).get("step") for run in server.named("rollout")}
+
+
+def test_judge_scores_and_transfer_are_feedback(server, tmp_path):
+    with server.tracing():
+        tree = searched(tmp_path).trees[0]
+    node = tree.node(tree.path[0].node)
+    [run] = server.named(f"candidate {tree.task} {node.id}")
+    expected = {"judge": node.quality, "quality": node.quality, "transfer": node.transfer, "chosen": 1}
+    assert server.scores(run) == pytest.approx(expected)
+    tags = {tag for run in server.named("rollout") for tag in run["tags"]}
+    assert {"subtask:Open", "subtask:Shut", "role:transfer", "model:weak", "model:strong"} < tags
 
 
 def experiments(server):
@@ -161,6 +184,18 @@ def test_a_fatal_error_ends_its_trace(server, tmp_path):
     assert "bad credentials" in server.named("rollout")[0]["error"]
 
 
+def test_an_outage_in_the_middle_of_a_run_changes_no_result(server, tmp_path, caplog):
+    class Outage(Observer):
+        def recorded(self, *_):
+            server.fault = 503
+
+    with langsmith.tracing_context(enabled=True):
+        traced = optimized(tmp_path / "traced", observers=[Outage()])
+    plain = optimized(tmp_path / "plain")
+    assert (traced.score, traced.errors, list(traced.skills)) == (plain.score, 0, list(plain.skills))
+    assert "Cannot send to LangSmith (status 503)" in caplog.text
+
+
 def run_cli(server, tmp_path):
     """Tracing is turned on as users do it, in the environment of a new process."""
     rows = [
@@ -190,7 +225,7 @@ def test_the_cli_traces_when_the_environment_says_so(server, tmp_path):
     assert server.requests.count(("GET", "/info")) == 1
 
 
-@pytest.mark.parametrize("fault", [503, 401, "hang"])
+@pytest.mark.parametrize("fault", [401, "hang"])
 def test_an_outage_changes_no_score_and_lets_the_process_exit(server, tmp_path, fault):
     server.fault = fault
     errors = run_cli(server, tmp_path)

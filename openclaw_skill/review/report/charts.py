@@ -1,4 +1,4 @@
-"""Where things go in the page's two charts. The templates draw them."""
+"""Where things go in the page's charts. The templates draw them."""
 
 import math
 from collections.abc import Sequence
@@ -51,3 +51,12 @@ def selection_curve(updates: Sequence[Json]) -> Json | None:
         steps = "".join(f"H{x(mark['rollouts'])}V{y(mark['score'])}" for mark in rest)
         lines.append(f"M{x(first['rollouts'])},{y(first['score'])}{steps}")
     return {"x": x, "y": y, "lines": lines, "marks": marks}
+
+
+def training_curve(history: Sequence[Json], measure: str) -> Json | None:
+    points = {step["step"]: step[measure] for step in history if measure in step}
+    if not points:
+        return None
+    x = axis(0, max(points), 1, 44, 500)
+    y = axis(min(points.values()), max(points.values()), 0.01, 188, 12)
+    return {"x": x, "y": y, "line": "M" + "L".join(f"{x(step)},{y(value)}" for step, value in points.items())}

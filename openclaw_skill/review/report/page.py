@@ -1,8 +1,9 @@
 """Reads a job from the store and fills the page's templates."""
 
 import functools
+import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path, PurePath
 
@@ -23,9 +24,13 @@ def report(run: str | Path, out: str | Path | None = None, *, job: str | None = 
 
     The run may be in progress. Returns the page's path, by default `report.html` in the folder.
     """
-    with RunStore(run) as store:
-        page = _render(store, _choose(store, job))
-    path = Path(out).expanduser() if out else store.folder / "report.html"
+    folder = Path(run).expanduser()
+    if (training := folder / "training.json").is_file():
+        page = _render_training(training)
+    else:
+        with RunStore(folder) as store:
+            page = _render(store, _choose(store, job))
+    path = Path(out).expanduser() if out else folder / "report.html"
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"a report's file name ends in .html, and {path} does not")
     try:
@@ -58,7 +63,8 @@ def _render(store: RunStore, job: Job) -> str:
         groups = transcripts.by_outcome(shown)
     template = _templates().get_template("page.html")
     return template.render(
-        folder=store.folder.resolve().name,
+        tasks_name=PurePath(job.config.get("tasks") or store.folder.resolve()).name,
+        short=_shortener(job.config["agents"]),
         job=job,
         other_jobs=[other for other in store.jobs() if other.id != job.id],
         result=result,
@@ -76,6 +82,27 @@ def _render(store: RunStore, job: Job) -> str:
         errors=_errors(rollouts),
         store=store,
     )
+
+
+def _render_training(path: Path) -> str:
+    try:
+        record = json.loads(path.read_bytes())
+        # Until training ends, the trainer's checkpoints hold its log.
+        states = [json.loads(state.read_bytes()) for state in path.parent.glob("*/*/trainer_state.json")]
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read the training record in {path.parent}: {error}") from None
+    logs: list[list[Json]] = [state["log_history"] for state in states]
+    history = record.get("history") or max([[], *logs], key=len)
+    curves = {name: charts.training_curve(history, name) for name in ("reward", "loss")}
+    template = _templates().get_template("training.html")
+    return template.render(folder=path.resolve().parent.name, record=record, history=history, curves=curves)
+
+
+def _shortener(agents: Sequence[str]) -> Callable[[str], str]:
+    """Names lose their owner, folder and server, unless that would make two of them alike."""
+    short = {name: PurePath(name.partition("@http")[0]).name for name in agents}
+    distinct = len(set(short.values())) == len(short)
+    return lambda name: short.get(name, name) if distinct else name
 
 
 def _latest_skills(updates: Sequence[Json]) -> list[str]:
@@ -130,7 +157,6 @@ def _templates() -> Environment:
         "whole": _figure("{:,.0f}"),
         "duration": _duration,
         "date": lambda time: f"{datetime.fromtimestamp(time, UTC):%d %b %Y, %H:%M} UTC",
-        "last_part": lambda name: PurePath(str(name).partition("@http")[0]).name or name,
         "shorten": shorten,
     }
     return templates

@@ -43,7 +43,7 @@ def picture(tree: Json) -> Json:
 
 def transfer_matrix(forest: Sequence[Json]) -> Json | None:
     """What each author's skills added to each model's reward, over all trees."""
-    by_author = defaultdict(list)
+    by_author: dict[str, list[Json]] = defaultdict(list)
     for node in (node for tree in forest for layer in tree["layers"] for node in layer["nodes"]):
         if node["skill"]:
             by_author[node["author"] or node["origin"]] += node["trials"]
@@ -57,14 +57,9 @@ def agents_of(layer: Json) -> list[str]:
 
 
 def cells(trials: Iterable[Json]) -> dict[str, Json]:
-    """By agent: the mean reward with the skill, and the mean lift over none, of the trials that ran."""
-    by_agent = defaultdict(list)
+    """By agent: the mean of the reward less the baseline, over the trials that ran."""
+    lifts = defaultdict(list)
     for trial in trials:
         if trial["reward"] is not None:
-            by_agent[trial["agent"]].append(trial)
-    found = {}
-    for agent, ran in by_agent.items():
-        lifts = [trial["reward"] - trial["baseline"] for trial in ran if trial["baseline"] is not None]
-        reward = fmean(trial["reward"] for trial in ran)
-        found[agent] = {"trials": len(ran), "reward": reward, "lift": fmean(lifts) if lifts else None}
-    return found
+            lifts[trial["agent"]].append(trial["reward"] - trial["baseline"])
+    return {agent: {"trials": len(values), "lift": fmean(values)} for agent, values in lifts.items()}

@@ -36,7 +36,8 @@ def new_client() -> Client:
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    return PAUSED not in f"{record.getMessage()} {record.exc_info}"
+    text = f"{record.getMessage()} {record.exc_info}"
+    return PAUSED not in text and not text.startswith("Run compression")  # it blames the server's version
 
 
 class _PausingSession(requests.Session):

@@ -41,7 +41,7 @@ def upload_experiment(
             end_time=start + timedelta(seconds=rollout.seconds),
             reference_example_id=examples[task.id],
             extra={"metadata": labels},
-            session_name=project.name,
+            project_name=project.name,
             ls_client=client,
         )
         row.post()

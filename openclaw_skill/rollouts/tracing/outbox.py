@@ -36,8 +36,8 @@ class Outbox:
     def feedback(self, run: RunTree, key: str, score: float | None, comment: str = "") -> None:
         if score is None:
             return
-        client, address, project = run.client, run.address, run.session_name
-        target = {"run_id": run.id, "trace_id": run.trace_id, "start_time": run.start_time}
+        client, address, project = run.client, run.address, run.session_name or ""
+        target: Any = {"run_id": run.id, "trace_id": run.trace_id, "start_time": run.start_time}
 
         def send() -> None:
             where: Any = {"address": address} if address else {"session_id": self._id_of(client, project)}

@@ -59,7 +59,8 @@ class Tracer:
             return None
         context = get_tracing_context()
         if parent := context["parent"]:
-            link = {"step": parent.name, "step_run_id": str(parent.id), "step_trace_id": str(parent.trace_id)}
+            name = parent.metadata.get("langgraph_node", parent.name)
+            link = {"step": name, "step_run_id": str(parent.id), "step_trace_id": str(parent.trace_id)}
             destination = {"session_name": parent.session_name, "address": parent.address}
         else:
             link, destination = {}, {"session_name": context["project_name"], "address": context["address"]}
@@ -67,7 +68,7 @@ class Tracer:
         given = (parent and parent.ls_client) or context["client"] or self._client or run_trees._CLIENT
         client = given or new_client()
         self._client = client if isinstance(client, Redacting) else Redacting(client)
-        return Step(self._client, {name: value for name, value in destination.items() if value}, link)
+        return Step(self._client, {key: value for key, value in destination.items() if value}, link)
 
     def scope(self) -> AbstractContextManager[None]:
         """Inside it, graphs are traced through the same client as their rollouts."""
