@@ -3,14 +3,19 @@
 from openclaw_skill.agents.chooser import select_skills
 from openclaw_skill.agents.middleware import SkillMiddleware
 from openclaw_skill.agents.model_agent import ModelAgent
+from openclaw_skill.agents.on_demand import OnDemandSkillMiddleware
+from openclaw_skill.agents.own import OwnAgent
 from openclaw_skill.agents.skill_agent import skill_agent
+from openclaw_skill.agents.staged_middleware import StagedSkillMiddleware
+from openclaw_skill.agents.stages import StagedAgent
+from openclaw_skill.agents.store_skills import StoreSkills
 from openclaw_skill.errors import FatalError, InputError, OpenClawSkillError
 from openclaw_skill.graphs.evaluation import Evaluation, aevaluate, evaluate, evaluation_graph
 from openclaw_skill.graphs.result import Result
 from openclaw_skill.graphs.skillopt import Evidence, OptimizeSettings, aoptimize, optimize, skillopt_graph
 from openclaw_skill.review.report import report
 from openclaw_skill.rollouts import Run, RunStore
-from openclaw_skill.skills import Library, Skill, SkillSet, load_skills
+from openclaw_skill.skills import Library, Skill, SkillIndex, SkillSet, link_path, load_skills
 from openclaw_skill.tasks import Attempt, Score, Subtask, Task, TaskSet, load_tasks
 
 __all__ = [
@@ -21,15 +26,21 @@ __all__ = [
     "InputError",
     "Library",
     "ModelAgent",
+    "OnDemandSkillMiddleware",
     "OpenClawSkillError",
     "OptimizeSettings",
+    "OwnAgent",
     "Result",
     "Run",
     "RunStore",
     "Score",
     "Skill",
+    "SkillIndex",
     "SkillMiddleware",
     "SkillSet",
+    "StagedAgent",
+    "StagedSkillMiddleware",
+    "StoreSkills",
     "Subtask",
     "Task",
     "TaskSet",
@@ -37,6 +48,7 @@ __all__ = [
     "aoptimize",
     "evaluate",
     "evaluation_graph",
+    "link_path",
     "load_skills",
     "load_tasks",
     "optimize",

@@ -1,0 +1,220 @@
+"""How to call a user's graph or function, and how to read what it returns."""
+
+import asyncio
+import inspect
+import json
+import uuid
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, convert_to_messages
+from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph.graph import StateGraph
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.pregel import Pregel
+from pydantic import BaseModel
+
+from openclaw_skill.agents.base import Episode
+from openclaw_skill.agents.prompt import render_skills
+from openclaw_skill.errors import InputError, Unscorable
+from openclaw_skill.sandboxes import SKILLS_DIR
+from openclaw_skill.skills import SkillSet
+
+_REQUEST_KEYS = ("question", "input", "prompt", "query", "request", "task", "text")
+_ANSWER_KEYS = ("structured_response", "answer", "output", "response", "result", "reply", "generation")
+_SUPPLIED = ("messages", "state", "skills", "task", "tools", "sandbox")
+
+
+class SkillsArgument(SkillSet):
+    """The skills themselves, which in an f-string are the text for a prompt."""
+
+    text = ""
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Call:
+    episode: Episode
+    messages: Sequence[BaseMessage]  # the last is the request
+    skill_text: str  # to hand over, unless a skill-aware part does that
+    state: Any = None  # what the previous turn returned
+
+    @property
+    def text(self) -> str:
+        """For an agent that takes one string, which must then carry the conversation too."""
+        *earlier, request = self.messages
+        said = [f"{'User' if m.type == 'human' else 'Agent'}: {m.text}" for m in earlier if m.text]
+        return "\n\n".join(filter(None, [self.skill_text, *said, request.text]))
+
+    @property
+    def conversation(self) -> list[BaseMessage]:
+        return [*([SystemMessage(self.skill_text)] if self.skill_text else []), *self.messages]
+
+
+class Caller:
+    def __init__(self, target: Any) -> None:
+        if isinstance(target, StateGraph):
+            target = target.compile()
+        if not isinstance(target, Runnable) and not callable(target):
+            raise InputError(f"an agent is a graph, a callable or a CLI's name, not {type(target).__name__}")
+        # Rollouts must not write threads to the application's checkpointer, nor answer from its cache.
+        self.target = (
+            target.copy({"checkpointer": None, "cache": None}) if isinstance(target, Pregel) else target
+        )
+        self.inputs = _input_names(target)
+        self.request_key = _request_key(self.inputs, isinstance(target, Runnable))
+        self._sync_only = False
+
+    @property
+    def route(self) -> Literal["parameter", "system message", "prompt"]:
+        """How skills are handed to an agent that has no skill-aware part."""
+        if "skills" in self.inputs:
+            return "parameter"
+        return "system message" if self.request_key in ("messages", "state") else "prompt"
+
+    async def outputs(self, call: Call) -> AsyncIterator[Any]:
+        """The result, after any states on the way to it, which show how far an unfinished graph got."""
+        if not isinstance(self.target, Runnable):
+            yield await _call(self.target, self._arguments(call))
+            return
+        value = self._input(call)
+        config: RunnableConfig = {
+            "configurable": {"thread_id": str(uuid.uuid4()), "tools": call.episode.tools}
+        }
+        try:
+            if self._sync_only:
+                yield await asyncio.to_thread(self.target.invoke, value, config)
+            elif isinstance(self.target, CompiledStateGraph):
+                async for state in self.target.astream(value, config, stream_mode="values"):
+                    yield state
+            else:
+                yield await self.target.ainvoke(value, config)
+        except NotImplementedError as error:
+            if "Asynchronous implementation" not in str(error):
+                raise
+            self._sync_only = True  # it has middleware with sync hooks only
+            yield await asyncio.to_thread(self.target.invoke, value, config)
+
+    def _input(self, call: Call) -> Any:
+        if not self.inputs:
+            return call.text
+        skills = {"skills": call.skill_text} if self.route == "parameter" else {}
+        plain = replace(call, skill_text="") if skills else call
+        if self.request_key != "messages":
+            return {self.request_key: plain.text, **skills}
+        kept = call.state if isinstance(call.state, Mapping) else {}
+        return {**kept, "messages": plain.conversation, **skills}
+
+    def _arguments(self, call: Call) -> dict[str, Any]:
+        episode, parameters = call.episode, inspect.signature(self.target).parameters
+        plain = replace(call, skill_text="") if self.route == "parameter" else call
+        skills = SkillsArgument(episode.skills)
+        skills.text = skill_text(episode)
+        supplied: dict[str, Any] = {
+            "messages": plain.conversation,
+            "state": {"messages": plain.conversation},
+            "skills": skills.text if _wants_text(parameters.get("skills")) else skills,
+            "task": plain.text
+            if _wants_text(parameters.get("task"))
+            else replace(episode.task, prompt=plain.text),
+            "tools": list(episode.tools),
+            "sandbox": episode.sandbox,
+        }
+        return {self.request_key: plain.text} | {
+            name: supplied[name] for name in self.inputs if name in supplied
+        }
+
+    def new_messages(self, call: Call, output: Any) -> list[BaseMessage]:
+        """What the agent added to the conversation. The last reply is its answer."""
+        if isinstance(output, BaseModel) and hasattr(output, "messages"):
+            output = dict(output)
+        if isinstance(output, Mapping) and output.get("__interrupt__"):
+            raise Unscorable("the agent stopped to wait for a person: optimize it without its interrupts")
+        if isinstance(output, BaseMessage):
+            output = [output]
+        if isinstance(output, list) and output and isinstance(output[-1], BaseMessage):
+            output = {"messages": output}
+        if not isinstance(output, Mapping):
+            return [] if output is None else [_reply(output)]
+        given, known = output.get("messages") or [], {message.id for message in call.messages}
+        messages = convert_to_messages(given if isinstance(given, list) else [given])
+        new = [m for m in messages if m.id not in known and not isinstance(m, SystemMessage)]
+        answer = next((output[key] for key in _ANSWER_KEYS if output.get(key) is not None), None)
+        replied = any(isinstance(message, AIMessage) for message in new)
+        if replied and output.get("structured_response") is None:
+            return new
+        if answer is None and "messages" not in output:
+            rest = {
+                key: value
+                for key, value in output.items()
+                if key not in (self.request_key, "skills", "skill_versions")
+            }
+            answer = next(iter(rest.values())) if len(rest) == 1 else rest or None
+        return new if answer is None else [*new, _reply(answer)]
+
+
+def skill_text(episode: Episode) -> str:
+    can_open_files = episode.sandbox is not None and bool(episode.tools)
+    return render_skills(episode.skills, files_at=SKILLS_DIR if can_open_files else None)
+
+
+def _reply(answer: object) -> AIMessage:
+    if isinstance(answer, BaseMessage):
+        return AIMessage(answer.content)
+    if isinstance(answer, BaseModel):
+        return AIMessage(answer.model_dump_json())
+    return AIMessage(
+        json.dumps(answer, default=str, ensure_ascii=False)
+        if isinstance(answer, dict | list)
+        else str(answer)
+    )
+
+
+async def _call(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    parameters = inspect.signature(function).parameters
+    by_place = [name for name, p in parameters.items() if p.kind in (p.POSITIONAL_ONLY, p.VAR_POSITIONAL)]
+    positional = [arguments.pop(name) for name in by_place if name in arguments]
+    if inspect.iscoroutinefunction(function):
+        return await function(*positional, **arguments)
+    result = await asyncio.to_thread(function, *positional, **arguments)
+    return await result if inspect.isawaitable(result) else result
+
+
+def _wants_text(parameter: inspect.Parameter | None) -> bool:
+    return parameter is not None and parameter.annotation in (str, "str")
+
+
+def _input_names(target: Any) -> dict[str, bool]:
+    """Each input, and whether it must be given."""
+    if isinstance(target, CompiledStateGraph):
+        return dict.fromkeys(target.builder.schemas[target.builder.input_schema], False)
+    if isinstance(target, Runnable):
+        return dict.fromkeys(target.get_input_jsonschema().get("properties", ()), False)
+    parameters = inspect.signature(target).parameters.values()
+    return {
+        p.name: p.default is p.empty and p.kind != p.VAR_POSITIONAL
+        for p in parameters
+        if p.kind != p.VAR_KEYWORD
+    }
+
+
+def _request_key(inputs: dict[str, bool], is_runnable: bool) -> str:
+    if is_runnable:
+        others = [name for name in inputs if name != "skills"]
+        keys = [key for key in ("messages", *_REQUEST_KEYS) if key in inputs] or (
+            others if len(others) == 1 else []
+        )
+        if inputs and not keys:
+            raise InputError(
+                f"cannot tell which of {', '.join(inputs)} takes the request:"
+                " pass a function of the prompt that calls the graph"
+            )
+        return keys[0] if keys else ""
+    required = [name for name, needed in inputs.items() if needed and name not in _SUPPLIED]
+    keys = required or [name for name in inputs if name not in ("skills", "tools", "sandbox")]
+    if len(required) > 1 or not keys:
+        raise InputError(f"an agent function takes the prompt, and may also take: {', '.join(_SUPPLIED)}")
+    return keys[0]

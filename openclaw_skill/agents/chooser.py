@@ -1,0 +1,122 @@
+"""From a conversation to its skills: what the middleware and the selection node share."""
+
+import asyncio
+import functools
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from langchain_core.embeddings import Embeddings
+from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
+from langchain_core.runnables import RunnableLambda
+from langgraph.store.base import BaseStore
+
+from openclaw_skill.agents.prompt import render_skills
+from openclaw_skill.agents.sources import FixedSkills, FolderSkills, SkillSource
+from openclaw_skill.agents.store_skills import StoreSkills
+from openclaw_skill.agents.trial import current_trial
+from openclaw_skill.errors import InputError
+from openclaw_skill.skills import Library, Skill, SkillIndex, SkillSet, SkillsLike
+
+SourceLike = SkillsLike | Library | BaseStore | SkillSource
+STAGE = "skill_stage"  # in the `additional_kwargs` of the prompts that lead an agent through a path
+_REQUESTS_REMEMBERED = 20
+
+
+class SkillChooser:
+    def __init__(self, skills: SourceLike, embeddings: Embeddings | None = None) -> None:
+        self.source = _source(skills)
+        self.calls_outside_trials = 0
+        self._embeddings = None if embeddings is None else _Remembered(embeddings)
+        self._skills: SkillSet | None = None
+        self._index = SkillIndex(())
+        self._lock = threading.Lock()
+
+    def index(self) -> SkillIndex:
+        if trial := current_trial.get():
+            return SkillIndex(trial.skills)
+        with self._lock:
+            self.calls_outside_trials += 1
+            if (skills := self.source.read()) is not self._skills:
+                self._skills, self._index = skills, SkillIndex(skills, self._embeddings)
+            return self._index
+
+    def choose(self, requests: Sequence[str]) -> SkillSet:
+        """The skills for the last of these requests. Blocks, so call it in a thread from async code."""
+        if trial := current_trial.get():
+            return trial.skills
+        latest, *earlier = [*reversed(requests[-_REQUESTS_REMEMBERED:]), ""]
+        chosen = self.index().select(latest, earlier)
+        return self.index().select(latest, earlier) if self.is_stale(chosen) else chosen
+
+    def is_stale(self, skills: Sequence[Skill]) -> bool:
+        with self._lock:
+            return self.source.is_stale(skills)
+
+
+def select_skills(
+    skills: SourceLike = None, *, request_key: str = "messages", embeddings: Embeddings | None = None
+) -> RunnableLambda[Any, dict[str, Any]]:
+    """A node that reads the request from `request_key` (messages or text) and writes two keys of the state.
+
+    `skills` is the text to put in your prompt, and `skill_versions` maps each skill's name to its version.
+    """
+    chooser = SkillChooser(skills, embeddings)
+
+    # No annotation on `state`: LangGraph would take it for the node's input schema.
+    def select(state):  # type: ignore[no-untyped-def]
+        value = state.get(request_key) if isinstance(state, Mapping) else getattr(state, request_key, None)
+        if value is None:
+            raise InputError(f"the state has no {request_key!r}: name the request's key with request_key=...")
+        chosen = chooser.choose(
+            [value] if isinstance(value, str) else requests_in(convert_to_messages(value))
+        )
+        return {"skills": render_skills(chosen, files_at=None), "skill_versions": versions_of(chosen)}
+
+    node = RunnableLambda(select, afunc=functools.partial(asyncio.to_thread, select), name="select_skills")
+    node.deps = []  # otherwise LangChain parses the function's source, looking for nested runnables
+    return node
+
+
+def is_request(message: BaseMessage) -> bool:
+    return isinstance(message, HumanMessage) and STAGE not in message.additional_kwargs
+
+
+def requests_in(messages: Sequence[BaseMessage]) -> list[str]:
+    return [str(message.text) for message in messages if is_request(message)]
+
+
+def versions_of(skills: Sequence[Skill]) -> dict[str, str]:
+    return {skill.name: skill.version for skill in skills}
+
+
+def _source(skills: SourceLike) -> SkillSource:
+    if isinstance(skills, SkillSource):
+        return skills
+    if isinstance(skills, BaseStore):
+        return StoreSkills(skills)
+    if isinstance(skills, Library):
+        return FolderSkills(skills.folder)
+    if isinstance(skills, str | Path):
+        if not Path(skills).expanduser().exists():
+            raise InputError(f"there is no skill at {skills}: make the folder, even if it starts empty")
+        return FolderSkills(skills)
+    return FixedSkills([skills] if isinstance(skills, Skill) else skills or ())
+
+
+class _Remembered(Embeddings):
+    """One changed skill does not embed the others again, nor each model call its request."""
+
+    def __init__(self, embeddings: Embeddings) -> None:
+        self._embeddings = embeddings
+        self._documents: dict[str, list[float]] = {}
+        self._query = functools.lru_cache(maxsize=256)(embeddings.embed_query)
+
+    def embed_query(self, text: str) -> list[float]:
+        return self._query(text)
+
+    def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        if new := [text for text in texts if text not in self._documents]:
+            self._documents.update(zip(new, self._embeddings.embed_documents(new), strict=True))
+        return [self._documents[text] for text in texts]

@@ -1,0 +1,65 @@
+"""Watches the LangChain model calls that a user's agent makes on its own."""
+
+import threading
+from contextvars import ContextVar
+from typing import Any
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import BaseMessage
+from langchain_core.messages.utils import count_tokens_approximately
+from langchain_core.outputs import ChatGeneration, LLMResult
+from langchain_core.tracers.context import register_configure_hook
+
+from openclaw_skill.models import Usage
+
+
+class Halted(RuntimeError):
+    """A kind of error that LangGraph's retry policies leave alone."""
+
+
+class Meter(BaseCallbackHandler):
+    """Counts tokens, refuses calls beyond the limit, and notes whether any prompt held the skills."""
+
+    raise_error = True
+    run_inline = True
+
+    def __init__(self, usage: Usage, name: str, skill_text: str) -> None:
+        self.calls = self.turns_left = 0
+        self.refused = self.saw_skills = False
+        self._usage, self._name = usage, name
+        # One line of it, since an application may indent or wrap the text.
+        self._sign = max(map(str.strip, skill_text.splitlines()), key=len, default="")
+        self._started: dict[UUID, tuple[str, int]] = {}
+        self._lock = threading.Lock()
+
+    def on_chat_model_start(
+        self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **details: Any
+    ) -> None:
+        with self._lock:
+            if self.turns_left <= 0:
+                self.refused = True
+                raise Halted("the task allows no more model calls")
+            self.turns_left -= 1
+            self.calls += 1
+        self.saw_skills = self.saw_skills or any(self._sign in message.text for message in messages[0])
+        model = (details.get("metadata") or {}).get("ls_model_name") or self._name
+        self._started[run_id] = model, count_tokens_approximately(messages[0])
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **details: Any) -> None:
+        generation = next((item for group in response.generations for item in group), None)
+        if run_id not in self._started or not isinstance(generation, ChatGeneration):
+            return
+        model, sent = self._started.pop(run_id)
+        # A model that reports no usage must not slip past the token budget.
+        counted = getattr(generation.message, "usage_metadata", None) or {
+            "input_tokens": sent,
+            "output_tokens": count_tokens_approximately([generation.message]),
+        }
+        with self._lock:
+            self._usage.add(model, "target", 1, counted["input_tokens"], counted["output_tokens"])
+
+
+# LangChain adds it to every call in this context, also where the agent passes no config along.
+current_meter: ContextVar[Meter | None] = ContextVar("current_meter", default=None)
+register_configure_hook(current_meter, inheritable=True)

@@ -1,0 +1,77 @@
+"""Skills that the model loads when it wants them."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from langchain_core.messages import BaseMessage, ToolMessage
+from langchain_core.tools import BaseTool, StructuredTool
+
+from openclaw_skill.agents.middleware import Request, SkillMiddleware, with_instructions
+from openclaw_skill.skills import Skill, SkillIndex
+from openclaw_skill.skills.links import is_always_used
+from openclaw_skill.tools.base import clip
+
+LIST_ALL_UP_TO = 20
+_TOOL = "load_skill"
+
+
+class OnDemandSkillMiddleware(SkillMiddleware):
+    """Lists names and descriptions, and adds a `load_skill` tool. Of many skills it lists those that fit."""
+
+    @cached_property
+    def tools(self) -> Sequence[BaseTool]:  # type: ignore[override]
+        def load_skill(name: str, file: str = "") -> tuple[str, dict[str, str] | None]:
+            """Read a skill's instructions, or one of its files. Any other name searches for skills."""
+            index = self.chooser.index()
+            if self.chooser.is_stale([skill for skill in index.skills if skill.name == name]):
+                index = self.chooser.index()
+            found = any(skill.name == name for skill in index.skills)
+            return self._load(index, name, file), {"skill": name, "file": file} if found else None
+
+        return [StructuredTool.from_function(load_skill, name=_TOOL, response_format="content_and_artifact")]
+
+    def show(self, request: Request) -> tuple[Request, Sequence[Skill]]:
+        chosen, index = self.skills_for(request.messages), self.chooser.index()
+        always = [skill for skill in chosen if is_always_used(skill)]
+        offered = index.skills if len(index.skills) <= LIST_ALL_UP_TO else chosen
+        menu = ""
+        if len(index.skills) > len(always):
+            listed = _listing([skill for skill in offered if skill not in always])
+            menu = f"Before you start, call {_TOOL} for each skill that fits the request.\n{listed}".strip()
+        request = request.override(messages=[self._refreshed(index, m) for m in request.messages])
+        text = "\n\n".join(filter(None, [self.render(always), menu]))
+        return with_instructions(request, text), _in_use(index, request.messages)
+
+    def skills_in_use(self, messages: Sequence[BaseMessage]) -> Sequence[Skill]:
+        return _in_use(self.chooser.index(), messages)
+
+    def _load(self, index: SkillIndex, name: str, file: str) -> str:
+        skill = next((skill for skill in index.skills if skill.name == name), None)
+        if skill is None:
+            return f"There is no skill named {name}.\n{_listing(index.select(name))}".strip()
+        if not file:
+            text = self.render([skill])
+            unmentioned = [path for path in sorted(skill.files) if path not in text]
+            return f"{text}\n\nOther files: {', '.join(unmentioned)}" if unmentioned else text
+        if file not in skill.files:
+            return f"{name} has no such file. It has: {', '.join(sorted(skill.files)) or 'none'}"
+        return clip(skill.files[file].decode(errors="replace"))
+
+    def _refreshed(self, index: SkillIndex, message: BaseMessage) -> BaseMessage:
+        """A skill that was loaded earlier in the thread is shown as it is now."""
+        if not (loaded := _loaded(message)):
+            return message
+        return message.model_copy(update={"content": self._load(index, loaded["skill"], loaded["file"])})
+
+
+def _loaded(message: BaseMessage) -> dict[str, str] | None:
+    return message.artifact if isinstance(message, ToolMessage) and message.name == _TOOL else None
+
+
+def _in_use(index: SkillIndex, messages: Sequence[BaseMessage]) -> list[Skill]:
+    names = {loaded["skill"] for loaded in map(_loaded, messages) if loaded}
+    return [skill for skill in index.skills if skill.name in names or is_always_used(skill)]
+
+
+def _listing(skills: Sequence[Skill]) -> str:
+    return "\n".join(f"- {skill.name}: {' '.join(skill.description.split())}" for skill in skills)

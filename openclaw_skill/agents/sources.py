@@ -1,0 +1,149 @@
+"""Where a deployed agent's skills come from. Each source is checked for changes before every model call."""
+
+import logging
+import os
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from pathlib import Path
+
+from openclaw_skill.errors import InputError
+from openclaw_skill.skills import Library, Skill, SkillSet
+from openclaw_skill.skills.folder import LIBRARY_FILE, read_skill
+from openclaw_skill.skills.links import links_of
+
+logger = logging.getLogger(__name__)
+
+Stamp = tuple[int, ...] | None
+# File clocks tick coarsely, so a file this new could change again and keep its stamp.
+_SETTLING_NANOSECONDS = 50_000_000
+
+
+class SkillSource(ABC):
+    def __init__(self) -> None:
+        self.problems: dict[str, str] = {}  # why each broken skill is left out, by its place
+
+    @abstractmethod
+    def read(self) -> SkillSet:
+        """The skills as they are now: the same object as last time if nothing changed."""
+
+    def is_stale(self, skills: Iterable[Skill]) -> bool:
+        """A closer look than `read` can afford, at the few skills that are about to be used."""
+        return False
+
+    def _sound(self, found: dict[str, Skill | InputError]) -> SkillSet:
+        """Leaves out what is broken, and reports each problem once."""
+        skills: dict[str, Skill] = {}
+        problems = {}
+        for place, skill in found.items():
+            try:
+                if isinstance(skill, InputError):
+                    raise skill.with_traceback(None)
+                if skill.name in skills:
+                    raise InputError(f"{place} repeats the name {skill.name}")
+                links_of(skill)
+                skills[skill.name] = skill
+            except InputError as error:
+                problems[place] = str(error)
+                if self.problems.get(place) != str(error):
+                    logger.warning("A skill is left out: %s", error)
+        self.problems = problems
+        return SkillSet(skills.values())
+
+
+class FixedSkills(SkillSource):
+    def __init__(self, skills: Iterable[Skill]) -> None:
+        super().__init__()
+        given = list(skills)
+        if not all(isinstance(skill, Skill) for skill in given):
+            raise InputError("skills must be one folder, a library, a LangGraph store, or Skill objects")
+        self._skills = self._sound({f"skill {number}": skill for number, skill in enumerate(given, 1)})
+
+    def read(self) -> SkillSet:
+        return self._skills
+
+
+class FolderSkills(SkillSource):
+    """A SKILL.md file, a skill's folder, a folder of skills, or a library."""
+
+    def __init__(self, path: str | Path) -> None:
+        super().__init__()
+        self._root = Path(path).expanduser().absolute()
+        self._watched: dict[str, Stamp] = {}
+        self._read: dict[str, tuple[dict[str, Stamp], Skill | InputError]] = {}
+        self._skills = SkillSet()
+        self._places: dict[str, str] = {}
+
+    def read(self) -> SkillSet:
+        if self._watched and _unchanged(self._watched):
+            return self._skills
+        database = self._root / LIBRARY_FILE
+        self._watched = _stamps([self._root, database])
+        found = self._from_library() if database.is_file() else self._from_folders()
+        if (skills := self._sound(found)) != self._skills:
+            self._skills = skills
+        self._places = {s.name: place for place, s in reversed(found.items()) if isinstance(s, Skill)}
+        return self._skills
+
+    def is_stale(self, skills: Iterable[Skill]) -> bool:
+        entries = (self._read.get(self._places[skill.name]) for skill in skills)
+        if all(_unchanged(entry[0]) for entry in entries if entry):
+            return False
+        self._watched = {}
+        return True
+
+    def _from_library(self) -> dict[str, Skill | InputError]:
+        try:
+            return {skill.name: skill for skill in Library(self._root)}
+        except InputError as error:
+            self._watched = {}  # it may only have been busy
+            return {str(self._root): error}
+
+    def _from_folders(self) -> dict[str, Skill | InputError]:
+        if not self._root.exists():
+            return {str(self._root): InputError(f"there is no skill at {self._root}")}
+        documents = [self._root] if self._root.is_file() else []
+        for folder, children, names in os.walk(self._root, followlinks=True):
+            children[:] = sorted(name for name in children if not name.startswith("."))
+            if "SKILL.md" in names:
+                children.clear()
+                documents.append(Path(folder, "SKILL.md"))
+            else:
+                self._watched = _stamps([Path(folder)]) | self._watched
+        self._watched |= _stamps(documents)
+        self._read = {str(document): self._entry(document) for document in documents}
+        for stamps, skill in self._read.values():
+            if isinstance(skill, InputError):
+                self._watched |= stamps  # the fault may be in any of its files
+        return {place: skill for place, (_, skill) in self._read.items()}
+
+    def _entry(self, document: Path) -> tuple[dict[str, Stamp], Skill | InputError]:
+        if (known := self._read.get(str(document))) and _unchanged(known[0]):
+            return known
+        others = [document.parent, *document.parent.rglob("*")] if document.name == "SKILL.md" else []
+        stamps = _stamps([document, *others])
+        try:
+            return stamps, read_skill(document)
+        except InputError as error:
+            return stamps, error
+
+
+def _stamp(path: str) -> Stamp:
+    try:
+        status = os.stat(path)  # noqa: PTH116 (twice as fast, and called for every skill on every turn)
+    except OSError:
+        return None
+    return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
+
+
+def _stamps(paths: Iterable[Path]) -> dict[str, Stamp]:
+    """Stamps to compare with later. One that cannot be trusted yet is empty, and so never matches."""
+    now, found = time.time_ns(), {str(path): _stamp(str(path)) for path in paths}
+    return {
+        path: () if stamp and abs(now - stamp[0]) < _SETTLING_NANOSECONDS else stamp
+        for path, stamp in found.items()
+    }
+
+
+def _unchanged(stamps: dict[str, Stamp]) -> bool:
+    return list(map(_stamp, stamps)) == list(stamps.values())

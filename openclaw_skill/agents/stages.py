@@ -1,0 +1,142 @@
+"""Following a path one skill at a time, as it was learned. Rollouts and deployed agents share this plan."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from langchain_core.messages import HumanMessage
+
+from openclaw_skill.agents.base import Episode
+from openclaw_skill.agents.model_agent import ModelAgent
+from openclaw_skill.models import ModelLike
+from openclaw_skill.sandboxes import SKILLS_DIR, Sandbox
+from openclaw_skill.skills import Skill, SkillSet
+from openclaw_skill.skills.links import SUBTASK, is_always_used, links_of
+from openclaw_skill.tasks.transcript import shorten
+
+VERIFY_SCRIPT = "scripts/verify.sh"
+REPAIRS = 2
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[^a-z])")
+_VERIFICATION = re.compile(
+    r"^#+ *Verif\w*:? *\n(.*?)(?=^#{1,2} |\Z)", re.MULTILINE | re.DOTALL | re.IGNORECASE
+)
+_LEAST_KNOWN_WORDS = 0.5
+
+
+@dataclass(frozen=True)
+class Prompt:
+    stage: int
+    checks: int  # how many times this stage's work has been sent back
+    text: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    always: Sequence[Skill]
+    path: Sequence[Skill]
+    prompts: Sequence[str]
+
+    @classmethod
+    def of(cls, request: str, skills: Sequence[Skill]) -> Self | None:
+        """None unless the skills form a path."""
+        path = [skill for skill in skills if not is_always_used(skill)]
+        if len(path) < 2 or not set.intersection(*(set(links_of(skill)) for skill in path)):
+            return None
+        prompts = _own_words(request, path) or [
+            f"{request}\n\nFor now, do only this part: {path[0].description}",
+            *(f"Now do only this part: {skill.description}" for skill in path[1:-1]),
+            f"Now do this part, and finish the request: {path[-1].description}",
+        ]
+        return cls([skill for skill in skills if is_always_used(skill)], path, prompts)
+
+    def skills(self, stage: int) -> SkillSet:
+        return SkillSet([*self.always, self.path[stage]])
+
+    def start(self, stage: int) -> Prompt | None:
+        return Prompt(stage, 0, self.prompts[stage]) if stage < len(self.path) else None
+
+    async def after(self, last: Prompt, sandbox: Sandbox | None, verify: bool) -> Prompt | None:
+        """What to say once the model has answered `last`. None ends the path."""
+        skill, objection = self.path[last.stage], ""
+        if verify and sandbox and VERIFY_SCRIPT in skill.files:
+            if last.checks < REPAIRS:
+                result = await sandbox.exec(f"bash {SKILLS_DIR}/{skill.name}/{VERIFY_SCRIPT}")
+                if result.exit_code or result.timed_out:
+                    output = shorten((result.stdout + result.stderr).strip(), 2_000)
+                    objection = f"The check of this part failed. Fix it.\n\n{output}".strip()
+        elif verify and not last.checks and (section := _VERIFICATION.search(skill.body)):
+            objection = f"Check this part, fix it if needed, and answer again.\n\n{section[1].strip()}"
+        return Prompt(last.stage, last.checks + 1, objection) if objection else self.start(last.stage + 1)
+
+
+def _own_words(request: str, path: Sequence[Skill]) -> list[str] | None:
+    """The request cut into one piece for each stage, which small models follow far better than the whole.
+
+    None unless every sentence plainly belongs to a stage, since any other may concern them all.
+    """
+    from openclaw_skill.skills.ranking import words  # brings NumPy, which most runs never need
+
+    known = [set(words(skill.metadata.get(SUBTASK) or skill.description)) for skill in path]
+    pieces, stage = [""] * len(path), 0
+    starts = [0, *(match.end() for match in _SENTENCE_END.finditer(request))]
+    for start, end in zip(starts, [*starts[1:], len(request)], strict=True):
+        asked = set(words(request[start:end]))
+        shares = [len(asked & each) / max(1, len(asked)) for each in known]
+        reachable = range(stage, min(len(path), stage + 1 + bool(start)))
+        stage = max(reachable, key=shares.__getitem__)
+        if shares[stage] < max(_LEAST_KNOWN_WORDS, *shares):
+            return None
+        pieces[stage] += request[start:end]
+    return [piece.strip() for piece in pieces] if all(pieces) else None
+
+
+def with_text(message: HumanMessage, text: str) -> HumanMessage:
+    """Pictures and other attachments stay."""
+    if isinstance(message.content, str):
+        return message.model_copy(update={"content": text})
+    others = [block for block in message.content if isinstance(block, dict) and block.get("type") != "text"]
+    return message.model_copy(update={"content": [*others, {"type": "text", "text": text}]})
+
+
+class StagedAgent(ModelAgent):
+    """The rollouts' twin of `skill_agent(mode="stages")`. Each prompt has the task's turns and time."""
+
+    def __init__(self, model: ModelLike, *, verify: bool = True, **options: Any) -> None:
+        super().__init__(model, **options)
+        self.verify = verify
+
+    @property
+    def identity(self) -> object:
+        return super().identity, "stages", self.verify
+
+    async def run(self, episode: Episode) -> None:
+        task, plan = episode.task, Plan.of(episode.task.prompt, episode.skills)
+        if plan is None:
+            return await super().run(episode)
+        prompt = plan.start(0)
+        while prompt:
+            await self._answer(episode, prompt.text, plan.skills(prompt.stage))
+            if episode.stop == "time":
+                return None
+            # A stage that ran out of turns has often done its work, and then only repeated itself.
+            stuck = episode.stop == "turns"
+            prompt = await plan.after(prompt, episode.sandbox, self.verify and not stuck)
+        start = 0
+        for turn in task.followups:
+            if episode.stop != "done":
+                break
+            start = len(episode.messages) if turn.fresh else start
+            await self._answer(episode, turn.prompt, episode.skills, start)
+        return None
+
+    async def _answer(self, episode: Episode, text: str, skills: SkillSet, start: int = 0) -> None:
+        pictures = () if episode.messages else episode.task.pictures
+        task = replace(episode.task, prompt=text, pictures=pictures, followups=())
+        history = episode.messages[start:] if start else [*episode.history, *episode.messages]
+        part = replace(episode, task=task, skills=skills, history=history, messages=[], stop="done")
+        try:
+            await super().run(part)
+        finally:
+            episode.messages += part.messages
+            episode.stop = part.stop

@@ -1,0 +1,85 @@
+"""Makes `create_agent`'s loop behave as the rollouts' does: a turn limit, and the same word on mistakes."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from itertools import takewhile
+from typing import Any
+
+from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from pydantic import BaseModel, ValidationError
+
+from openclaw_skill.agents.middleware import Request, Response, SkillMiddleware, ToolResult, tool_name
+from openclaw_skill.agents.mistakes import bad_arguments, unknown_tool, unreadable_calls
+from openclaw_skill.agents.trial import current_trial
+
+MAX_TURNS = 30
+
+
+def turns_taken(messages: Sequence[BaseMessage]) -> int:
+    """Model calls since the last prompt."""
+    recent = takewhile(lambda message: not isinstance(message, HumanMessage), reversed(messages))
+    return sum(isinstance(message, AIMessage) for message in recent)
+
+
+class ToolLoop(AgentMiddleware[Any, Any, Any]):
+    def __init__(self, skills: SkillMiddleware, max_turns: int) -> None:
+        self.skills, self.max_turns = skills, max_turns
+
+    def wrap_model_call(self, request: Request, handler: Callable[[Request], Response]) -> Response:
+        response = Response([])
+        while again := self._next_request(request, response):
+            _extend(response, handler(again))
+        return response
+
+    async def awrap_model_call(
+        self, request: Request, handler: Callable[[Request], Awaitable[Response]]
+    ) -> Response:
+        response = Response([])
+        while again := self._next_request(request, response):
+            _extend(response, await handler(again))
+        return response
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]
+    ) -> ToolResult:
+        return self._reworded(request, handler(request))
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
+    ) -> ToolResult:
+        return self._reworded(request, await handler(request))
+
+    def _next_request(self, request: Request, response: Response) -> Request | None:
+        """The first call, or another if the reply held only unreadable calls, where LangChain would stop."""
+        reply = next((m for m in reversed(response.result) if isinstance(m, AIMessage)), None)
+        if reply and (reply.tool_calls or not reply.invalid_tool_calls):
+            return None
+        messages: list[Any] = [*request.messages, *response.result]
+        if turns_taken(messages) < self.max_turns:
+            return request.override(messages=messages)
+        if trial := current_trial.get():
+            trial.out_of_turns = True
+        text = f"I stopped unfinished after {self.max_turns} turns."
+        response.result.append(AIMessage(text, response_metadata={"finish_reason": "max_turns"}))
+        return None
+
+    def _reworded(self, request: ToolCallRequest, result: ToolResult) -> ToolResult:
+        if not isinstance(result, ToolMessage) or result.status != "error":
+            return result
+        call = request.tool_call
+        if request.tool is None:
+            names = dict.fromkeys(map(tool_name, [*self.skills.added_tools(), *request.runtime.tools]))
+            return result if call["name"] in names else unknown_tool(call, names)
+        schema = request.tool.tool_call_schema
+        try:
+            if isinstance(schema, type) and issubclass(schema, BaseModel):
+                schema.model_validate(call["args"])
+        except ValidationError as error:
+            return bad_arguments(call, error)
+        return result
+
+
+def _extend(response: Response, more: Response) -> None:
+    response.structured_response = more.structured_response
+    for message in more.result:
+        response.result += [message, *(unreadable_calls(message) if isinstance(message, AIMessage) else ())]

@@ -1,0 +1,254 @@
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import TypedDict
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_model_call
+from langchain_core.messages import AIMessage
+from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.func import entrypoint
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import interrupt
+
+from openclaw_skill import Task, evaluate
+from openclaw_skill.agents.chooser import select_skills
+from openclaw_skill.agents.middleware import SkillMiddleware
+from openclaw_skill.agents.own import OwnAgent
+from openclaw_skill.agents.skill_agent import skill_agent
+from openclaw_skill.errors import FatalError, InputError
+from openclaw_skill.rollouts import Request, Run
+from openclaw_skill.skills import Skill
+from openclaw_skill.tasks.task import Turn
+from tests.support.apps import PDF, add, ask
+from tests.support.models import IMPATIENT, Scripted, text_of, tool_call
+from tests.support.server import ModelServer, Raw
+
+DEPLOYED = Skill("password", "The password.", "The password is old")
+TASK = Task("What is it?", "new")
+
+
+def candidate(word="new"):
+    return replace(DEPLOYED, body=f"The password is {word}")
+
+
+def passwords(messages):
+    """Every password in the prompt, so that a doubled or leaked skill is a wrong answer."""
+    return " ".join(part.split()[0] for part in text_of(messages).split("The password is ")[1:]) or "none"
+
+
+class Question(TypedDict):
+    question: str
+    answer: str
+
+
+class WithSkills(MessagesState):
+    skills: str
+
+
+def chain(state, *nodes, **options):
+    builder = StateGraph(state).add_sequence([(f"n{number}", node) for number, node in enumerate(nodes)])
+    return builder.add_edge(START, "n0").compile(**options)
+
+
+def in_a_tool(model):
+    inner = skill_agent(model, skills=DEPLOYED)
+
+    @tool
+    def consult() -> str:
+        """Ask the expert."""
+        return ask(inner, "Well?")["messages"][-1].text
+
+    boss = Scripted(
+        script=lambda ms: ms[-1].text if ms[-1].type == "tool" else tool_call("consult"), model="boss"
+    )
+    return create_agent(boss, [consult])
+
+
+def with_async_messages(model):
+    async def agent(messages):
+        return await model.ainvoke(messages)
+
+    return agent
+
+
+def with_text_skills(model):
+    def agent(task: str, *, skills: str):
+        return model.invoke(skills + "\n" + task).text
+
+    return agent
+
+
+def with_sync_middleware(model):
+    return create_agent(model, middleware=[wrap_model_call(lambda request, handler: handler(request))])
+
+
+def answer_with_skills(model):
+    return lambda state: {"messages": model.invoke([("system", state["skills"]), *state["messages"]])}
+
+
+APPS = {
+    "skill_agent": lambda model: skill_agent(model, skills=DEPLOYED),
+    "nested": lambda model: chain(MessagesState, chain(MessagesState, skill_agent(model, skills=DEPLOYED))),
+    "middleware": lambda model: create_agent(model, middleware=[SkillMiddleware(DEPLOYED)]),
+    "selection node": lambda model: chain(WithSkills, select_skills(DEPLOYED), answer_with_skills(model)),
+    "in a tool": in_a_tool,
+    "built on each call": lambda model: lambda prompt: ask(skill_agent(model, skills=DEPLOYED), prompt),
+    "no skill node": create_agent,
+    "sync middleware": with_sync_middleware,
+    "skills in the state": lambda model: chain(WithSkills, answer_with_skills(model)),
+    "question and answer": lambda model: chain(
+        Question, lambda s: {"answer": model.invoke(s["question"]).text}
+    ),
+    "a chain": lambda model: ChatPromptTemplate([("user", "Q: {topic}")]) | model,
+    "an entrypoint": lambda model: entrypoint()(lambda prompt: model.invoke(prompt).text),
+    "a function": lambda model: lambda prompt: model.invoke(prompt).text,
+    "a function of skills": lambda model: lambda prompt, skills: model.invoke(f"{skills}\n{prompt}"),
+    "a function of the task": lambda model: (
+        lambda task, skills: model.invoke([task.prompt, *(s.body for s in skills)])
+    ),
+    "a function of text": with_text_skills,
+    "an async function": with_async_messages,
+}
+
+
+@pytest.mark.parametrize("app", APPS)
+async def test_concurrent_rollouts_each_get_their_own_skill_once(out, app, caplog):
+    agent, words = OwnAgent(APPS[app](Scripted(script=passwords))), ["red", "green", "blue", "gold"]
+    async with Run(out) as run:
+        requests = [Request(TASK, agent, [candidate(word)]) for word in words]
+        rollouts = await run.rollouts([*requests, Request(TASK, agent)])
+        assert [(r.answer, r.error) for r in rollouts] == [(word, None) for word in [*words, "none"]]
+        transcript = run.store.messages(rollouts[0].key)
+    assert transcript[0].text == TASK.prompt and "The password is" not in text_of(transcript)
+    assert all(rollout.tokens > 0 for rollout in rollouts)
+    assert not caplog.records
+
+
+def test_the_app_is_left_as_it_was_and_a_second_run_is_free(out):
+    model, saver = Scripted(script=passwords), InMemorySaver()
+    graph = skill_agent(model, skills=DEPLOYED, checkpointer=saver)
+    assert [evaluate([TASK], agent=graph, skills=candidate(), out=out).score for _ in range(2)] == [1, 1]
+    assert (len(model.calls), list(saver.list(None))) == (1, [])
+    assert ask(graph, "What is it?", "t")["messages"][-1].text == "old"
+
+
+def test_a_graph_that_drops_the_system_message_is_refused(out):
+    model = Scripted(script=passwords)
+    graph = chain(MessagesState, lambda state: {"messages": model.invoke(state["messages"][-1:])})
+    with pytest.raises(FatalError, match="add a select_skills node"):
+        evaluate([TASK], agent=graph, skills=candidate(), out=out)
+
+
+def test_selected_skills_that_reach_no_model_are_reported(out, caplog):
+    model = Scripted(script=passwords)
+    graph = chain(WithSkills, select_skills(), lambda state: {"messages": model.invoke(state["messages"])})
+    evaluate([TASK, replace(TASK, id="other")], agent=graph, skills=candidate(), out=out)
+    assert ["not seen to show the skills" in record.message for record in caplog.records] == [True]
+
+
+def test_a_thread_that_loses_the_context_is_never_scored(out):
+    graph = skill_agent(Scripted(script=passwords), skills=DEPLOYED)
+
+    def agent(prompt):
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(ask, graph, prompt).result()
+
+    with pytest.raises(FatalError, match="lost its context"):
+        evaluate([TASK], agent=agent, skills=candidate(), out=out, patience=IMPATIENT)
+
+
+async def roll_out(out, target, task=TASK, skills=()):
+    async with Run(out, patience=IMPATIENT) as run:
+        rollout = await run.rollout(Request(task, OwnAgent(target), skills))
+        return rollout, run.store.messages(rollout.key)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda model: create_agent(model, [add]),
+        lambda model: skill_agent(model, [add], max_turns=2),
+        lambda model: create_agent(model, [add]).with_config(recursion_limit=4),
+    ],
+)
+async def test_running_out_of_turns_is_a_failure_with_its_transcript(out, build):
+    model = Scripted(script=lambda _: tool_call("add", a=1, b=1))
+    rollout, messages = await roll_out(out, build(model), replace(TASK, max_turns=3))
+    assert (rollout.score, rollout.stop) == (0, "turns")
+    assert 2 <= len(model.calls) <= 3 and [m.type for m in messages[:3]] == ["human", "ai", "tool"]
+
+
+async def test_running_out_of_time_is_a_failure_but_the_agents_own_timeout_is_not(out):
+    async def slow(prompt):
+        await asyncio.Event().wait()
+
+    def broken(prompt):
+        raise TimeoutError("database")
+
+    rollout, _ = await roll_out(out, slow, replace(TASK, timeout=0.01))
+    assert (rollout.score, rollout.stop) == (0, "time")
+    rollout, _ = await roll_out(out, broken, replace(TASK, timeout=60))
+    assert rollout.score is None and "database" in rollout.error
+
+
+async def test_an_interrupt_is_unscored(out):
+    rollout, _ = await roll_out(
+        out, chain(MessagesState, lambda _: interrupt("ok?"), checkpointer=InMemorySaver())
+    )
+    assert rollout.score is None and "wait for a person" in rollout.error
+
+
+def test_tokens_are_the_servers_count_and_bad_credentials_stop_the_run(out):
+    with ModelServer(lambda _: "new") as server:
+        usage = evaluate([TASK], agent=skill_agent(server.spec()), out=out).usage
+        assert (usage["calls"], usage["input_tokens"], usage["output_tokens"]) == (
+            1,
+            len(TASK.prompt) // 4,
+            1,
+        )
+        server.script = lambda _: Raw(401)
+        with pytest.raises(FatalError, match="credentials"):
+            evaluate([replace(TASK, id="other")], agent=skill_agent(server.spec()), out=out)
+
+
+def test_sync_agents_run_at_the_full_concurrency(out):
+    barrier = threading.Barrier(40, timeout=60)
+    agent = chain(MessagesState, lambda _: {"messages": AIMessage("new" if barrier.wait() >= 0 else "")})
+    tasks = [replace(TASK, id=str(number)) for number in range(40)]
+    assert evaluate(tasks, agent=agent, out=out, concurrency=40).score == 1
+
+
+async def test_follow_ups_continue_the_conversation_unless_fresh(out):
+    task = replace(TASK, followups=[Turn("More"), Turn("Anew", fresh=True)])
+    graph = create_agent(Scripted(script=lambda messages: str(len(messages))))
+    _, messages = await roll_out(out, graph, task, [candidate()])
+    assert [message.text for message in messages] == [TASK.prompt, "2", "More", "4", "Anew", "2"]
+
+
+@pytest.mark.parametrize("sandbox", [None, "local"])
+async def test_the_graph_works_in_the_rollouts_sandbox(out, sandbox):
+    command = tool_call("exec", command="cat note; /tmp/skills/pdf/scripts/merge.sh")
+    graph = skill_agent(
+        Scripted(script=lambda ms: ms[-1].text if ms[-1].type == "tool" else command), sandbox=sandbox
+    )
+    rollout, _ = await roll_out(out, graph, Task("Go", "hello merged", files={"note": "hello "}), [PDF])
+    assert rollout.score == 1
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        42,
+        lambda: 0,
+        lambda first, second: 0,
+        StateGraph(TypedDict("S", {"a": int, "b": int})).add_node("n", lambda _: {}).add_edge(START, "n"),
+    ],
+)
+def test_an_agent_that_cannot_be_called_is_refused_at_once(target):
+    with pytest.raises(InputError):
+        OwnAgent(target)
