@@ -16,7 +16,8 @@ FORMAT = 1
 LIBRARY_FILE = "library.db"
 # "<format>:<version>". It tells a folder that we wrote, and nobody changed, from somebody's own work.
 _STAMP = "openclaw-skill"
-_CLUTTER = {".git", "__pycache__", ".DS_Store", ".venv", "node_modules"}
+_UNREAD_WORK = {".git", ".venv", "node_modules"}
+_CLUTTER = {"__pycache__", ".DS_Store", *_UNREAD_WORK}
 
 
 class SkillSet(tuple[Skill, ...]):
@@ -77,6 +78,8 @@ def read_skill(path: Path) -> Skill:
 
 def is_unchanged_export(folder: Path) -> bool:
     """Whether `SkillSet.save` wrote this folder and it is still as written."""
+    if folder.is_symlink() or any(path.name in _UNREAD_WORK for path in folder.rglob("*")):
+        return False
     try:
         return _read_stamped(folder).metadata.get(_STAMP) == _stamp(read_skill(folder))
     except InputError:

@@ -47,11 +47,15 @@ class TaskSet:
 
     def for_learning(self, seed: int = 0) -> "TaskSet":
         """Three splits, none of them empty. A task that is in two stays in the more held-out one."""
-        tasks = split_tasks(self.unsplit, seed, self.name) if self.unsplit else self
+        if skipped := [task for task in self if task.unrunnable]:
+            first = f"{skipped[0].id}: {skipped[0].unrunnable}"
+            logger.warning("%d tasks cannot run, and are left out (%s).", len(skipped), first)
+        runnable = [task for task in self.unsplit if not task.unrunnable]
+        tasks = split_tasks(runnable, seed, self.name) if self.unsplit else self
         held_out: set[str] = set()
         kept = {}
         for split in reversed(SHARES):
-            given = [(task, _content(task)) for task in getattr(tasks, split)]
+            given = [(task, _content(task)) for task in getattr(tasks, split) if not task.unrunnable]
             kept[split] = [task for task, content in given if content not in held_out]
             if not kept[split]:
                 cause = "holds only copies of held-out tasks" if given else "is empty"

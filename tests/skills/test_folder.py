@@ -90,17 +90,18 @@ def test_a_link_out_of_the_folder_is_refused(tmp_path):
         load_skills(folder)
 
 
-def test_saving_replaces_our_own_export_but_never_a_persons_work(tmp_path):
+@pytest.mark.parametrize("addition", ["mine.txt", ".git"])
+def test_saving_replaces_our_own_export_but_never_a_persons_work(tmp_path, addition):
     SkillSet([FULL]).save(tmp_path)
     newer = replace(FULL, body="New.", files={}, executable=frozenset())
     SkillSet([newer]).save(tmp_path)
     assert load_skills(tmp_path) == (newer,)
 
-    (tmp_path / "report" / "mine.txt").write_text("mine")
+    (tmp_path / "report" / addition).write_text("mine")
     with pytest.raises(InputError, match="by hand"):
         SkillSet([Skill("another", "d"), FULL]).save(tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["report"]
-    assert (tmp_path / "report" / "mine.txt").exists()
+    assert (tmp_path / "report" / addition).exists()
 
 
 @given(st.text(min_size=1).filter(str.strip), st.text(), st.dictionaries(st.text(max_size=20), st.text()))

@@ -47,3 +47,8 @@ def test_an_empty_split_is_named():
         TaskSet([Task("a")], [], [Task("c")]).for_learning()
     with pytest.raises(InputError, match="needs more tasks"):
         TaskSet(unsplit=[Task("a"), Task("b")]).for_learning()
+
+
+def test_tasks_that_cannot_run_take_no_place_in_a_split():
+    tasks = [Task(str(n), unrunnable="a file is missing" * (n % 2)) for n in range(10)]
+    assert sorted(task.prompt for task in TaskSet(unsplit=tasks).for_learning()) == list("02468")
