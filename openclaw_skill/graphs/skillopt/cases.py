@@ -1,7 +1,6 @@
 """Scored transcripts, and how train tasks are dealt into batches."""
 
 import random
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -9,7 +8,6 @@ from typing import TypeVar
 from langchain_core.messages import BaseMessage
 
 from openclaw_skill.errors import InputError
-from openclaw_skill.tasks import Task
 
 T = TypeVar("T")
 
@@ -46,17 +44,3 @@ def deal(items: Sequence[T], hands: int, step: int, seed: int) -> list[T]:
     """A step's even share of the items, which are shuffled again for each epoch."""
     epoch, hand = divmod(step - 1, hands)
     return random.Random(f"{seed}/{epoch}").sample(items, len(items))[hand::hands]
-
-
-def by_similarity(tasks: Sequence[Task]) -> list[Task]:
-    """Each task next to the one most like it, so that the failures of a minibatch tend to share a cause."""
-    words = {task.id: set(re.findall(r"[^\W\d]+", task.prompt.casefold())) for task in tasks}
-
-    def likeness(task: Task) -> tuple[bool, float]:
-        own, last = words[task.id], words[chain[-1].id]
-        return task.family == chain[-1].family, len(own & last) / (len(own | last) or 1)
-
-    chain, rest = list(tasks[:1]), list(tasks[1:])
-    while rest:
-        chain.append(rest.pop(max(range(len(rest)), key=lambda index: likeness(rest[index]))))
-    return chain

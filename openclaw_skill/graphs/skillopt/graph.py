@@ -107,7 +107,7 @@ async def begin(lab: Lab, _: State) -> State:
 async def finish(lab: Lab, state: State) -> State:
     if state["optimizer_error"] and not state["optimizer_read"]:
         problem = f"no proposal of the optimizer could be read: {state['optimizer_error']}"
-        if not state["wins"]:
+        if not state["progress_at"]:
             raise FatalError(problem)
         lab.run.say(f"Only edits that need no model were made, since {problem}")
     reason = state["stop_reason"] or state["exhausted"] or "the last epoch ended"

@@ -27,7 +27,7 @@ from openclaw_skill.models import ModelLike, model_name
 from openclaw_skill.rollouts import Json, Run, RunOptions
 from openclaw_skill.skills import Skill, SkillsLike, load_skills, skill_name
 from openclaw_skill.skills.markdown import render_skill
-from openclaw_skill.tasks import Task, TaskSet, TasksLike, load_tasks
+from openclaw_skill.tasks import TaskSet, TasksLike, load_tasks
 from openclaw_skill.tasks.transcript import shorten
 from openclaw_skill.tasks.verifiers import normalise
 
@@ -63,13 +63,12 @@ async def aoptimize(
     if len(given) > 1:
         raise InputError(f"optimize trains one skill, and was given {len(given)}: name one skill's folder")
     initial = given[0] if given else _blank_skill(splits)
-    train, evidence = _without_held_out(splits, evidence)
+    evidence = _without_held_out(evidence, splits)
 
     async with Run(out, **options) as run:
-        _reserve_and_estimate(run, chosen, len(train), splits)
         graph = skillopt_graph(
             run,
-            train,
+            splits.train,
             splits.val,
             target,
             optimizer,
@@ -94,6 +93,7 @@ async def aoptimize(
             "approval": approve is not None,
         }
         run.begin("optimize", config, [target], splits)
+        _reserve_and_estimate(run, chosen, splits)
         outcome = await _drive_with_approvals(run, graph, approve)
         best = run.store.skill(outcome["skill"])
         _write_outputs(run, best)
@@ -118,26 +118,14 @@ def _blank_skill(tasks: TaskSet) -> Skill:
     return Skill(name, description, metadata={"always": "true"})
 
 
-def _without_held_out(tasks: TaskSet, evidence: Sequence[Evidence]) -> tuple[list[Task], list[Evidence]]:
-    """What the optimizer may read. A copy of a held-out task could carry its answer into the skill."""
-    selection = {
-        (task.prompt, fingerprint(task.files, task.pictures, task.environment)) for task in tasks.val
-    }
-    train = [
-        t for t in tasks.train if (t.prompt, fingerprint(t.files, t.pictures, t.environment)) not in selection
-    ]
-    if not train:
-        raise InputError(f"{tasks.name}: every train task is also in the val split")
+def _without_held_out(evidence: Sequence[Evidence], tasks: TaskSet) -> list[Evidence]:
+    """A production trace of a held-out task could carry its answer into the skill."""
     held_out = {f" {normalise(task.prompt)} " for task in (*tasks.val, *tasks.test)} if evidence else set()
-
-    def is_clean(transcript: Evidence) -> bool:
-        text = f" {normalise(' '.join(message.text for message in transcript.messages))} "
-        return not any(prompt in text for prompt in held_out)
-
-    return train, list(filter(is_clean, evidence))
+    texts = (f" {normalise(' '.join(message.text for message in one.messages))} " for one in evidence)
+    return [one for one, text in zip(evidence, texts, strict=True) if not any(p in text for p in held_out)]
 
 
-def _reserve_and_estimate(run: Run, settings: OptimizeSettings, train: int, tasks: TaskSet) -> None:
+def _reserve_and_estimate(run: Run, settings: OptimizeSettings, tasks: TaskSet) -> None:
     final_test, limit = 2 * len(tasks.test), run.budget.max_rollouts
     if limit < (least := final_test + smallest_budget(len(tasks.val) * settings.gate)):
         raise InputError(
@@ -145,7 +133,7 @@ def _reserve_and_estimate(run: Run, settings: OptimizeSettings, train: int, task
             f" the limit is {limit}"
         )
     run.budget.hold(final_test)
-    most = final_test + most_rollouts(settings, train, len(tasks.val))
+    most = final_test + most_rollouts(settings, len(tasks.train), len(tasks.val))
     pruning = (
         f", and up to {len(tasks.val)} to prune each kept edit" if settings.prune and most < limit else ""
     )

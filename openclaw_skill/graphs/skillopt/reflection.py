@@ -36,9 +36,8 @@ class Reflector:
         styles = self.lab.settings.styles if self.slots is None else self.slots
         queue = [style for style in styles if style in MINIBATCH_STYLES]
         general = [style for style in styles if style not in MINIBATCH_STYLES]
-        size = self.lab.settings.minibatch_size
         # Set aside first, since they start last.
-        reserved = min(len(general) * GENERAL_SCREEN * size, self.lab.spare_rollouts // 2)
+        reserved = min(len(general) * GENERAL_SCREEN, self.lab.spare_rollouts // 2)
         self._screens_left = self.lab.spare_rollouts - reserved
         minibatches = []
         try:
@@ -81,7 +80,7 @@ class Reflector:
         failures = [case for case in self._cases if case.failed]
         successes = [case for case in (*self._cases, *self._evidence()) if not case.failed]
         random.Random(f"{self.lab.seed}/{self.step}").shuffle(failures)
-        size = min(GENERAL_SCREEN * settings.minibatch_size, self._screens_left // max(1, len(styles)))
+        size = min(GENERAL_SCREEN, self._screens_left // max(1, len(styles)))
         # Half of the failures at most, so that the rest can serve as examples.
         claimed = failures[: int(max(1, min(size, len(failures) // 2)))]
         if settings.screen and not claimed:

@@ -1,8 +1,9 @@
 """The shapes of the optimizer's replies."""
 
+import functools
 from collections.abc import Sequence
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, create_model
 
 from openclaw_skill.skills.edits import DOCUMENT, Edit, PatchOp
 
@@ -19,8 +20,7 @@ class Edits(BaseModel):
 
 
 class Reflection(BaseModel):
-    # The length is asked for, and held to by a grammar, but a longer one is no reason to lose the edits.
-    analysis: str = Field(default="", json_schema_extra={"maxLength": 300})
+    analysis: str = ""
     edits: list[ProposedEdit]
 
 
@@ -30,6 +30,27 @@ class Ranking(BaseModel):
 
 class Text(BaseModel):
     text: str
+
+
+@functools.cache
+def brief_reflection(max_tokens: int) -> type[Reflection]:
+    """For a grammar to enforce: a reflection that ends before the reply's limit, and names a real path."""
+    edit = create_model(
+        "BriefEdit",
+        __base__=ProposedEdit,
+        text=(str, Field(max_length=max_tokens * 2 // 3)),
+        anchor=(str, Field(default="", max_length=max_tokens // 6)),
+        path=(
+            str,
+            Field(default=DOCUMENT, pattern=r"^(SKILL\.md|(references|scripts)/[A-Za-z0-9_.-]{1,40})$"),
+        ),
+    )
+    return create_model(
+        "BriefReflection",
+        __base__=Reflection,
+        analysis=(str, Field(max_length=max_tokens // 3)),
+        edits=(list[edit], Field(max_length=2)),  # type: ignore[valid-type]
+    )
 
 
 def as_edits(proposed: Sequence[ProposedEdit]) -> list[Edit]:

@@ -22,7 +22,7 @@ def screen_cost(settings: OptimizeSettings) -> int:
     proposals = settings.proposals or -(-settings.batch_size // settings.minibatch_size) * len(
         settings.styles
     )
-    return proposals * settings.minibatch_size + general * GENERAL_SCREEN * settings.minibatch_size
+    return proposals * settings.minibatch_size + general * GENERAL_SCREEN
 
 
 def most_rollouts(settings: OptimizeSettings, train: int, val: int) -> int:

@@ -53,7 +53,7 @@ class State(Outcome, total=False):
     pruned_to: int  # the kept edits before this one have earned their place
     misses: dict[str, float]  # by selection task
     tries: dict[str, int]  # by style
-    wins: dict[str, int]
+    wins: dict[str, float]  # half for passing the screen, half for passing the gate
     progress_at: int  # the step of the last accepted update
     optimizer_read: bool
     optimizer_error: str

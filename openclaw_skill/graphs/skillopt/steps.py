@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import AsyncIterator
 
 from openclaw_skill.errors import FatalError
-from openclaw_skill.graphs.skillopt.cases import Case, by_similarity, deal
+from openclaw_skill.graphs.skillopt.cases import Case, deal
 from openclaw_skill.graphs.skillopt.lab import Lab
 from openclaw_skill.graphs.skillopt.merging import (
     clip,
@@ -16,7 +16,7 @@ from openclaw_skill.graphs.skillopt.reflection import Reflector
 from openclaw_skill.graphs.skillopt.replies import Text
 from openclaw_skill.graphs.skillopt.spending import screen_cost
 from openclaw_skill.graphs.skillopt.state import State, edits_of, patch_of
-from openclaw_skill.graphs.skillopt.styles import share_out
+from openclaw_skill.graphs.skillopt.styles import credited, share_out
 from openclaw_skill.graphs.skillopt.updates import candidate
 from openclaw_skill.graphs.skillopt.views import section, show_edit, show_history, show_skill
 from openclaw_skill.rollouts import Rollout
@@ -32,8 +32,6 @@ async def roll_out(lab: Lab, state: State) -> State:
     room = max(room - screen_cost(settings), room / 2 if settings.screen else room)
     costs = [0 if _stored_success(lab, state, task) else lab.cost(skill, [task]) for task in batch]
     batch = [task for index, task in enumerate(batch) if sum(costs[: index + 1]) <= room]
-    if settings.group_similar:
-        batch = [task.id for task in by_similarity([lab.train[task] for task in batch])]
     lab.run.say(f"Step {step} of at most {lab.steps}: {len(batch)} train tasks")
     lab.start(skill, [task for task in batch if not _stored_success(lab, state, task)])
     lab.start(skill, baseline, "val")  # scored while the optimizer reflects
@@ -62,11 +60,9 @@ async def reflect(lab: Lab, state: State) -> State:
 
     rejected = show_history(lab.recorded(state["buffer"])) if settings.rejected_buffer else ""
     notes = _memo(state) + section("These edits were tried and did not help. Do not repeat them:", rejected)
-    slots = (
-        share_out(settings.proposals, settings.styles, state["wins"], state["tries"])
-        if settings.proposals
-        else None
-    )
+    slots, small_model = None, lab.optimizer.endpoint.embedded
+    if settings.proposals:
+        slots = share_out(settings.proposals, settings.styles, state["wins"], state["tries"], small_model)
     proposals = await Reflector(lab, skill, step, notes, slots).proposals(batch())
 
     records = [{"epoch": lab.epoch(step), "step": step, **proposal.record} for proposal in proposals]
@@ -79,6 +75,7 @@ async def reflect(lab: Lab, state: State) -> State:
         "latest": latest,
         "buffer": [*state["buffer"], *failed],
         "tries": dict(Counter(state["tries"]) + Counter(record["style"] for record in records)),
+        "wins": credited(state["wins"], [r["style"] for r in records if r["outcome"] == "passed"]),
         "optimizer_read": state["optimizer_read"] or calls > len(errors),
         "optimizer_error": errors[0] if errors else state["optimizer_error"],
     }

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from openclaw_skill.errors import UnreadableReply
 from openclaw_skill.graphs.skillopt.cases import Evidence
 from openclaw_skill.graphs.skillopt.lab import Lab, fill
-from openclaw_skill.graphs.skillopt.replies import Reflection, as_edits
+from openclaw_skill.graphs.skillopt.replies import Reflection, as_edits, brief_reflection
 from openclaw_skill.graphs.skillopt.views import show_cases, show_skill
 from openclaw_skill.models.structured import visible_text, was_cut_off
 from openclaw_skill.skills import Skill
@@ -19,9 +19,10 @@ from openclaw_skill.skills.edits import Edit
 
 # These claim to fix the failures that they were shown. The others claim to fix any.
 MINIBATCH_STYLES = {"failures", "rule"}
-GENERAL_SCREEN = 2  # minibatches in the screen of such a general claim
+GENERAL_SCREEN = 6  # failures in the screen of such a general claim
 _FIRST_SHARES = {"failures": 7, "rule": 2, "successes": 1, "form": 1, "examples": 1}
 _OPENINGS = ("Always", "Reply with only", "Do not")
+_SMALL_MODEL_TRIES = 2
 _MOST_EDITS = 4
 _RULE_CASE_TOKENS = 160
 
@@ -33,20 +34,29 @@ class Draft:
 
 
 def share_out(
-    slots: int, styles: Sequence[str], wins: Mapping[str, int], tries: Mapping[str, int]
+    slots: int, styles: Sequence[str], wins: Mapping[str, float], tries: Mapping[str, int], small_model: bool
 ) -> list[str]:
-    """Give each slot to the style with the highest win rate for the slots that it already has."""
+    """Give each slot to the style with the highest win rate for the slots that it already has.
+
+    A small model's free-form reflections are slow and seldom usable, so it gets few until one wins.
+    """
+    most = {"failures": _SMALL_MODEL_TRIES if small_model and not wins.get("failures") else slots}
+    most["rule"] = len(_OPENINGS) if "failures" in styles else slots
     given: list[str] = []
 
-    def claim(style: str) -> float:
+    def claim(style: str) -> tuple[bool, float]:
         rate = (wins.get(style, 0) + 1) / (tries.get(style, 0) + 2)
-        untried = not tries.get(style) and style not in given and style != "successes"
-        return untried + _FIRST_SHARES[style] * rate**2 / (given.count(style) + 1) / 10
+        untried = not tries.get(style) and style not in given
+        return untried, _FIRST_SHARES[style] * rate**2 / (given.count(style) + 1)
 
     for _ in range(slots):
-        if open_styles := [style for style in styles if style in MINIBATCH_STYLES or style not in given]:
+        if open_styles := [style for style in styles if given.count(style) < most.get(style, 1)]:
             given.append(max(open_styles, key=claim))
     return given
+
+
+def credited(wins: Mapping[str, float], styles: Sequence[str]) -> dict[str, float]:
+    return {style: wins.get(style, 0) + styles.count(style) / 2 for style in sorted({*wins, *styles})}
 
 
 async def analyse(
@@ -62,7 +72,9 @@ async def analyse(
         most=most,
         cases=show_cases(cases, lab.settings.reflection_tokens),
     )
-    reply = await lab.optimizer.structured(text, Reflection, sample=sample, temperature=0.5)
+    endpoint = lab.optimizer.endpoint
+    schema = brief_reflection(dict(endpoint.chat)["max_tokens"]) if endpoint.embedded else Reflection
+    reply = await lab.optimizer.structured(text, schema, sample=sample, temperature=0.5)
     return Draft(as_edits(reply.edits[:most]), reply.analysis)
 
 

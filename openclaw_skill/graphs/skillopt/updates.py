@@ -14,6 +14,7 @@ from openclaw_skill.graphs.skillopt.merging import single_edits
 from openclaw_skill.graphs.skillopt.screen import edit_record
 from openclaw_skill.graphs.skillopt.spending import stop_reason
 from openclaw_skill.graphs.skillopt.state import Patch, State, edits_of
+from openclaw_skill.graphs.skillopt.styles import credited
 from openclaw_skill.rollouts import Json
 from openclaw_skill.skills import Skill
 from openclaw_skill.skills.edits import APPLIED, Edit, EditReport, diff
@@ -113,8 +114,8 @@ async def settle(lab: Lab, state: State) -> State:
     elif accepted:
         after["kept"] = [*state["kept"], *single_edits(patches)]
     if accepted and state["phase"] != "prune":
-        wins = Counter(state["wins"]) + Counter(patch["style"] for patch in patches)
-        after |= {"wins": dict(wins), "progress_at": state["step"]}
+        wins = credited(state["wins"], [patch["style"] for patch in patches])
+        after |= {"wins": wins, "progress_at": state["step"]}
     return {**after, "stop_reason": state["stop_reason"] or stop_reason(lab, state | after)}
 
 
