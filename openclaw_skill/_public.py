@@ -17,6 +17,7 @@ from openclaw_skill.review.report import report
 from openclaw_skill.rollouts import Run, RunStore
 from openclaw_skill.skills import Library, Skill, SkillIndex, SkillSet, link_path, load_skills
 from openclaw_skill.tasks import Attempt, Score, Subtask, Task, TaskSet, load_tasks
+from openclaw_skill.training import TrainResult, train_csrl, train_sft
 
 __all__ = [
     "Attempt",
@@ -44,6 +45,7 @@ __all__ = [
     "Subtask",
     "Task",
     "TaskSet",
+    "TrainResult",
     "aevaluate",
     "aoptimize",
     "evaluate",
@@ -56,4 +58,6 @@ __all__ = [
     "select_skills",
     "skill_agent",
     "skillopt_graph",
+    "train_csrl",
+    "train_sft",
 ]

@@ -1,18 +1,16 @@
 """`openclaw-skill train`: weights from a search's stored rollouts."""
 
-import json
 import os
 import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from openclaw_skill.cli.common import JsonFlag, Preset, RunFolder, show
-from openclaw_skill.errors import InputError
+from openclaw_skill.cli.common import JsonFlag, Preset, RunFolder, parse_settings, show
 
 app = Typer(help="Train a model on a search: SFT, then CSRL.", no_args_is_help=True)
 
@@ -107,18 +105,7 @@ def fsdp_config() -> None:
 def _train(
     train: Callable[..., Any], run: Path, settings: list[str] | None, as_json: bool, **arguments: Any
 ) -> None:
-    for setting in settings or ():
-        name, equals, text = setting.partition("=")
-        if not equals:
-            raise InputError(f"--set takes NAME=VALUE, not {setting!r}")
-        value: Any = text
-        with suppress(ValueError):
-            value = json.loads(text)
-        if name.startswith("trainer_args."):
-            arguments.setdefault("trainer_args", {})[name.removeprefix("trainer_args.")] = value
-        else:
-            arguments[name] = value
     with redirect_stdout(sys.stderr):
-        result = train(run, **arguments)
+        result = train(run, **arguments | parse_settings(settings))
     if os.environ.get("RANK", "0") == "0":
         show(as_json, result.to_json(), result)

@@ -2,39 +2,62 @@
 
 import json
 import random
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages, convert_to_openai_messages
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    ToolMessage,
+    convert_to_messages,
+    convert_to_openai_messages,
+)
+from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from openclaw_skill.agents.prompt import compose, render_skills
 from openclaw_skill.errors import InputError
-from openclaw_skill.graphs.csts import sft_examples
+from openclaw_skill.graphs import csts
 from openclaw_skill.redaction import describe
 from openclaw_skill.rollouts import RunStore
 from openclaw_skill.sandboxes.base import SKILLS_DIR
-from openclaw_skill.tools import tool_schemas
+from openclaw_skill.skills import SkillSet
+from openclaw_skill.tools import ALL_TOOLS, tool_schemas
 
 Example = dict[str, Any]
 Data = str | Path | Iterable[Mapping[str, Any]]
 
 
-def load_examples(data: Data, *, without_skills: float = 0.0, seed: int = 0) -> list[Example]:
-    """From a search folder, a JSONL file or rows. The keywords apply to a search folder."""
+def load_examples(
+    data: Data,
+    *,
+    without_skills: float = 0.0,
+    seed: int = 0,
+    tools: Sequence[BaseTool] = (),
+    system_prompt: str = "",
+) -> list[Example]:
+    """From a search folder, a JSONL file or rows. The keywords apply to a search folder.
+
+    It records the sandbox's tools only: give any others that the agent had, and its system prompt.
+    """
     if isinstance(data, str | Path):
         path = Path(data).expanduser()
-        data = _from_file(path) if path.is_file() else _from_search(path, without_skills, seed)
+        if path.is_file():
+            data = _from_file(path)
+        else:
+            paths = _verified_paths(path, without_skills, seed)
+            data = [_from_search(example, tools, system_prompt) for example in paths]
     examples = [_checked(row, f"example {number}") for number, row in enumerate(data, 1)]
     if not examples:
         raise InputError("there are no examples to train on")
     return examples
 
 
-def export_examples(data: Data, path: str | Path, *, without_skills: float = 0.0) -> int:
-    """Write a JSONL file that TRL and other trainers read. Returns the number of examples."""
-    examples, path = load_examples(data, without_skills=without_skills), Path(path).expanduser()
+def export_examples(data: Data, path: str | Path, **choices: Any) -> int:
+    """Write a JSONL file of `load_examples(data, **choices)` for any trainer. Returns its number of rows."""
+    examples, path = load_examples(data, **choices), Path(path).expanduser()
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with path.open("x", encoding="utf-8") as file:
@@ -54,18 +77,29 @@ def _from_file(path: Path) -> list[Example]:
     return rows
 
 
-def _from_search(folder: Path, without_skills: float, seed: int) -> list[Example]:
+def _verified_paths(folder: Path, without_skills: float, seed: int) -> list[csts.Example]:
     with RunStore(folder) as store:
-        found = sft_examples(store)
+        found = csts.sft_examples(store)
     if not found:
         raise InputError(f"{folder} holds no skill path that passed its task's verifier")
-    bare = set(random.Random(seed).sample(range(len(found)), round(without_skills * len(found))))
-    examples = []
-    for number, example in enumerate(found):
-        skills = () if number in bare else example.skills
-        text = render_skills(skills, files_at=SKILLS_DIR if example.tools else None)
-        examples.append({"messages": compose(text, example.messages), "tools": tool_schemas(example.tools)})
-    return examples
+    for number in random.Random(seed).sample(range(len(found)), round(without_skills * len(found))):
+        found[number] = replace(found[number], skills=SkillSet())
+    return found
+
+
+def _from_search(example: csts.Example, tools: Sequence[BaseTool], system_prompt: str) -> Example:
+    """(T, S*, tau*), laid out as our agent would have seen it."""
+    own = {tool.name: convert_to_openai_tool(tool) for tool in tools}
+    sandbox = [name for name in example.tools if name in ALL_TOOLS]
+    used = {m.name for m in example.messages if isinstance(m, ToolMessage) and m.name and m.status != "error"}
+    if unknown := sorted({*example.tools, *used} - {*sandbox, *own}):
+        raise InputError(f"task {example.task_id} used tools of its own ({', '.join(unknown)}): pass `tools`")
+    schemas = dict(zip(sandbox, tool_schemas(sandbox), strict=True)) | own
+    skill_text = render_skills(example.skills, files_at=SKILLS_DIR if sandbox else None)
+    return {
+        "messages": compose(skill_text, example.messages, system=system_prompt),
+        "tools": [*schemas.values()],
+    }
 
 
 def _checked(row: Mapping[str, Any], name: str) -> Example:

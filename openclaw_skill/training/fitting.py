@@ -21,6 +21,7 @@ from openclaw_skill.training.recipe import Recipe
 
 # After running out of memory, a job may change these and still resume.
 _NOT_PART_OF_THE_JOB = {"pass_tokens", "gradient_checkpointing", "vllm"}
+_SLOWEST_PROCESS_SECONDS = 4 * 3600  # the others wait for its last rollout
 
 
 def fit(
@@ -31,7 +32,8 @@ def fit(
     output = Output(out, fingerprint(source, recipe.model_dump(exclude=_NOT_PART_OF_THE_JOB), data))
     if output.result:
         return output.result
-    processes = PartialState(cpu=not torch.accelerator.is_available())
+    patience = timedelta(seconds=recipe.trainer_args.get("ddp_timeout", _SLOWEST_PROCESS_SECONDS))
+    processes = PartialState(cpu=not torch.accelerator.is_available(), timeout=patience)
     model, tokenizer = weights.load(source.name, recipe)
     processes.wait_for_everyone()
     if processes.is_main_process:
@@ -66,5 +68,7 @@ class Progress(TrainerCallback):
         pace = (time.monotonic() - self.started) / (state.global_step - self.first_step)
         left = timedelta(seconds=round(pace * (state.max_steps - state.global_step)))
         shown = "".join(f"{name} {logs[name]:.3f}  " for name in ("loss", "reward") if name in logs)
+        if logs.get("unscored"):
+            shown += f"unscored {logs['unscored']:.0f}  "
         if state.is_world_process_zero:
             print(f"step {state.global_step}/{state.max_steps}  {shown}{left} left", file=sys.stderr)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from langchain_core.tools import BaseTool
+
 from openclaw_skill.agents import ModelAgent
 from openclaw_skill.bridge import run_sync
 from openclaw_skill.graphs.csts import TrainingLayer
@@ -20,6 +22,8 @@ class GroupSampler:
     search: Path
     policy: Any
     options: RunOptions
+    tools: Sequence[BaseTool] = ()
+    system_prompt: str = ""
 
     def __call__(self, trainer: Any, subtasks: Sequence[int]) -> list[Trajectory]:
         repeats = trainer.recipe.rollouts_per_skill
@@ -37,7 +41,8 @@ class GroupSampler:
         folder = Path(trainer.args.output_dir, f"rollouts-{me}")
         shutil.rmtree(folder, ignore_errors=True)
         with self.policy.current(trainer) as chat:
-            return run_sync(self._roll_out(ModelAgent(chat, name="policy"), mine, folder))
+            agent = ModelAgent(chat, tools=self.tools, system_prompt=self.system_prompt, name="policy")
+            return run_sync(self._roll_out(agent, mine, folder))
 
     async def _roll_out(
         self, agent: ModelAgent, wanted: Sequence[tuple[int, Skill, int]], folder: Path

@@ -6,6 +6,9 @@ from itertools import accumulate, takewhile
 from pathlib import Path
 from typing import Any
 
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+
 from openclaw_skill.errors import InputError
 from openclaw_skill.graphs.csts import TrainingLayer, training_layers
 from openclaw_skill.models import ModelLike
@@ -19,14 +22,23 @@ from openclaw_skill.training.recipe import CSRLRecipe, SFTRecipe
 
 
 def train_sft(
-    data: Data, model: str | Path, *, out: str | Path = "runs/sft", preset: str = "default", **settings: Any
+    data: Data,
+    model: str | Path,
+    *,
+    out: str | Path = "runs/sft",
+    tools: Sequence[BaseTool] = (),
+    system_prompt: str = "",
+    preset: str = "default",
+    **settings: Any,
 ) -> TrainResult:
     """Fine-tune on a search's verified skill paths, or on rows of `messages` and `tools`.
 
     `model` is a Hugging Face id or a folder, and `settings` are the fields of `SFTRecipe`.
     """
     recipe = SFTRecipe.of(preset, **settings)
-    examples = load_examples(data, without_skills=recipe.without_skills, seed=recipe.seed)
+    examples = load_examples(
+        data, without_skills=recipe.without_skills, seed=recipe.seed, tools=tools, system_prompt=system_prompt
+    )
     _require("trl", "train")
     from openclaw_skill.training.fitting import fit
     from openclaw_skill.training.rendering import Renderer
@@ -47,6 +59,8 @@ def train_csrl(
     *,
     out: str | Path = "runs/csrl",
     tasks: TasksLike | None = None,
+    tools: Sequence[BaseTool] = (),
+    system_prompt: str = "",
     finisher: ModelLike | None = None,
     judge: ModelLike | None = None,
     max_rollouts: int | None = None,
@@ -80,10 +94,13 @@ def train_csrl(
     options: RunOptions = {"judge": judge, "concurrency": concurrency, "sandbox": sandbox, "network": network}
 
     def build(weights: Any, tokenizer: Any, folder: Path) -> CSRLTrainer:
-        sample = GroupSampler(layers, Path(run), make_policy(weights, tokenizer, recipe), options)
+        policy = make_policy(weights, tokenizer, recipe)
+        sample = GroupSampler(layers, Path(run), policy, options, tools, system_prompt)
         return CSRLTrainer(weights, tokenizer, len(layers), sample, recipe, folder)
 
-    return fit(str(model), recipe, (layers, judge), out, build)
+    return fit(
+        str(model), recipe, (layers, judge, [*map(convert_to_openai_tool, tools)], system_prompt), out, build
+    )
 
 
 def _within_budget(recipe: CSRLRecipe, layers: Sequence[TrainingLayer], rollouts: int) -> CSRLRecipe:

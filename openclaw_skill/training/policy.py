@@ -6,6 +6,7 @@ from copy import deepcopy
 from typing import Any
 
 import torch
+from accelerate import PartialState
 from torch.distributed.tensor import DTensor
 
 from openclaw_skill.models.local import ChatLocal
@@ -25,11 +26,10 @@ class EmbeddedPolicy:
         self.copy = deepcopy(model).requires_grad_(False).eval()
         for parameter in self.copy.parameters() if recipe.bf16 else ():
             parameter.data = parameter.data.bfloat16()  # not the buffers: rotary angles need float32
-        self.chat = ChatLocal.from_model(self.copy, tokenizer, **_sampling(recipe))
+        self.chat = ChatLocal.from_model(self.copy.to(PartialState().device), tokenizer, **_sampling(recipe))
 
     @contextmanager
     def current(self, trainer: Any) -> Iterator[ChatLocal]:
-        self.copy.to(trainer.accelerator.device)
         with torch.no_grad():
             for ours, trained in zip(self.copy.parameters(), trainer.model.parameters(), strict=True):
                 ours.copy_(trained.full_tensor() if isinstance(trained, DTensor) else trained)
