@@ -10,13 +10,16 @@ from openclaw_skill.agents.staged_middleware import StagedSkillMiddleware
 from openclaw_skill.agents.stages import StagedAgent
 from openclaw_skill.agents.store_skills import StoreSkills
 from openclaw_skill.errors import FatalError, InputError, OpenClawSkillError
+from openclaw_skill.graphs.csts import SearchResult, SearchSettings, asearch, csts_graph, search
 from openclaw_skill.graphs.evaluation import Evaluation, aevaluate, evaluate, evaluation_graph
+from openclaw_skill.graphs.learn import alearn, learn, learn_graph
 from openclaw_skill.graphs.result import Result
 from openclaw_skill.graphs.skillopt import Evidence, OptimizeSettings, aoptimize, optimize, skillopt_graph
 from openclaw_skill.review.report import report
 from openclaw_skill.rollouts import Run, RunStore
 from openclaw_skill.skills import Library, Skill, SkillIndex, SkillSet, link_path, load_skills
 from openclaw_skill.tasks import Attempt, Score, Subtask, Task, TaskSet, load_tasks
+from openclaw_skill.tasks.generated import generate_tasks
 from openclaw_skill.training import TrainResult, train_csrl, train_sft
 
 __all__ = [
@@ -35,6 +38,8 @@ __all__ = [
     "Run",
     "RunStore",
     "Score",
+    "SearchResult",
+    "SearchSettings",
     "Skill",
     "SkillIndex",
     "SkillMiddleware",
@@ -47,14 +52,21 @@ __all__ = [
     "TaskSet",
     "TrainResult",
     "aevaluate",
+    "alearn",
     "aoptimize",
+    "asearch",
+    "csts_graph",
     "evaluate",
     "evaluation_graph",
+    "generate_tasks",
+    "learn",
+    "learn_graph",
     "link_path",
     "load_skills",
     "load_tasks",
     "optimize",
     "report",
+    "search",
     "select_skills",
     "skill_agent",
     "skillopt_graph",

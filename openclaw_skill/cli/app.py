@@ -3,6 +3,7 @@
 from typer import Typer
 
 from openclaw_skill.cli import train
+from openclaw_skill.cli.demo import demo
 from openclaw_skill.cli.evaluate import evaluate
 from openclaw_skill.cli.export import export
 from openclaw_skill.cli.learning import learn, optimize, search
@@ -15,6 +16,7 @@ app = Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.command()(demo)
 app.command("eval")(evaluate)
 for command in (optimize, search, learn, report, export):
     app.command()(command)

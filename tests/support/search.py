@@ -8,10 +8,13 @@ from dataclasses import dataclass
 from langchain_core.messages import AIMessage, HumanMessage
 
 from openclaw_skill.agents import Agent
+from openclaw_skill.fingerprint import digest
 from openclaw_skill.tasks import Subtask, Task
-from tests.support.models import Scripted, text_of
+from tests.support.models import Scripted, text_of, tool_call
+from tests.support.solutions import solution
 
 CRITERIA = ("clarity", "executability", "completeness", "relevance")
+_NO_DIGITS = str.maketrans("0123456789", "ghijklmnop")
 
 
 @dataclass(frozen=True)
@@ -96,5 +99,43 @@ def judge(name="judge", marks=lambda author, task, depth: 3):
         depth, task = re.search(r"Do part (.) of ([^.]+)", text).groups()
         given = await settled(marks(author_of(text), task, int(depth)))
         return json.dumps(dict(zip(CRITERIA, [given] * 4 if isinstance(given, int) else given, strict=True)))
+
+    return Scripted(script=script, model=name)
+
+
+def staff(name="staff"):
+    """A synthesizer that writes useless skills, and a judge that gives every skill the same marks."""
+
+    def script(messages):
+        text = text_of(messages)
+        if text.startswith("Mark a skill"):
+            return json.dumps(dict.fromkeys(CRITERIA, 3))
+        return procedure(f"Be careful, as in case {digest(text).translate(_NO_DIGITS)}")
+
+    return Scripted(script=script, model=name)
+
+
+def shell_model(name, tasks, knows=(), needs_whole=False):
+    """Does the generated steps that it `knows`, or that a worked example shows. It can be `staff` too.
+
+    With `needs_whole`, a request of several steps needs one example that shows them all.
+    """
+    steps = [(step, task) for task in tasks for step in task.subtasks]
+
+    def script(messages):
+        if "matches this schema" in messages[-1].text:
+            return staff().script(messages)
+        if messages[-1].type == "tool":
+            return "Done."
+        request = messages[-1].text.rpartition("```")[2].strip()
+        whole = [(step, task) for step, task in steps if task.prompt == request]
+        asked = whole or [(step, task) for step, task in steps if step.prompt == request][:1]
+        examples = re.findall(r"Example request: (.*)", text_of(messages))
+        shown = [{step.name for step, _ in steps if step.prompt in example} for example in examples]
+        if needs_whole:
+            shown = [names for names in shown if len(names) >= len(asked)]
+        able = set(knows).union(*shown)
+        commands = [solution(task, step.name) for step, task in asked if step.name in able]
+        return tool_call("exec", command="\n".join(commands) or "true")
 
     return Scripted(script=script, model=name)

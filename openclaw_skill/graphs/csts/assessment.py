@@ -44,7 +44,9 @@ async def judge(collective: Collective, place: Place, node: Node) -> None:
     async def opinion(model: ModelLike) -> tuple[str, float | None]:
         judge = collective.run.model(model, "judge")
         try:
-            return judge.name, (fmean(dict(await judge.structured(request, Marks, max_tokens=64)).values()) - 1) / 4
+            return judge.name, (
+                fmean(dict(await judge.structured(request, Marks, max_tokens=64)).values()) - 1
+            ) / 4
         except Unscorable:
             return judge.name, None
 
@@ -64,7 +66,8 @@ async def plan_transfer(collective: Collective, place: Place, node: Node) -> Non
     if settings.leak_check:
         request = f"{place.task.prompt}\n{place.step.prompt}"
         text, messages = store.skill(node.skill).body, store.messages(node.rollout)
-        node.leaks = leaked_literals(text, request, place.task.answers, messages)
+        feedback = store.rollout(node.rollout).feedback
+        node.leaks = leaked_literals(text, request, place.task.answers, messages, feedback)
         if not siblings and (node.leaks or node.origin == "example"):
             node.error = "it gives away this task's solution, and there is no sibling task to test it on"
             return

@@ -74,7 +74,8 @@ def step_task(task: Task, steps: Sequence[Step], depth: int, model: ModelLike) -
     elif own := task.subtasks and task.subtasks[depth].verifier:
         verifier = own
     else:
-        verifier = Finished(task, tuple(later.prompt for later in steps[depth + 1 :]), ModelAgent(model))
+        remaining = tuple(later.prompt for later in steps[depth + 1 :])
+        verifier = Finished(task, remaining, ModelAgent(model) if remaining else None)
     if task.prompt.split() == " ".join(step.prompt for step in steps).split():
         request = step.prompt  # the steps say all that the task says
     else:
@@ -116,7 +117,10 @@ async def _plan(task: Task, model: Model, most: int) -> list[Planned]:
         files=json.dumps(sorted(task.files)[:_LISTED_FILES], ensure_ascii=False),
     )
     try:
-        return [Planned(**step) for step in (await model.structured(request, schema, max_tokens=100 * most)).model_dump()["steps"]]
+        return [
+            Planned(**step)
+            for step in (await model.structured(request, schema, max_tokens=100 * most)).model_dump()["steps"]
+        ]
     except Unscorable as error:
         logger.warning("Task %s is searched as one step: %s", task.id, error)
         return []

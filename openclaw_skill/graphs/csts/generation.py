@@ -23,7 +23,7 @@ from openclaw_skill.tasks.transcript import render_transcript, shorten
 
 _TRANSCRIPT_TOKENS = 4000
 _SAMPLING_TEMPERATURE = 0.7
-_Sentence = Annotated[str, Field(min_length=1, max_length=160)]
+_Sentence = Annotated[str, Field(min_length=1, max_length=120)]
 
 
 class Procedure(BaseModel):
@@ -105,7 +105,9 @@ async def _synthesize(
         reward=f"{source.score:.2g}",
         feedback=json.dumps(shorten(source.feedback, 1000), ensure_ascii=False),
     )
-    return await model.structured(request, BriefProcedure if model.endpoint.embedded else Procedure, max_tokens=512)
+    return await model.structured(
+        request, BriefProcedure if model.endpoint.embedded else Procedure, max_tokens=512
+    )
 
 
 def _skill(place: Place, description: str, body: str) -> Skill:

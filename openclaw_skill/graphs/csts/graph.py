@@ -111,19 +111,19 @@ def csts_graph(
 
 
 def _affordable(collective: Collective, tasks: Sequence[Task]) -> Sequence[Task]:
-    """All of the tasks, or under a budget those that are sure to fit, and at least one.
+    """All of the tasks, or under a budget those that fit even if no trial is skipped, and at least one.
 
-    So a budget leaves whole trees, and which ones does not depend on the order in which replies arrive.
+    So a budget leaves whole trees, not many half-grown ones.
     """
     budget, settings, models = collective.run.budget, collective.settings, len(collective.agents)
     if min(budget.max_tokens, budget.max_seconds) < math.inf:
         tasks = tasks[: max(1, collective.run.concurrency // models)]
-    attempts = (models if models > 1 else settings.self_samples) + models * settings.retries
-    targets = models * max(1, settings.siblings)
-    layer = attempts + 2 * models + targets * (2 + attempts * (1 + settings.examples))
+    attempts, targets = models if models > 1 else settings.self_samples, max(1, settings.siblings)
+    trials = attempts * (1 + settings.examples) * max(1, models - 1) * targets
+    layer = attempts + models * targets * settings.lift + trials
     left = budget.rollouts_left
     for count, task in enumerate(tasks):
-        left -= layer * most_steps(task, settings) * (settings.beam + settings.backtracks)
+        left -= layer * most_steps(task, settings) * settings.beam + 1
         if left < 0:
             return tasks[: max(1, count)]
     return tasks

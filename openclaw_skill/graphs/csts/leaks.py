@@ -1,4 +1,4 @@
-"""Literals that a skill took from its trajectory's outputs, not from the task."""
+"""Literals that a skill took from its trajectory's outputs or feedback, not from the task."""
 
 import re
 from collections.abc import Sequence
@@ -15,11 +15,12 @@ _SHORTEST_WORD = 4  # "A", "no" and "yes" are answers too, but any text may hold
 
 
 def leaked_literals(
-    text: str, request: str, answers: Sequence[str], messages: Sequence[BaseMessage]
+    text: str, request: str, answers: Sequence[str], messages: Sequence[BaseMessage], feedback: str = ""
 ) -> list[str]:
     outputs = [_EXIT_NOTE.sub("", m.text) for m in messages if isinstance(m, ToolMessage)]
     replies = [visible_text(m) for m in messages if isinstance(m, AIMessage)]
-    found = [value.strip(".:/-") for output in outputs + replies[-1:] for value in _VALUE.findall(output)]
+    seen = [*outputs, *replies[-1:], feedback]
+    found = [value.strip(".:/-") for output in seen for value in _VALUE.findall(output)]
     found = [value for value in found if len(value) > 1]
     if not outputs:
         found += [reply.rstrip(".") for reply in replies[-1:] if len(reply.split()) <= _SHORT_REPLY]

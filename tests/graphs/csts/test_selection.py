@@ -70,6 +70,7 @@ async def test_a_skill_that_only_states_the_answer_loses(grow, count):
     ("skill", "leaks"),
     [
         ("Write 4312 to total.txt", ["4312"]),
+        ("It should be 58", ["58"]),
         ("The id is ab-77x.", ["ab-77x"]),
         ("The capital is PARIS", ["Paris"]),
         ("12. Read q3.csv, which has 43120 rows, with awk '{print $12}'", []),
@@ -78,7 +79,10 @@ async def test_a_skill_that_only_states_the_answer_loses(grow, count):
 )
 def test_leaks_are_values_from_outputs_and_answers(skill, leaks):
     output = ToolMessage("q3.csv: 4312 ab-77x 12\n(exit code 127)", tool_call_id="1")
-    assert leaked_literals(skill, "Sum q3.csv", ["Paris", "yes"], [output, AIMessage("Done")]) == leaks
+    assert (
+        leaked_literals(skill, "Sum q3.csv", ["Paris", "yes"], [output, AIMessage("Done")], "expected 58")
+        == leaks
+    )
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -1,0 +1,158 @@
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+
+from openclaw_skill.errors import FatalError, InputError
+from openclaw_skill.graphs.evaluation import aevaluate
+from openclaw_skill.graphs.learn import alearn, learn
+from openclaw_skill.rollouts import RunStore
+from openclaw_skill.skills import Library, load_skills
+from openclaw_skill.tasks import Task, TaskSet
+from openclaw_skill.tasks.generated import generate_tasks
+from tests.support import learnable
+from tests.support.models import IMPATIENT, Scripted, text_of
+from tests.support.search import judge, players, shell_model, staff, stepped, synthesizer
+from tests.support.solutions import SOLUTIONS
+
+BRIEF = {"optimize": {"epochs": 1, "styles": "examples"}, "patience": IMPATIENT}
+
+
+def splits(families="f", test=8):
+    def tasks(split, count):
+        return [stepped(f"{name}{split}{n}", family=name) for name in families for n in range(count)]
+
+    return TaskSet(tasks("train", 3), tasks("val", 2), tasks("test", test))
+
+
+def simulated(policy, out, tasks=None, **options):
+    roles = {"synthesizer": synthesizer(), "judges": [judge()], "optimizer": learnable.learner()}
+    search = {"examples": False, "whole_example": False, "retries": 0}
+    return alearn(
+        tasks or splits(), players(policy, "ab"), out=out, search=search, **{**roles, **BRIEF, **options}
+    )
+
+
+def teacher(move):
+    return move.agent == "a" or move.skill == "a"
+
+
+def admissions(out):
+    with RunStore(out) as store:
+        return [(r["stage"], r["form"], r["passed"]) for r in store.records("admission").values()]
+
+
+@pytest.mark.parametrize(
+    ("needs_whole", "names"), [(False, ["copy-file", "replace-text"]), (True, ["config-tasks"])]
+)
+async def test_the_gate_chooses_the_form_and_what_is_proven_is_what_is_saved(out, needs_whole, names):
+    tasks = generate_tasks(["config", "text"], train=2, val=2, test=6)
+    student = shell_model("student", tasks, knows={"join-files", "sort-lines"}, needs_whole=needs_whole)
+    expert, helper = shell_model("expert", tasks, knows=SOLUTIONS), staff()
+
+    result = await alearn(
+        tasks, [student, expert], target=student, synthesizer=helper, judges=[helper], out=out
+    )
+
+    assert (result.verdict, result.baseline, result.score) == ("improved", 0.5, 1)
+    assert [skill.name for skill in load_skills(out / "skills")] == names  # none for a family that needs none
+    calls = len(student.calls)
+    assert (await aevaluate(tasks, student, skills=out / "skills", out=out)).score == 1
+    assert len(student.calls) == calls
+    seen = "\n".join(text_of(call) for model in (expert, helper) for call in model.calls)
+    assert not [task.id for task in (*tasks.val, *tasks.test) if task.subtasks[1].prompt in seen]
+
+
+async def test_a_skill_that_helps_only_in_training_is_left_out(out):
+    result = await simulated(
+        lambda move: move.agent == "a" or (move.skill == "a" and "train" in move.task), out
+    )
+    assert (result.verdict, result.skills) == ("unproven", ())
+    assert admissions(out)[0] == ("propose", "path", False)
+
+
+async def test_a_step_skill_whose_absence_costs_nothing_is_dropped(out):
+    result = await simulated(teacher, out)  # this student needs any one of the two
+    assert result.verdict == "improved" and len(result.skills) == 1
+    assert [passed for _, form, passed in admissions(out) if form.startswith("without")] == [True, False]
+    assert result.by_agent["b"]["score"] == 1
+
+
+async def test_the_next_task_is_searched_when_a_tree_fails_and_solved_steps_are_reused(out):
+    await simulated(lambda move: teacher(move) and (move.task, move.depth) != ("ftrain0", 1), out)
+    with RunStore(out) as store:
+        trees = store.records("tree")
+    assert [tree["status"] for tree in trees.values()] == ["incomplete", "verified"]
+    assert trees["ftrain1"]["layers"][0]["nodes"][0]["origin"] == "library"
+
+
+async def test_admitted_skills_extend_the_library(out, tmp_path):
+    result = await simulated(teacher, out, library=tmp_path / "library")
+    assert Library(tmp_path / "library").skills() == result.skills != ()
+
+
+@pytest.mark.parametrize("limit", [48, 60, 90, 150])
+async def test_any_accepted_budget_reaches_the_final_test(out, limit):
+    result = await simulated(teacher, out, max_rollouts=limit)
+    assert result.usage["rollouts"] <= limit and result.tasks == 8
+    assert result.verdict == "improved" or "budget" in result.stop_reason
+    assert result.verdict == "improved" or limit < 150
+
+
+async def test_too_small_a_budget_is_refused_before_any_rollout(out):
+    with pytest.raises(InputError, match="at least 48 rollouts"):
+        await simulated(lambda move: pytest.fail("a rollout ran"), out, max_rollouts=47)
+
+
+@pytest.mark.parametrize("checkpointer", [None, InMemorySaver()])
+async def test_an_interrupted_run_resumes_to_the_same_result(tmp_path, checkpointer):
+    def stops_at_selection(move):
+        if "val" in move.task and move.skill:
+            raise FatalError("the disk is full")
+        return teacher(move)
+
+    whole = await simulated(teacher, tmp_path / "whole")
+    with pytest.raises(FatalError):
+        await simulated(stops_at_selection, tmp_path / "broken", checkpointer=checkpointer)
+    resumed = await simulated(teacher, tmp_path / "broken", checkpointer=checkpointer)
+    assert (resumed.skills, resumed.score) == (whole.skills, whole.score)
+    assert resumed.usage["rollouts"] == whole.usage["rollouts"]
+
+
+def test_one_model_learns_plain_questions(out, tmp_path):
+    result = learn(learnable.write_tasks(tmp_path / "tasks.csv"), learnable.learner(), out=out)
+    [skill] = result.skills
+    assert (result.verdict, result.score, skill.metadata["always"]) == ("improved", 1, "true")
+
+
+def test_skillopt_writes_a_skill_where_the_search_finds_none(out, tmp_path):
+    def script(messages):
+        text = text_of(messages)
+        wordy = "Say word" in messages[-1].text and "## Context" in text and "schema" not in text
+        return "Certainly!" if wordy else learnable.reply(text)
+
+    tasks = learnable.write_tasks(tmp_path / "tasks.csv")
+    result = learn(tasks, Scripted(script=script), search={"trees": 1}, out=out)
+    assert result.verdict == "improved"
+    assert admissions(out)[0] == ("refine", "refined", True)
+
+
+async def test_workspace_tasks_without_a_family_each_propose_their_own_path(out):
+    made = generate_tasks(["config", "logs"], steps=1, train=1, val=2, test=4)
+    tasks = TaskSet(
+        *([Task(**{**vars(t), "family": ""}) for t in s] for s in (made.train, made.val, made.test))
+    )
+
+    def student(messages):
+        expert_reply = expert.script(messages)
+        return expert_reply if "Be careful" in text_of(messages) else "I cannot."
+
+    expert, helper = shell_model("expert", tasks, knows=SOLUTIONS), staff()
+    models = [Scripted(script=student, model="student"), expert]
+    result = await alearn(tasks, models, synthesizer=helper, judges=[helper], out=out, **BRIEF)
+    assert result.score == 1
+    assert sorted(skill.name for skill in result.skills) == ["copy-file", "filter-lines"]
+
+
+async def test_families_without_selection_tasks_are_refused(out):
+    tasks = TaskSet(splits("f").train, splits("g").val, splits("f").test)
+    with pytest.raises(InputError, match="both the train and the val split"):
+        await simulated(teacher, out, tasks)
