@@ -45,6 +45,7 @@ class SkillChooser:
     def choose(self, requests: Sequence[str]) -> SkillSet:
         """The skills for the last of these requests. Blocks, so call it in a thread from async code."""
         if trial := current_trial.get():
+            trial.consulted = True
             return trial.skills
         latest, *earlier = [*reversed(requests[-_REQUESTS_REMEMBERED:]), ""]
         chosen = self.index().select(latest, earlier)

@@ -13,6 +13,7 @@ from typing import Any
 from langchain_core.caches import BaseCache
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
+from langchain_core.load import Serializable
 from langchain_core.messages import BaseMessage
 from langgraph.channels import BaseChannel
 from langgraph.checkpoint.base import BaseCheckpointSaver
@@ -119,11 +120,9 @@ def _class(kind: type) -> object:
         if _is_users_module(sys.modules.get(base.__module__))
     ]
     schema = None
-    if issubclass(kind, BaseModel):
+    if issubclass(kind, BaseModel) and not issubclass(kind, Serializable):
         with contextlib.suppress(Exception):  # not every model has a JSON schema
-            schema = (
-                kind.model_json_schema() if constants or not kind.__module__.startswith("langchain") else None
-            )
+            schema = kind.model_json_schema()
     return kind.__qualname__, _methods(kind), constants, schema
 
 

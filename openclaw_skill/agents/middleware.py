@@ -98,7 +98,7 @@ class SkillMiddleware(AgentMiddleware[Any, Any, Any]):
             tools = {tool_name(tool): tool for tool in (*added, *request.tools)}
             request = request.override(tools=list(tools.values()))
         if trial := current_trial.get():
-            trial.skills_shown = trial.tools_offered = True
+            trial.in_middleware = True
         return self.show(request)
 
     def _is_for_workspace(self, request: ToolCallRequest) -> bool:

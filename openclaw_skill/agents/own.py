@@ -61,8 +61,8 @@ class OwnAgent(Agent):
             meter.turns_left = 0  # a thread cannot be cancelled, but it can be kept from spending
             current_trial.reset(tokens[0])
             current_meter.reset(tokens[1])
-        shown = meter.saw_skills or (trial.skills_shown and not in_prompt)
-        if self._stray_calls() > strays and not shown and not meter.calls:
+        shown = meter.saw_skills or (trial.in_middleware and not in_prompt)
+        if self._stray_calls() > strays and not trial.consulted:
             raise Unscorable(
                 "the agent ran in a thread that lost its context, and so used its own skills:"
                 " start threads with langchain_core.runnables.config.ContextThreadPoolExecutor"
@@ -101,7 +101,7 @@ class OwnAgent(Agent):
         # A router may rightly go around the skills, and other clients' calls cannot be seen from here.
         if skills_missing and (aware or meter.calls or route == "system message"):
             self._warn("was not seen to show the skills to a model", task.id)
-        takes_tools = trial.tools_offered or not {"tools", "sandbox"}.isdisjoint(self._caller.inputs)
+        takes_tools = trial.in_middleware or not {"tools", "sandbox"}.isdisjoint(self._caller.inputs)
         if (task.files or task.environment) and not takes_tools:
             self._warn('can reach the task\'s files only through config["configurable"]["tools"]', task.id)
 

@@ -18,8 +18,8 @@ class Trial:
     skills: SkillSet  # in place of every node's own source
     tools: Sequence[BaseTool]  # in place of every node's own sandbox
     sandbox: Sandbox | None
-    skills_shown: bool = False
-    tools_offered: bool = False
+    consulted: bool = False  # by any skill-aware part
+    in_middleware: bool = False  # which shows the model the skills and tools itself
     out_of_turns: bool = False
 
 

@@ -16,7 +16,7 @@ from typing import Any
 from openclaw_skill.errors import InputError
 from openclaw_skill.fingerprint import digest
 from openclaw_skill.skills.folder import LIBRARY_FILE, SkillSet, is_unchanged_export, read_skill
-from openclaw_skill.skills.links import instructions_of, link_path
+from openclaw_skill.skills.links import instructions_of, link_path, links_of, with_links
 from openclaw_skill.skills.markdown import render_skill
 from openclaw_skill.skills.merging import absorb, with_free_name
 from openclaw_skill.skills.skill import Skill
@@ -180,7 +180,7 @@ class _Revision:
         return self._store(absorb(self.existing(row[0]), skill) if row else with_free_name(skill, self))
 
     def update(self, skill: Skill) -> str:
-        return self._store(absorb(skill, self.existing(skill.name)))
+        return self._store(with_links(skill, links_of(self.existing(skill.name))))
 
     def remove(self, name: str) -> None:
         if name in self:

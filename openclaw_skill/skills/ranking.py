@@ -1,4 +1,8 @@
-"""Rank documents for a request, by words or by embeddings. A document is several texts about one thing."""
+"""Rank documents for a request, by words or by embeddings. A document is several texts about one thing.
+
+Scores only order the documents. Whether one fits at all is decided by its likeness to the request, which
+does not depend on the other documents and must reach that document's value in `least`.
+"""
 
 import functools
 import math
@@ -41,7 +45,6 @@ _UNRELATED = (
 class Match(NamedTuple):
     document: int
     score: float  # comparable within one search
-    likeness: float  # up to 1, whatever else is in the index, so that a threshold can refuse every match
 
 
 def words(text: str) -> list[str]:
@@ -61,7 +64,7 @@ def _stem(word: str) -> str:
 class WordRanker:
     """BM25. Likeness is the cosine between the request's words and those of a typical text."""
 
-    def __init__(self, documents: Sequence[Document]) -> None:
+    def __init__(self, documents: Sequence[Document], least: Sequence[float]) -> None:
         postings: dict[str, list[tuple[int, int]]] = defaultdict(list)
         distinct = functools.cache(lambda text: dict.fromkeys(words(text)))
         lengths, typical = np.zeros(len(documents)), np.ones(len(documents))
@@ -72,52 +75,52 @@ class WordRanker:
             for word, count in counts.items():
                 postings[word].append((number, count))
         damping = _K1 * (1 - _B + _B * lengths / max(1, lengths.sum() / max(1, len(documents))))
-        self._typical = typical
+        self._typical, self._least = typical, np.array(least)
         self._postings: dict[str, tuple[NDArray[np.intp], NDArray[np.float64]]] = {}
         for word, rows in postings.items():
             numbers, frequency = np.array(rows, dtype=np.intp).T.copy()
             rarity = math.log(1 + (len(documents) - len(rows) + 0.5) / (len(rows) + 0.5))
             self._postings[word] = numbers, rarity * frequency * (_K1 + 1) / (frequency + damping[numbers])
 
-    def search(self, request: str, least: float, limit: int) -> list[Match]:
+    def search(self, request: str, limit: int) -> list[Match]:
         asked = dict.fromkeys(words(request))
         hits = [self._postings[word] for word in asked if word in self._postings]
         if not hits:
             return []
         numbers, weights = (np.concatenate(column) for column in zip(*hits, strict=True))
         shared = np.bincount(numbers, minlength=len(self._typical))
-        likeness = np.minimum(1, shared / np.sqrt(len(asked) * self._typical))
-        return _best(np.bincount(numbers, weights, len(self._typical)), likeness, least, limit)
+        likeness = shared / np.sqrt(len(asked) * self._typical)
+        return _best(np.bincount(numbers, weights, len(self._typical)), likeness >= self._least, limit)
 
 
 class EmbeddingRanker:
     """The cosine between a request and the mean of a document's texts, above that of unrelated texts."""
 
-    def __init__(self, documents: Sequence[Document], embeddings: "Embeddings") -> None:
+    def __init__(
+        self, documents: Sequence[Document], least: Sequence[float], embeddings: "Embeddings"
+    ) -> None:
         texts = list(dict.fromkeys([*_UNRELATED, *(text for document in documents for text in document)]))
         vectors = dict(
             zip(texts, _unit(np.array(embeddings.embed_documents(texts), np.float32)), strict=True)
         )
-        self._embeddings = embeddings
+        self._embeddings, self._least = embeddings, np.array(least)
         self._means = _unit(np.array([sum(vectors[text] for text in document) for document in documents]))
         self._zero = (self._means @ np.array([vectors[text] for text in _UNRELATED]).T).max(axis=1)
 
-    def search(self, request: str, least: float, limit: int) -> list[Match]:
+    def search(self, request: str, limit: int) -> list[Match]:
         cosine = self._means @ _unit(np.array(self._embeddings.embed_query(request), np.float32))
         likeness = (cosine - self._zero) / np.maximum(1 - self._zero, 1e-6)
-        return _best(likeness, likeness, least, limit)
+        return _best(likeness, likeness >= self._least, limit)
 
 
 def _unit(vectors: NDArray[np.floating]) -> NDArray[np.floating]:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
-def _best(
-    scores: NDArray[np.floating], likeness: NDArray[np.floating], least: float, limit: int
-) -> list[Match]:
+def _best(scores: NDArray[np.floating], fits: NDArray[np.bool_], limit: int) -> list[Match]:
     """Ties go to the earlier document."""
-    scores, matches = np.where(likeness >= least, scores, 0), []
+    scores, matches = np.where(fits, scores, 0), []
     while len(matches) < limit and scores[best := int(scores.argmax())] > 0:
-        matches.append(Match(best, float(scores[best]), float(likeness[best])))
+        matches.append(Match(best, float(scores[best])))
         scores[best] = 0
     return matches

@@ -16,10 +16,11 @@ if TYPE_CHECKING:
 
 MAX_SINGLES = 3
 # The least likeness at which a match counts. A path is a whole procedure, so it needs more than one skill.
-PATH_LIKENESS, SUBTASK_LIKENESS, SINGLE_LIKENESS = 0.4, 0.4, 0.1
+# A skill that has only its description needs least, since it has the fewest words to share by chance.
+PATH_LIKENESS, SUBTASK_LIKENESS, LEARNED_LIKENESS, DESCRIBED_LIKENESS = 0.4, 0.4, 0.2, 0.1
 RUNNER_UP_SHARE = 0.6  # of the best score
 
-Search = Callable[[str, float, int], "list[Match]"]
+Search = Callable[[str, int], "list[Match]"]
 
 
 class SkillIndex:
@@ -46,15 +47,15 @@ class SkillIndex:
 
     def for_subtask(self, subtask: str, limit: int = MAX_SINGLES) -> SkillSet:
         """Skills that were learned for a subtask like this one, best first."""
-        matches = self._search_subtasks(excerpt(subtask), SUBTASK_LIKENESS, limit)
+        matches = self._search_subtasks(excerpt(subtask), limit)
         return SkillSet(self.skills[match.document] for match in matches)
 
     def _path(self, request: str) -> list[Skill]:
-        matches = self._search_paths(request, PATH_LIKENESS, 1)
+        matches = self._search_paths(request, 1)
         return self._paths[matches[0].document][0] if matches else []
 
     def _singles(self, request: str) -> list[Skill]:
-        matches = self._search_singles(request, SINGLE_LIKENESS, MAX_SINGLES)
+        matches = self._search_singles(request, MAX_SINGLES)
         close = [self._optional[m.document] for m in matches if m.score >= RUNNER_UP_SHARE * matches[0].score]
         return sorted(close, key=self._earliest_step)
 
@@ -81,27 +82,29 @@ class SkillIndex:
 
     @cached_property
     def _search_paths(self) -> Search:
-        return self._searcher([requests for _, requests in self._paths])
+        return self._searcher([requests for _, requests in self._paths], [PATH_LIKENESS] * len(self._paths))
 
     @cached_property
     def _search_singles(self) -> Search:
-        return self._searcher([self._about(skill) for skill in self._optional])
+        least = [LEARNED_LIKENESS if self._links[s.name] else DESCRIBED_LIKENESS for s in self._optional]
+        return self._searcher([self._about(skill) for skill in self._optional], least)
 
     @cached_property
     def _search_subtasks(self) -> Search:
-        return self._searcher([[excerpt(s.metadata.get(SUBTASK) or s.description)] for s in self.skills])
+        subtasks = [[excerpt(skill.metadata.get(SUBTASK) or skill.description)] for skill in self.skills]
+        return self._searcher(subtasks, [SUBTASK_LIKENESS] * len(subtasks))
 
     def _about(self, skill: Skill) -> list[str]:
         requests = (text for link in self._links[skill.name].values() for text in link["requests"])
         texts = [skill.name.replace("-", " "), skill.description, excerpt(skill.metadata.get(SUBTASK, ""))]
         return list(filter(None, dict.fromkeys([*texts, *requests])))
 
-    def _searcher(self, documents: Sequence[Sequence[str]]) -> Search:
+    def _searcher(self, documents: Sequence[Sequence[str]], least: Sequence[float]) -> Search:
         if not documents:
             return lambda *_: []
         # Imported late: a run with one skill never ranks, and need not wait for NumPy.
         from openclaw_skill.skills.ranking import EmbeddingRanker, WordRanker
 
         if self._embeddings is None:
-            return WordRanker(documents).search
-        return EmbeddingRanker(documents, self._embeddings).search
+            return WordRanker(documents, least).search
+        return EmbeddingRanker(documents, least, self._embeddings).search

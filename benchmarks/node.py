@@ -1,0 +1,98 @@
+"""What skills add to each turn of an agent: ours against deepagents' SkillsMiddleware. Simulated model.
+
+python benchmarks/node.py [SKILLS]
+"""
+
+import asyncio
+import random
+import statistics
+import sys
+import tempfile
+import time
+import uuid
+
+from deepagents.backends import FilesystemBackend
+from deepagents.middleware.skills import SkillsMiddleware
+from langchain.agents import create_agent
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage
+from langchain_core.messages.utils import count_tokens_approximately
+from langchain_core.outputs import ChatGeneration, ChatResult
+from langgraph.checkpoint.memory import InMemorySaver
+
+from openclaw_skill import Skill, SkillSet, skill_agent
+
+THREADS, TURNS = 6, 10
+
+
+class Instant(BaseChatModel):
+    prompt: list = []  # noqa: RUF012
+    _llm_type = "instant"
+
+    def _generate(self, messages, stop=None, run_manager=None, **_):
+        self.prompt = messages
+        return ChatResult(generations=[ChatGeneration(message=AIMessage("Done."))])
+
+    async def _agenerate(self, messages, stop=None, run_manager=None, **_):
+        return self._generate(messages)
+
+
+def make_skills(count, rng):
+    """Descriptions of 20 words, and bodies of 400."""
+    words = ["".join(rng.choices("bcdfghklmnprtaiou", k=rng.randint(3, 8))) for _ in range(5_000)]
+    texts = [(" ".join(rng.choices(words, k=20)), " ".join(rng.choices(words, k=400))) for _ in range(count)]
+    return SkillSet(Skill(f"skill-{number}", *text) for number, text in enumerate(texts))
+
+
+async def measure(folder, skills, rng, asynchronous):
+    model = Instant()
+    theirs = SkillsMiddleware(backend=FilesystemBackend(root_dir=folder, virtual_mode=True), sources=["/"])
+    agents = {
+        "bare": create_agent(model, checkpointer=InMemorySaver()),
+        "deepagents": create_agent(model, middleware=[theirs], checkpointer=InMemorySaver()),
+        "ours": skill_agent(model, skills=folder, checkpointer=InMemorySaver()),
+    }
+    times, tokens = {name: [] for name in agents}, {name: [] for name in agents}
+    for _ in range(THREADS):
+        config = {"configurable": {"thread_id": str(uuid.uuid4())}}
+        for _ in range(TURNS):
+            wanted = rng.choice(skills)
+            request = {"messages": " ".join(wanted.description.split()[:8])}
+            for name, agent in agents.items():  # in turn, so that noise falls on all alike
+                started = time.perf_counter()
+                await agent.ainvoke(request, config) if asynchronous else agent.invoke(request, config)
+                times[name].append(1000 * (time.perf_counter() - started))
+                tokens[name].append(count_tokens_approximately(model.prompt))
+                shown = {"deepagents": wanted.description, "ours": wanted.body}.get(name, "")
+                assert shown in model.prompt[0].text
+    return times, tokens
+
+
+def added(values, name, turns, average):
+    return average(values[name][turn] - values["bare"][turn] for turn in turns)
+
+
+async def main(count):
+    rng = random.Random(0)
+    skills = make_skills(count, rng)
+    with tempfile.TemporaryDirectory() as folder:
+        skills.save(folder)
+        for asynchronous in (False, True):
+            times, tokens = await measure(folder, skills, rng, asynchronous)
+            turns = range(THREADS * TURNS)
+            print(
+                "ainvoke" if asynchronous else "invoke",
+                f"(bare turn: {statistics.median(times['bare']):.1f} ms)",
+            )
+            for title, values, chosen, average in (
+                ("first turn of the process, ms", times, turns[:1], statistics.median),
+                ("first turn of a later thread, ms", times, turns[TURNS::TURNS], statistics.median),
+                ("later turns, ms", times, [turn for turn in turns if turn % TURNS], statistics.median),
+                ("prompt tokens", tokens, turns, statistics.fmean),
+            ):
+                theirs, ours = (added(values, name, chosen, average) for name in ("deepagents", "ours"))
+                print(f"| {title} | {theirs:,.1f} | {ours:,.1f} | {ours / theirs:.3f} |")
+
+
+if __name__ == "__main__":
+    asyncio.run(main(int(sys.argv[1]) if len(sys.argv) > 1 else 1_000))
