@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from langchain_core.messages import BaseMessage, ToolMessage
 
-_CHARACTERS_PER_TOKEN = 3.5
+BYTES_PER_TOKEN = 3.5
 _SHORTEST_PART = 200
 _SPEAKERS = {"human": "User", "ai": "Agent", "tool": "Result", "system": "System"}
 
 
 def count_tokens(text: str) -> int:
     """An estimate that needs no tokenizer. Counting bytes keeps it fair to scripts such as Chinese."""
-    return round(len(text.encode(errors="replace")) / _CHARACTERS_PER_TOKEN)
+    return round(len(text.encode(errors="replace")) / BYTES_PER_TOKEN)
 
 
 def shorten(text: str, characters: int) -> str:

@@ -19,7 +19,7 @@ from openclaw_skill.rollouts import Json, Request, Rollout, Run
 from openclaw_skill.skills import Skill
 from openclaw_skill.skills.edits import MAX_BODY_BYTES, Edit, EditReport, apply_edits
 from openclaw_skill.tasks import Task
-from openclaw_skill.tasks.transcript import count_tokens
+from openclaw_skill.tasks.transcript import BYTES_PER_TOKEN
 
 T = TypeVar("T")
 Schema = TypeVar("Schema", bound=BaseModel)
@@ -66,9 +66,7 @@ class Lab:
 
     def edited(self, skill: Skill, edits: Iterable[Edit]) -> tuple[Skill, list[EditReport]]:
         tokens = self.settings.max_skill_tokens
-        return apply_edits(
-            skill, edits, tokens * 1000 // count_tokens("x" * 1000) if tokens else MAX_BODY_BYTES
-        )
+        return apply_edits(skill, edits, round(tokens * BYTES_PER_TOKEN) if tokens else MAX_BODY_BYTES)
 
     def cost(self, skill: Skill, task_ids: Iterable[str], split: str = "train") -> int:
         return len(set(map(self.run.key, self._requests(skill, task_ids, split))) - self.paid)
