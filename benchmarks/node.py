@@ -44,7 +44,7 @@ def make_skills(count, rng):
     return SkillSet(Skill(f"skill-{number}", *text) for number, text in enumerate(texts))
 
 
-async def measure(folder, skills, rng, asynchronous):
+async def measure(folder, skills, rng, asynchronous, fitting):
     model = Instant()
     theirs = SkillsMiddleware(backend=FilesystemBackend(root_dir=folder, virtual_mode=True), sources=["/"])
     agents = {
@@ -57,13 +57,13 @@ async def measure(folder, skills, rng, asynchronous):
         config = {"configurable": {"thread_id": str(uuid.uuid4())}}
         for _ in range(TURNS):
             wanted = rng.choice(skills)
-            request = {"messages": " ".join(wanted.description.split()[:8])}
+            request = {"messages": " ".join(wanted.description.split()[:8]) if fitting else "Good morning"}
             for name, agent in agents.items():  # in turn, so that noise falls on all alike
                 started = time.perf_counter()
                 await agent.ainvoke(request, config) if asynchronous else agent.invoke(request, config)
                 times[name].append(1000 * (time.perf_counter() - started))
                 tokens[name].append(count_tokens_approximately(model.prompt))
-                shown = {"deepagents": wanted.description, "ours": wanted.body}.get(name, "")
+                shown = {"deepagents": wanted.description, "ours": wanted.body * fitting}.get(name, "")
                 assert shown in model.prompt[0].text
     return times, tokens
 
@@ -77,17 +77,20 @@ async def main(count):
     skills = make_skills(count, rng)
     with tempfile.TemporaryDirectory() as folder:
         skills.save(folder)
-        for asynchronous in (False, True):
-            times, tokens = await measure(folder, skills, rng, asynchronous)
+        time.sleep(0.1)  # files that were written this instant are read twice
+        for asynchronous, fitting in ((False, True), (True, True), (False, False)):
+            times, tokens = await measure(folder, skills, rng, asynchronous, fitting)
             turns = range(THREADS * TURNS)
             print(
                 "ainvoke" if asynchronous else "invoke",
                 f"(bare turn: {statistics.median(times['bare']):.1f} ms)",
             )
+            print("a skill fits each request" if fitting else "no skill fits")
             for title, values, chosen, average in (
                 ("first turn of the process, ms", times, turns[:1], statistics.median),
                 ("first turn of a later thread, ms", times, turns[TURNS::TURNS], statistics.median),
                 ("later turns, ms", times, [turn for turn in turns if turn % TURNS], statistics.median),
+                ("mean of all turns, ms", times, turns, statistics.fmean),
                 ("prompt tokens", tokens, turns, statistics.fmean),
             ):
                 theirs, ours = (added(values, name, chosen, average) for name in ("deepagents", "ours"))

@@ -4,7 +4,14 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
-from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    ModelRequest,
+    ModelResponse,
+    ToolCallRequest,
+    TracePolicy,
+    omit_payload,
+)
 from langchain_core.embeddings import Embeddings
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolCall, ToolMessage
 from langchain_core.tools import BaseTool
@@ -31,6 +38,8 @@ class SkillMiddleware(AgentMiddleware[Any, Any, Any]):
     Each reply's `response_metadata["skills"]` maps their names to their versions. A `sandbox` adds the
     workspace tools, and holds the skills' scripts. Without one, their references are in the prompt.
     """
+
+    trace_policy = TracePolicy(process_inputs=omit_payload)  # the model's own span has the prompt
 
     def __init__(
         self,

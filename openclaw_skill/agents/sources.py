@@ -4,7 +4,9 @@ import logging
 import os
 import time
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 
 from openclaw_skill.errors import InputError
@@ -17,6 +19,7 @@ logger = logging.getLogger(__name__)
 Stamp = tuple[int, ...] | None
 # File clocks tick coarsely, so a file this new could change again and keep its stamp.
 _SETTLING_NANOSECONDS = 50_000_000
+CHECKED_PER_CALL = 100
 
 
 class SkillSource(ABC):
@@ -64,21 +67,28 @@ class FixedSkills(SkillSource):
 
 
 class FolderSkills(SkillSource):
-    """A SKILL.md file, a skill's folder, a folder of skills, or a library."""
+    """A SKILL.md file, a skill's folder, a folder of skills, or a library.
+
+    Every call notices skills that were added, removed or saved again, and edits to those in use. The
+    other SKILL.md files, which could have been edited in place, are checked a hundred at a time, or all
+    at once when a request gets no skill.
+    """
 
     def __init__(self, path: str | Path) -> None:
         super().__init__()
         self._root = Path(path).expanduser().absolute()
         self._watched: dict[str, Stamp] = {}
+        self._batches: deque[dict[str, Stamp]] = deque()
         self._read: dict[str, tuple[dict[str, Stamp], Skill | InputError]] = {}
         self._skills = SkillSet()
         self._places: dict[str, str] = {}
 
     def read(self) -> SkillSet:
-        if self._watched and _unchanged(self._watched):
+        self._batches.rotate()
+        if self._watched and all(map(_unchanged, [self._watched, *islice(self._batches, 1)])):
             return self._skills
         database = self._root / LIBRARY_FILE
-        self._watched = _stamps([self._root, database])
+        self._watched, self._batches = _stamps([self._root, database]), deque()
         found = self._from_library() if database.is_file() else self._from_folders()
         if (skills := self._sound(found)) != self._skills:
             self._skills = skills
@@ -86,8 +96,8 @@ class FolderSkills(SkillSource):
         return self._skills
 
     def is_stale(self, skills: Iterable[Skill]) -> bool:
-        entries = (self._read.get(self._places[skill.name]) for skill in skills)
-        if all(_unchanged(entry[0]) for entry in entries if entry):
+        entries = (self._read.get(self._places.get(skill.name, "")) for skill in skills)
+        if all(map(_unchanged, [entry[0] for entry in entries if entry] or self._batches)):
             return False
         self._watched = {}
         return True
@@ -110,7 +120,8 @@ class FolderSkills(SkillSource):
                 documents.append(Path(folder, "SKILL.md"))
             else:
                 self._watched = _stamps([Path(folder)]) | self._watched
-        self._watched |= _stamps(documents)
+        for start in range(0, len(documents), CHECKED_PER_CALL):
+            self._batches.append(_stamps(documents[start : start + CHECKED_PER_CALL]))
         self._read = {str(document): self._entry(document) for document in documents}
         for stamps, skill in self._read.values():
             if isinstance(skill, InputError):
@@ -130,7 +141,7 @@ class FolderSkills(SkillSource):
 
 def _stamp(path: str) -> Stamp:
     try:
-        status = os.stat(path)  # noqa: PTH116 (twice as fast, and called for every skill on every turn)
+        status = os.stat(path)  # noqa: PTH116 (twice as fast, and called many times on every turn)
     except OSError:
         return None
     return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino

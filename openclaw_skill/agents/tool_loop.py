@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from itertools import takewhile
 from typing import Any
 
-from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
+from langchain.agents.middleware import AgentMiddleware, ToolCallRequest, TracePolicy, omit_payload
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from pydantic import BaseModel, ValidationError
 
@@ -22,6 +22,8 @@ def turns_taken(messages: Sequence[BaseMessage]) -> int:
 
 
 class ToolLoop(AgentMiddleware[Any, Any, Any]):
+    trace_policy = TracePolicy(process_inputs=omit_payload)  # the model's own span has the prompt
+
     def __init__(self, skills: SkillMiddleware, max_turns: int) -> None:
         self.skills, self.max_turns = skills, max_turns
 

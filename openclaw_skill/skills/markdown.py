@@ -11,9 +11,12 @@ from openclaw_skill.skills.skill import Skill, skill_name
 
 MAX_BYTES = 256_000  # OpenClaw skips a larger file
 OPTIONAL_KEYS = ("license", "compatibility", "allowed-tools")
+_DEEPEST = 50
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
 # `description: Use when: ...` is not YAML, but most agents accept it, so people write it.
 _UNQUOTED_COLON = re.compile(r"""^(description:[ \t]+)([^"'|>\s].*:(?: .*)?)$(?!\n[ \t])""", re.MULTILINE)
+# JSON writers escape an emoji as two surrogates, which YAML forbids.
+_SURROGATES = re.compile(r"(?<!\\)(?:\\u[dD][89a-fA-F][0-9a-fA-F]{2})+")
 _UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]|(?<=-)-(?=-)")
 
 
@@ -48,11 +51,17 @@ def render_skill(skill: Skill) -> str:
 
 def _parse_header(text: str) -> dict[str, Any]:
     quoted = _UNQUOTED_COLON.sub(lambda match: match[1] + _quote(match[2].strip()), text)
+    quoted = _SURROGATES.sub(lambda m: json.loads(f'"{m[0]}"').encode(errors="replace").decode(), quoted)
     try:
-        if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(quoted, yaml.BaseLoader)):
-            raise InputError("its front matter uses a YAML alias: write the value out")
-        header = yaml.load(quoted, yaml.BaseLoader)  # keeps `1.10` and `no` as typed
-    except (yaml.YAMLError, RecursionError) as error:
+        depth = 0
+        for event in yaml.parse(quoted, yaml.CBaseLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if isinstance(event, yaml.AliasEvent):
+                raise InputError("its front matter uses a YAML alias: write the value out")
+            if depth > _DEEPEST:  # loading it would overflow the C stack
+                raise yaml.YAMLError("it is nested too deeply")
+        header = yaml.load(quoted, yaml.CBaseLoader)  # keeps `1.10` and `no` as typed
+    except (yaml.YAMLError, UnicodeEncodeError) as error:
         raise InputError(f"its front matter is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(header, dict):
         raise InputError("its front matter must be 'key: value' lines")

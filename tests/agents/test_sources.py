@@ -81,6 +81,24 @@ def test_edits_in_place_are_seen_and_nothing_else_is_read_again(tmp_path, settle
     assert read == ["weather", "pdf"]
 
 
+def test_in_a_large_folder_an_unused_skill_is_checked_in_its_turn_or_when_nothing_fits(
+    tmp_path, settled, monkeypatch
+):
+    monkeypatch.setattr(sources, "CHECKED_PER_CALL", 1)
+    chooser = SkillChooser(SkillSet([REFUNDS, PDF, WEATHER]).save(tmp_path))
+    assert chooser.choose(["Refund"]) == (REFUNDS,)
+    for name in ("pdf", "weather"):
+        (tmp_path / name / "SKILL.md").write_text(f"---\nname: {name}\ndescription: Fly {name}way.\n---\n")
+        assert chooser.choose([f"{name}way"])[0].name == name
+    (tmp_path / "pdf/SKILL.md").write_text("---\nname: pdf\ndescription: Refund.\n---\n")
+    assert [len(chooser.choose(["Refund"])) for _ in range(3)][-1] == 2
+
+
+def test_front_matter_from_a_json_writer(tmp_path):
+    (tmp_path / "SKILL.md").write_text('---\nname: joy\ndescription: "Smile \\ud83d\\ude00"\n---\n')
+    assert SkillChooser(tmp_path).choose(["Hi"])[0].description == "Smile 😀"
+
+
 def test_a_skill_written_into_a_folder_that_was_empty(tmp_path):
     (tmp_path / "late").mkdir()
     chooser = SkillChooser(tmp_path)
@@ -94,6 +112,7 @@ def test_a_skill_written_into_a_folder_that_was_empty(tmp_path):
     [
         b"no front matter",
         b"\xff\xfe",
+        pytest.param(b"---\nname: " + b"[" * 200_000 + b"\n---\n", id="nested"),
         b"---\nname: refunds\ndescription: A namesake.\n---\n",
         b"---\nname: zz\ndescription: Links.\nmetadata:\n  paths: '{oops'\n---\n",
     ],
