@@ -58,7 +58,7 @@ async def choose(collective: Collective, place: Place, layer: Layer, taken: Set[
             node=node.id, skill=node.skill, rollout=state(node) if state(node) in untried else untried[0]
         )
     nothing = next((node for node in layer.nodes if node.origin == "none"), None)
-    return nothing and Link(node=nothing.id, skill=None, rollout=untried[0])
+    return Link(node=nothing.id, skill=None, rollout=untried[0]) if nothing else None
 
 
 async def guided_attempts(collective: Collective, place: Place, skill: str, role: str) -> list[Trajectory]:

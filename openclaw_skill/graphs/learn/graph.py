@@ -154,10 +154,11 @@ class _Learning:
             others = len(family.val) * (len(self.targets) - 1)  # SkillOpt has scored the one agent
             share = (run.budget.rollouts_left / (len(self.families) - index) - others) / len(places)
             for place in places:
+                # Checkpoints of parallel calls are told apart by their order, which a resume may not repeat.
                 graph = skillopt_graph(
                     run, family.train, family.val, agent, self.optimizer, skills[place],
                     settings=self.optimize, companions=skills[:place] + skills[place + 1 :],
-                    max_rollouts=share, prefix=f"{index}.{place}/", seed=self.seed,
+                    max_rollouts=share, prefix=f"{index}.{place}/", seed=self.seed, checkpointer=False,
                 )  # fmt: skip
                 outcome = await graph.ainvoke({})
                 skills[place] = run.store.skill(outcome["skill"])
