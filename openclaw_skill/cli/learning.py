@@ -21,12 +21,15 @@ from openclaw_skill.cli.common import (
 from openclaw_skill.errors import InputError
 
 Models = Annotated[list[str], Option("--model", metavar="SPEC", help=f"Repeat it for several. {SPEC}")]
-Optimizer = Annotated[str | None, Option(metavar="SPEC", help="Writes the edits. [default: the model]")]
+Optimizer = Annotated[str | None, Option(metavar="SPEC", help="Writes the edits. [default: the last model]")]
 Synthesizer = Annotated[
-    str | None, Option(metavar="SPEC", help="Writes the skills. [default: the first model]")
+    str | None, Option(metavar="SPEC", help="Writes the skills. [default: the last model]")
 ]
 SkillJudges = Annotated[
     list[str] | None, Option("--skill-judge", metavar="SPEC", help="Rates skills. [default: every model]")
+]
+Targets = Annotated[
+    list[str] | None, Option(metavar="SPEC", help="Who the skills are proven for. [default: every model]")
 ]
 LibraryFolder = Annotated[Path | None, Option(metavar="DIR", help="A skill library to reuse and extend.")]
 Settings = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="Override the preset.")]
@@ -74,7 +77,10 @@ def search(
     models: Models,
     synthesizer: Synthesizer = None,
     judges: SkillJudges = None,
-    library: LibraryFolder = None,
+    library: Targets = Annotated[
+    list[str] | None, Option(metavar="SPEC", help="Who the skills are proven for. [default: every model]")
+]
+LibraryFolder = None,
     agent: AgentName = None,
     preset: Preset = "default",
     settings: Settings = None,
@@ -106,10 +112,14 @@ def learn(
     source: TaskFlags,
     run: RunFlags,
     models: Models,
+    target: Targets = None,
     optimizer: Optimizer = None,
     synthesizer: Synthesizer = None,
     judges: SkillJudges = None,
-    library: LibraryFolder = None,
+    library: Targets = Annotated[
+    list[str] | None, Option(metavar="SPEC", help="Who the skills are proven for. [default: every model]")
+]
+LibraryFolder = None,
     agent: AgentName = None,
     preset: Preset = "default",
     settings: StageSettings = None,
@@ -127,6 +137,7 @@ def learn(
         result = learn_skills(
             tasks,
             models,
+            target=target,
             optimizer=optimizer,
             synthesizer=synthesizer,
             judges=judges,
