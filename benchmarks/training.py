@@ -151,6 +151,7 @@ def time_update(options, case, side, folder):
     tokens = sum(len(trajectory.rows[0].tokens) for trajectory in group)
     return {
         "seconds": round(seconds, 3),
+        "tokens_computed": round(trainer.state.log_history[0].get("tokens/computed", tokens)),
         "tokens_per_second": round(tokens / seconds),
         "peak_mb": round(peak_megabytes() - before),
     }

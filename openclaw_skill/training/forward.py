@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.distributed.fsdp import FSDPModule
 from transformers import AttentionInterface
 
 from openclaw_skill.training.layers import Layout, tree_attention, tree_delta_net
@@ -60,6 +61,9 @@ def token_logprobs(wrapped: Any, model: Any, tree: Tree, device: torch.device) -
 
     def keep_trained(_module: Any, _inputs: Any, output: Any) -> None:
         output.last_hidden_state = output.last_hidden_state.index_select(1, predicted_at)
+        # The fused head never calls this layer. Left sharded, its gradient would not be summed over GPUs.
+        if isinstance(head := model.get_output_embeddings(), FSDPModule):
+            head.unshard()
 
     language_model = model.get_base_model() if hasattr(model, "get_base_model") else model
     with language_model.base_model.register_forward_hook(keep_trained):

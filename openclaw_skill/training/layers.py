@@ -31,20 +31,17 @@ def tree_attention(
     module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, *, layout: Layout, **options: Any
 ) -> tuple[Tensor, None]:
     """Each chain attends to its own path, so there is no tree-sized mask and GPUs keep their flash kernel."""
+    queries = query.to(value.dtype).split(layout.sizes, 2)
+    if query.is_cpu:  # whose kernel gives each key head one thread in the backward pass
+        key, value = (x.repeat_interleave(query.shape[1] // x.shape[1], 1) for x in (key, value))
     keys, values = (
-        states.to(value.dtype).transpose(1, 2).index_select(1, layout.paths).split(layout.path_sizes, 1)
+        states.to(value.dtype).index_select(2, layout.paths).split(layout.path_sizes, 2)
         for states in (key, value)
     )
-    queries = query.to(value.dtype).transpose(1, 2).split(layout.sizes, 1)
+    settings = {"dropout_p": options["dropout"], "scale": options["scaling"], "enable_gqa": True}
     outputs = [
-        functional.scaled_dot_product_attention(
-            *(states.transpose(1, 2) for states in chain),
-            attn_mask=causal,
-            dropout_p=options["dropout"],
-            scale=options["scaling"],
-            enable_gqa=True,
-        ).transpose(1, 2)
-        for causal, *chain in zip(layout.masks, queries, keys, values, strict=True)
+        functional.scaled_dot_product_attention(q, k, v, attn_mask=causal, **settings).transpose(1, 2)
+        for q, k, v, causal in zip(queries, keys, values, layout.masks, strict=True)
     ]
     return torch.cat(outputs, 1), None
 

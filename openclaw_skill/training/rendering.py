@@ -36,7 +36,8 @@ class Renderer:
             for message in messages:
                 message.additional_kwargs.pop("reasoning_content", None)
         conversation = Prompt(self.form, messages, example["tools"], self.thinking)
-        encode, read_text, read_tokens = self.form.vocabulary.encode, "", []
+        encode, read_text = self.form.vocabulary.encode, ""
+        read_tokens: list[int] = []
         for number, turn in enumerate(conversation.turns):
             if turn["role"] != "assistant":
                 continue

@@ -1,5 +1,6 @@
 """Rows merged into prefix trees, so that a shared history or skill is computed once."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -9,6 +10,7 @@ from openclaw_skill.training.rows import Action, Row
 
 # What a process runs when it has fewer passes than the others, which wait for it in each one.
 IDLE = Row([0, 0], [Action(1, 2, [0.0])])
+NEGLIGIBLE = 0.05
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,15 @@ class Tree:
             self.action += [self.action[-1] + 1 if self.action else 0] * (action.end - action.start)
 
 
-def pack(rows: Sequence[Row], budget: int, processes: int = 1) -> list[list[Tree]]:
-    """The passes of each process, equal in number. A pass holds `budget` tokens, or one longer row."""
-    shares = [_fill(share, budget) for share in _deal(sorted(rows, key=lambda row: row.tokens), processes)]
+def pack(rows: Sequence[Row], budget: int, processes: int = 1, enough: float = math.inf) -> list[list[Tree]]:
+    """The passes of each process, equal in number. A pass holds `budget` tokens, or one longer row.
+
+    A pass that has `enough` tokens also ends where the next row shares next to nothing with it.
+    """
+    ordered = sorted(rows, key=lambda row: row.tokens)
+    shares = [_fill(share, budget, enough) for share in _deal(ordered, processes)]
     passes = max(1, *map(len, shares))
-    return [trees + _fill([IDLE] * (passes - len(trees)), 0) for trees in shares]
+    return [trees + _fill([IDLE] * (passes - len(trees)), 0, 0) for trees in shares]
 
 
 def _deal(rows: list[Row], processes: int) -> list[list[Row]]:
@@ -77,10 +83,12 @@ def _deal(rows: list[Row], processes: int) -> list[list[Row]]:
     return shares
 
 
-def _fill(rows: list[Row], budget: int) -> list[Tree]:
+def _fill(rows: list[Row], budget: int, enough: float) -> list[Tree]:
     trees: list[Tree] = []
     for row in rows:
-        if not trees or len(trees[-1].tokens) + len(row.tokens) - 1 - trees[-1].shared(row) > budget:
+        size, shared = (len(trees[-1].tokens), trees[-1].shared(row)) if trees else (0, 0)
+        full = size + len(row.tokens) - 1 - shared > budget
+        if not trees or full or (size >= enough and shared <= NEGLIGIBLE * size):
             trees.append(Tree())
         trees[-1].add(row)
     return trees

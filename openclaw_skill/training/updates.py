@@ -17,6 +17,8 @@ from openclaw_skill.training.recipe import Recipe
 from openclaw_skill.training.rows import Row
 from openclaw_skill.training.tree import Tree, pack
 
+CPU_TOKENS = 2048  # past this, activations outgrow a CPU's caches and each token gets slower
+
 
 def configure(config: Any, recipe: Recipe, folder: Path, **own: Any) -> Any:
     """An instance of TRL's `config` class."""
@@ -58,7 +60,8 @@ class TreeUpdates(Trainer):
 
     def my_trees(self, rows: Sequence[Row]) -> list[Tree]:
         budget = self.recipe.pass_tokens if reads_trees(self.model.config) else 0
-        shares = pack(rows, budget, self.accelerator.num_processes)
+        enough = CPU_TOKENS if self.accelerator.device.type == "cpu" else budget
+        shares = pack(rows, budget, self.accelerator.num_processes, enough)
         self.report("tokens/in_rows", sum(len(row.tokens) - 1 for row in rows))
         self.report("tokens/computed", sum(len(tree.tokens) for trees in shares for tree in trees))
         return shares[self.accelerator.process_index]

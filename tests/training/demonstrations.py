@@ -1,9 +1,22 @@
+"""Demonstrations, a scripted search, and rewards that a tiny model can earn."""
+
+import zlib
+from dataclasses import replace
+
 from openclaw_skill.tasks.generated import generate_tasks
 from openclaw_skill.tools import tool_schemas
 from tests.support.models import Scripted, tool_call
 from tests.support.solutions import solution
 
 TASKS = generate_tasks("text", train=2, val=0, test=4)
+QUICK = {
+    "batch_size": 2,
+    "rollouts_per_skill": 2,
+    "max_reply_tokens": 3,
+    "learning_rate": 0.01,
+    "temperature": 0.8,
+    "bf16": False,
+}
 
 
 def demonstration(word="apple", tools=("exec",)):
@@ -30,7 +43,17 @@ def solver(name, flourish):
     def script(messages):
         if messages[-1].type == "tool":
             return "Done."
-        command = next(command for prompt, command in commands.items() if messages[-1].text.endswith(prompt))
-        return tool_call("exec", command=command + flourish)
+        for prompt, command in commands.items():
+            if messages[-1].text.endswith(prompt):
+                return tool_call("exec", command=command + flourish)
+        return '{"clarity": 5, "executability": 5, "completeness": 5, "relevance": 5}'
 
     return Scripted(script=script, model=name)
+
+
+def arbitrary(attempt):
+    return zlib.crc32(attempt.answer.encode()) % 100 / 100
+
+
+def rewarded_by(verifier):
+    return [replace(task, subtasks=[replace(s, verifier=verifier) for s in task.subtasks]) for task in TASKS]

@@ -1,36 +1,22 @@
 """CSRL from a stored search, with real sandboxes. A tiny model solves nothing, so its text is rewarded."""
 
 import json
-import zlib
-from dataclasses import replace
 
 import pytest
+from langchain_core.tools import tool
 from typer.testing import CliRunner
 
+from openclaw_skill.agents import ModelAgent
 from openclaw_skill.cli.train import app
 from openclaw_skill.errors import FatalError, InputError
+from openclaw_skill.graphs.csts import search
+from openclaw_skill.tasks import Task
 from openclaw_skill.training import jobs, load_examples, train_csrl
 from openclaw_skill.training.csrl import CSRLTrainer
-from tests.training.demonstrations import TASKS
+from tests.support.models import Scripted, tool_call
+from tests.training.demonstrations import QUICK, TASKS, arbitrary, rewarded_by
 from tests.training.fake_vllm import FakeServer, FakeVllm
 from tests.training.groups import small_model
-
-QUICK = {
-    "batch_size": 2,
-    "rollouts_per_skill": 2,
-    "max_reply_tokens": 3,
-    "learning_rate": 0.01,
-    "temperature": 0.8,
-    "bf16": False,
-}
-
-
-def arbitrary(attempt):
-    return zlib.crc32(attempt.answer.encode()) % 100 / 100
-
-
-def rewarded_by(verifier):
-    return [replace(task, subtasks=[replace(s, verifier=verifier) for s in task.subtasks]) for task in TASKS]
 
 
 def assert_on_policy(result, steps):
@@ -122,3 +108,22 @@ def test_a_search_exports_whole_tasks_and_a_share_without_their_skills(searched,
     trajectory = ["user", "assistant", "tool", "assistant", "tool", "assistant"]
     assert roles == [["system", *trajectory], trajectory]
     assert [tool["function"]["name"] for tool in examples[0]["tools"]] == ["exec"]
+
+
+def test_an_agents_own_tools_and_system_prompt_must_be_given_again(out):
+    @tool
+    def look_up(word: str) -> str:
+        """Find a word."""
+        return "yes"
+
+    def script(messages):
+        return "yes" if messages[-1].type == "tool" else tool_call("look_up", word="fig")
+
+    agent = ModelAgent(Scripted(script=script), tools=[look_up])
+    settings = {"synthesize": "none", "assess": False, "self_samples": 1}
+    search([Task("Is fig a word?", "yes")], [agent], settings=settings, out=out)
+    with pytest.raises(InputError, match=r"tools of its own \(look_up\)"):
+        load_examples(out)
+    (example,) = load_examples(out, tools=[look_up], system_prompt="Be brief.")
+    assert [schema["function"]["name"] for schema in example["tools"]] == ["look_up"]
+    assert example["messages"][0]["content"].startswith("Be brief.")

@@ -17,9 +17,9 @@ def context(tree, place):
     return [tree.tokens[token] for token in path]
 
 
-@given(rows, st.integers(0, 30), st.integers(1, 4))
-def test_each_trained_token_is_predicted_once_from_its_own_context(rows, budget, processes):
-    shares = pack(rows, budget, processes)
+@given(rows, st.integers(0, 30), st.integers(1, 4), st.integers(0, 30))
+def test_each_trained_token_is_predicted_once_from_its_own_context(rows, budget, processes, enough):
+    shares = pack(rows, budget, processes, enough)
     trees = [tree for share in shares for tree in share if not tree.idle]
     predictions = [
         [*context(tree, place), target]
