@@ -22,7 +22,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from openclaw_skill import Skill, SkillSet, skill_agent
 
-THREADS, TURNS = 6, 10
+THREADS, TURNS = 15, 10
 
 
 class Instant(BaseChatModel):
@@ -36,6 +36,14 @@ class Instant(BaseChatModel):
     async def _agenerate(self, messages, stop=None, run_manager=None, **_):
         return self._generate(messages)
 
+    def bind_tools(self, tools, **_):
+        return self
+
+
+def order_age(order: int) -> str:
+    """Every agent has one tool, so that all three graphs have the same loop."""
+    return "3 days"
+
 
 def make_skills(count, rng):
     """Descriptions of 20 words, and bodies of 400."""
@@ -48,9 +56,9 @@ async def measure(folder, skills, rng, asynchronous, fitting):
     model = Instant()
     theirs = SkillsMiddleware(backend=FilesystemBackend(root_dir=folder, virtual_mode=True), sources=["/"])
     agents = {
-        "bare": create_agent(model, checkpointer=InMemorySaver()),
-        "deepagents": create_agent(model, middleware=[theirs], checkpointer=InMemorySaver()),
-        "ours": skill_agent(model, skills=folder, checkpointer=InMemorySaver()),
+        "bare": create_agent(model, [order_age], checkpointer=InMemorySaver()),
+        "deepagents": create_agent(model, [order_age], middleware=[theirs], checkpointer=InMemorySaver()),
+        "ours": skill_agent(model, [order_age], skills=folder, checkpointer=InMemorySaver()),
     }
     times, tokens = {name: [] for name in agents}, {name: [] for name in agents}
     for _ in range(THREADS):
@@ -58,7 +66,7 @@ async def measure(folder, skills, rng, asynchronous, fitting):
         for _ in range(TURNS):
             wanted = rng.choice(skills)
             request = {"messages": " ".join(wanted.description.split()[:8]) if fitting else "Good morning"}
-            for name, agent in agents.items():  # in turn, so that noise falls on all alike
+            for name, agent in rng.sample(list(agents.items()), 3):  # so that noise falls on all alike
                 started = time.perf_counter()
                 await agent.ainvoke(request, config) if asynchronous else agent.invoke(request, config)
                 times[name].append(1000 * (time.perf_counter() - started))

@@ -61,7 +61,7 @@ class Caller:
         if not isinstance(target, Runnable) and not callable(target):
             raise InputError(f"an agent is a graph, a callable or a CLI's name, not {type(target).__name__}")
         # Rollouts must not write threads to the application's checkpointer, nor answer from its cache.
-        self.target = (
+        self.target: Any = (
             target.copy({"checkpointer": None, "cache": None}) if isinstance(target, Pregel) else target
         )
         self.inputs = _input_names(target)

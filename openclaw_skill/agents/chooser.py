@@ -1,15 +1,13 @@
 """From a conversation to its skills: what the middleware and the selection node share."""
 
-import asyncio
 import functools
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from langchain_core.embeddings import Embeddings
 from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
-from langchain_core.runnables import RunnableLambda
 from langgraph.store.base import BaseStore
 
 from openclaw_skill.agents.prompt import render_skills
@@ -58,15 +56,14 @@ class SkillChooser:
 
 def select_skills(
     skills: SourceLike = None, *, request_key: str = "messages", embeddings: Embeddings | None = None
-) -> RunnableLambda[Any, dict[str, Any]]:
+) -> Callable[[Any], dict[str, Any]]:
     """A node that reads the request from `request_key` (messages or text) and writes two keys of the state.
 
     `skills` is the text to put in your prompt, and `skill_versions` maps each skill's name to its version.
     """
     chooser = SkillChooser(skills, embeddings)
 
-    # No annotation on `state`: LangGraph would take it for the node's input schema.
-    def select(state):  # type: ignore[no-untyped-def]
+    def select(state: Any) -> dict[str, Any]:
         value = state.get(request_key) if isinstance(state, Mapping) else getattr(state, request_key, None)
         if value is None:
             raise InputError(f"the state has no {request_key!r}: name the request's key with request_key=...")
@@ -75,9 +72,8 @@ def select_skills(
         )
         return {"skills": render_skills(chosen, files_at=None), "skill_versions": versions_of(chosen)}
 
-    node = RunnableLambda(select, afunc=functools.partial(asyncio.to_thread, select), name="select_skills")
-    node.deps = []  # otherwise LangChain parses the function's source, looking for nested runnables
-    return node
+    select.__name__ = "select_skills"  # the node's name, unless it is given another
+    return select
 
 
 def is_request(message: BaseMessage) -> bool:

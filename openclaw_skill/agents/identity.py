@@ -48,6 +48,7 @@ class Survey:
         self.has_sandbox = False
         self._seen: dict[int, tuple[object, str]] = {}  # holding the object keeps its id from reuse
         self.fingerprint = self._once(target)
+        self._seen.clear()
 
     def _once(self, value: object) -> str:
         """A graph's closures all refer to each other, so following every route would never end."""

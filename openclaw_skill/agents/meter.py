@@ -1,5 +1,6 @@
 """Watches the LangChain model calls that a user's agent makes on its own."""
 
+import logging
 import threading
 from contextvars import ContextVar
 from typing import Any
@@ -46,6 +47,11 @@ class Meter(BaseCallbackHandler):
         model = (details.get("metadata") or {}).get("ls_model_name") or self._name
         self._started[run_id] = model, count_tokens_approximately(messages[0])
 
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
+        """A call that the server failed is no turn, or an outage would be scored as the agent's failure."""
+        with self._lock:
+            self.turns_left += self._started.pop(run_id, None) is not None
+
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **details: Any) -> None:
         generation = next((item for group in response.generations for item in group), None)
         if run_id not in self._started or not isinstance(generation, ChatGeneration):
@@ -63,3 +69,5 @@ class Meter(BaseCallbackHandler):
 # LangChain adds it to every call in this context, also where the agent passes no config along.
 current_meter: ContextVar[Meter | None] = ContextVar("current_meter", default=None)
 register_configure_hook(current_meter, inheritable=True)
+# LangChain logs whatever a callback raises, and this is no fault.
+logging.getLogger("langchain_core.callbacks.manager").addFilter(lambda log: "Halted(" not in log.getMessage())

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool
@@ -38,7 +39,8 @@ class OnDemandSkillMiddleware(SkillMiddleware):
         if len(index.skills) > len(always):
             listed = _listing([skill for skill in offered if skill not in always])
             menu = f"Before you start, call {_TOOL} for each skill that fits the request.\n{listed}".strip()
-        request = request.override(messages=[self._refreshed(index, m) for m in request.messages])
+        messages: list[Any] = [self._refreshed(index, message) for message in request.messages]
+        request = request.override(messages=messages)
         text = "\n\n".join(filter(None, [self.render(always), menu]))
         return with_instructions(request, text), _in_use(index, request.messages)
 

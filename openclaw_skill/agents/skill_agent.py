@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from langchain.agents import create_agent
-from langchain.agents.middleware import AgentMiddleware
+from langchain.agents.middleware import AgentMiddleware, ModelRetryMiddleware
 from langchain_core.embeddings import Embeddings
+from langchain_core.exceptions import ModelError
 from langchain_core.tools import BaseTool
 from langgraph.graph.state import CompiledStateGraph
 
@@ -48,6 +49,12 @@ def skill_agent(
         skilled = StagedSkillMiddleware(skills, verify=verify, max_turns=max_turns, **shared)
     else:
         raise InputError(f"unknown mode {mode!r}: use prompt, on_demand or stages")
-    # Innermost, so that middleware which replaces the system prompt cannot drop the skills.
+    # After the user's, so that middleware which replaces the system prompt cannot drop the skills.
     stack = [ToolLoop(skilled, max_turns), *middleware, skilled]
+    if isinstance(model, str):  # a spec's client has no retries of its own, since a run does those
+        stack.append(ModelRetryMiddleware(retry_on=_is_passing, on_failure="error", initial_delay=0.5))
     return create_agent(resolve_model(model), tools, middleware=stack, **options)
+
+
+def _is_passing(error: Exception) -> bool:
+    return isinstance(error, ModelError) and error.is_retryable

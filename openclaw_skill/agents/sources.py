@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 Stamp = tuple[int, ...] | None
 # File clocks tick coarsely, so a file this new could change again and keep its stamp.
 _SETTLING_NANOSECONDS = 50_000_000
-CHECKED_PER_CALL = 100
+CHECKED_PER_CALL = 50
 
 
 class SkillSource(ABC):
@@ -70,7 +70,7 @@ class FolderSkills(SkillSource):
     """A SKILL.md file, a skill's folder, a folder of skills, or a library.
 
     Every call notices skills that were added, removed or saved again, and edits to those in use. The
-    other SKILL.md files, which could have been edited in place, are checked a hundred at a time, or all
+    other SKILL.md files, which could have been edited in place, are checked fifty at a time, or all
     at once when a request gets no skill.
     """
 

@@ -43,7 +43,7 @@ class StagedSkillMiddleware(SkillMiddleware):
         skills = plan.skills(last.stage)
         if not latest:
             return with_instructions(request.override(messages=messages), self.render(skills)), skills
-        messages = compose(self.render(skills), messages[latest:], messages[:latest])
+        messages[:] = compose(self.render(skills), messages[latest:], messages[:latest])
         return request.override(messages=messages), skills
 
     def before_model(self, state: Any, runtime: Any) -> Update:

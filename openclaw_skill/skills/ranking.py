@@ -117,9 +117,10 @@ def _unit(vectors: NDArray[np.floating]) -> NDArray[np.floating]:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
-def _best(scores: NDArray[np.floating], fits: NDArray[np.bool_], limit: int) -> list[Match]:
+def _best(scores: NDArray[np.number], fits: NDArray[np.bool_], limit: int) -> list[Match]:
     """Ties go to the earlier document."""
-    scores, matches = np.where(fits, scores, 0), []
+    scores = np.where(fits, scores, 0)
+    matches: list[Match] = []
     while len(matches) < limit and scores[best := int(scores.argmax())] > 0:
         matches.append(Match(best, float(scores[best])))
         scores[best] = 0

@@ -21,10 +21,13 @@ from openclaw_skill.agents.middleware import SkillMiddleware
 from openclaw_skill.agents.own import OwnAgent
 from openclaw_skill.agents.skill_agent import skill_agent
 from openclaw_skill.errors import FatalError, InputError
+from openclaw_skill.graphs.csts import search
+from openclaw_skill.graphs.learn import learn
 from openclaw_skill.rollouts import Request, Run
 from openclaw_skill.skills import Skill
 from openclaw_skill.tasks.task import Turn
 from tests.support.apps import PDF, add, ask
+from tests.support.learnable import learner, write_tasks
 from tests.support.models import IMPATIENT, Scripted, text_of, tool_call
 from tests.support.server import ModelServer, Raw
 
@@ -176,10 +179,11 @@ async def roll_out(out, target, task=TASK, skills=()):
         lambda model: create_agent(model, [add]).with_config(recursion_limit=4),
     ],
 )
-async def test_running_out_of_turns_is_a_failure_with_its_transcript(out, build):
+async def test_running_out_of_turns_is_a_failure_with_its_transcript(out, build, caplog):
     model = Scripted(script=lambda _: tool_call("add", a=1, b=1))
     rollout, messages = await roll_out(out, build(model), replace(TASK, max_turns=3))
     assert (rollout.score, rollout.stop) == (0, "turns")
+    assert not caplog.records
     assert 2 <= len(model.calls) <= 3 and [m.type for m in messages[:3]] == ["human", "ai", "tool"]
 
 
@@ -214,6 +218,23 @@ def test_tokens_are_the_servers_count_and_bad_credentials_stop_the_run(out):
         server.script = lambda _: Raw(401)
         with pytest.raises(FatalError, match="credentials"):
             evaluate([replace(TASK, id="other")], agent=skill_agent(server.spec()), out=out)
+
+
+def test_a_retried_call_is_no_turn(out):
+    replies = iter([Raw(503), "new"])
+    with ModelServer(lambda _: next(replies)) as server:
+        graph = skill_agent(server.spec())
+        assert evaluate([replace(TASK, max_turns=1)], agent=graph, out=out).score == 1
+
+
+def test_search_and_learn_take_graphs(tmp_path):
+    tasks = write_tasks(tmp_path / "tasks.csv", range(24))
+    graphs = [skill_agent(learner("one")), create_agent(learner("two"))]
+    roles = {"synthesizer": learner(), "judges": [learner()]}
+    found = search(write_tasks(tmp_path / "few.csv", range(3)), graphs, out=tmp_path / "search", **roles)
+    result = learn(tasks, graphs, optimizer=learner(), out=tmp_path / "learn", **roles)
+    assert len(found.trees) == 3
+    assert (result.baseline, result.score, len(result.by_agent)) == (0, 1, 2)
 
 
 def test_sync_agents_run_at_the_full_concurrency(out):
