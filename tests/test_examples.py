@@ -14,9 +14,7 @@ from tests.support.server import ModelServer, request_text
 
 TESTS = Path(__file__).parent
 ELSEWHERE = "".join(path.read_text() for path in TESTS.rglob("test_*.py") if path != Path(__file__))
-EXAMPLES = [
-    path for path in sorted(TESTS.parent.glob("examples/*.py")) if f"examples/{path.name}" not in ELSEWHERE
-]
+EXAMPLES = [path for path in sorted(TESTS.parent.glob("examples/*.py")) if f'{path.name}"' not in ELSEWHERE]
 EXPECTED = {
     "middleware.py": ["{'refunds': "],
     "node_in_graph.py": ["urgent: False, skills: {'delivery': ", "urgent: True, skills: {'refunds': "],
@@ -26,6 +24,7 @@ EXPECTED = {
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
 def test_it_runs(example, tmp_path):
+    assert "MODEL_SPEC" in example.read_text(), "it takes no model spec, so it needs a test of its own"
     with ModelServer(lambda request: reply(request_text(request)), models=("m", "small", "large")) as server:
         command = [sys.executable, example, server.spec()]
         result = subprocess.run(command, cwd=tmp_path, text=True, capture_output=True)

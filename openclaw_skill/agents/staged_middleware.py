@@ -11,7 +11,7 @@ from openclaw_skill.agents.chooser import STAGE, SourceLike, is_request
 from openclaw_skill.agents.middleware import Request, SkillMiddleware, conversation_id, with_instructions
 from openclaw_skill.agents.prompt import compose
 from openclaw_skill.agents.stages import Plan, Prompt, with_text
-from openclaw_skill.agents.tool_loop import MAX_TURNS, turns_taken
+from openclaw_skill.agents.tool_loop import MAX_TURNS, OUT_OF_TURNS, turns_taken
 from openclaw_skill.agents.trial import current_trial
 from openclaw_skill.bridge import run_sync
 from openclaw_skill.skills import Skill
@@ -53,7 +53,8 @@ class StagedSkillMiddleware(SkillMiddleware):
     @hook_config(can_jump_to=["model"])
     def after_model(self, state: Any, runtime: Any) -> Update:
         reply = state["messages"][-1]
-        if not isinstance(reply, AIMessage) or reply.tool_calls or "skills" not in reply.response_metadata:
+        gave_up = reply.response_metadata.get("finish_reason") == OUT_OF_TURNS
+        if not isinstance(reply, AIMessage) or reply.tool_calls or gave_up:
             return None
         update = self._move_on(state["messages"], self.verify)
         return update and {**update, "jump_to": "model"}

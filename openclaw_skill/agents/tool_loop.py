@@ -13,6 +13,7 @@ from openclaw_skill.agents.mistakes import bad_arguments, unknown_tool, unreadab
 from openclaw_skill.agents.trial import current_trial
 
 MAX_TURNS = 30
+OUT_OF_TURNS = "max_turns"
 
 
 def turns_taken(messages: Sequence[BaseMessage]) -> int:
@@ -62,7 +63,9 @@ class ToolLoop(AgentMiddleware[Any, Any, Any]):
         if trial := current_trial.get():
             trial.out_of_turns = True
         text = f"I stopped unfinished after {self.max_turns} turns."
-        response.result.append(AIMessage(text, response_metadata={"finish_reason": "max_turns"}))
+        last = next(message for message in reversed(messages) if isinstance(message, AIMessage))
+        details = {"finish_reason": OUT_OF_TURNS, "skills": last.response_metadata.get("skills", {})}
+        response.result.append(AIMessage(text, response_metadata=details))
         return None
 
     def _reworded(self, request: ToolCallRequest, result: ToolResult) -> ToolResult:

@@ -127,8 +127,9 @@ def test_each_request_of_a_thread_gets_its_own_skills():
 
 def test_a_looping_model_is_stopped():
     model = Scripted(script=lambda _: tool_call("add", a=1, b=1))
-    reply = ask(skill_agent(model, [add], max_turns=3), "Go")["messages"][-1]
+    reply = ask(skill_agent(model, [add], skills=REFUNDS, max_turns=3), "Go")["messages"][-1]
     assert (len(model.calls), reply.response_metadata["finish_reason"]) == (3, "max_turns")
+    assert reply.response_metadata["skills"] == {"refunds": REFUNDS.version}
 
 
 def test_structured_output():
