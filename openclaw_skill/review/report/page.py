@@ -61,9 +61,10 @@ def _render(store: RunStore, job: Job) -> str:
         # Stored rollouts that an evaluation reuses belong to an earlier job.
         shown = list(map(store.rollout, evaluation["rollouts"])) if evaluation else rollouts
         groups = transcripts.by_outcome(shown)
+    source = job.config.get("tasks", "tasks").partition(":{")[0]  # generated tasks carry their settings
     template = _templates().get_template("page.html")
     return template.render(
-        tasks_name=PurePath(job.config.get("tasks") or store.folder.resolve()).name,
+        tasks_name=PurePath(source).name or source,
         short=_shortener(job.config["agents"]),
         job=job,
         other_jobs=[other for other in store.jobs() if other.id != job.id],
@@ -76,7 +77,7 @@ def _render(store: RunStore, job: Job) -> str:
         proposals=list(store.records("proposal").values()),
         memos=list(store.records("meta").values()),
         admissions=list(store.records("admission").values()),
-        forest=forest,
+        forest=sorted(forest, key=lambda tree: tree["status"] != "verified"),
         breakdown=transcripts.breakdown(evaluation["tasks"]) if evaluation else {},
         groups=groups,
         errors=_errors(rollouts),

@@ -59,7 +59,7 @@ def _dataset(client: Client, name: str, tasks: Sequence[Task]) -> tuple[UUID, di
     if len(sources) == 1 and (source := sources.pop()):
         return UUID(source), {task.id: UUID(task.metadata[EXAMPLE]["id"]) for task in tasks}
     content = {task.id: (task.prompt, task.answers) for task in tasks}
-    name = f"{PurePath(name).name} {fingerprint(content)[:8]}"
+    name = f"{PurePath(name).name[:40]} {fingerprint(content)[:8]}"
     try:
         dataset = client.read_dataset(dataset_name=name).id
     except LangSmithNotFoundError:
