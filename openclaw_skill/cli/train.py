@@ -4,13 +4,15 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from dataclasses import fields
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from openclaw_skill.cli.common import JsonFlag, Preset, RunFolder, parse_settings, show
+from openclaw_skill.cli.common import JsonFlag, Preset, RunFolder, TaskFlags, parse_settings, show
+from openclaw_skill.errors import InputError
 
 app = Typer(help="Train a model on a search: SFT, then CSRL.", no_args_is_help=True)
 
@@ -25,6 +27,7 @@ Steps = Annotated[int | None, Option(metavar="N", help="Updates, in place of --e
 Batch = Annotated[int | None, Option(metavar="N", help="Examples or subtasks an update, over all GPUs.")]
 Lora = Annotated[int | None, Option(metavar="RANK", help="Train a LoRA adapter, merged when saved.")]
 Bare = Annotated[float | None, Option(metavar="SHARE", help="Of examples that leave out their skills.")]
+Column = Annotated[str | None, Option(metavar="NAME", help="For --tasks, as in `search`.")]
 Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="NAME=VALUE", help="Any other setting, such as trainer_args.report_to=wandb."),
@@ -48,9 +51,9 @@ def sft(
 ) -> None:
     """Fine-tune on the verified skill paths. The same command resumes."""
     arguments = dict(locals())
-    from openclaw_skill.training import train_sft
+    from openclaw_skill.training import SFTRecipe, train_sft
 
-    _train(train_sft, **arguments)
+    _train(train_sft, SFTRecipe, **arguments)
 
 
 @app.command()
@@ -65,7 +68,13 @@ def csrl(
     lora_rank: Lora = None,
     rollouts_per_skill: Annotated[int | None, Option(metavar="G", help="For each subtask.")] = None,
     vllm: Annotated[str | None, Option(metavar="colocate|URL", help="Sample through vLLM.")] = None,
-    tasks: Annotated[Path | None, Option(metavar="PATH", help="If they have moved since the search.")] = None,
+    tasks: Annotated[Path | None, Option(metavar="PATH", help="In place of the search's.")] = None,
+    question_column: Column = None,
+    answer_column: Column = None,
+    context_column: Column = None,
+    id_column: Column = None,
+    verifier: Annotated[str | None, Option(metavar="NAME", help="For --tasks, as in `search`.")] = None,
+    no_judge: Annotated[bool, Option("--no-judge", help="For --tasks, as in `search`.")] = False,
     finisher: Annotated[str | None, Option(metavar="SPEC", help="Finishes a task to score a step.")] = None,
     judge: Annotated[str | None, Option(metavar="SPEC", help="The model that grades rubrics.")] = None,
     max_rollouts: Annotated[int | None, Option(metavar="N", help="Stop before a batch exceeds it.")] = None,
@@ -78,9 +87,14 @@ def csrl(
 ) -> None:
     """Reinforce on each subtask, comparing rollouts across its skills. The same command resumes."""
     arguments = dict(locals())
-    from openclaw_skill.training import train_csrl
+    from openclaw_skill.training import CSRLRecipe, train_csrl
 
-    _train(train_csrl, **arguments)
+    flags = {field.name: arguments.pop(field.name) for field in fields(TaskFlags)}
+    if not tasks and any(value for name, value in flags.items() if name != "judge"):
+        raise InputError("the column and verifier flags need --tasks")
+    _train(
+        train_csrl, CSRLRecipe, tasks=TaskFlags(**flags).load() if tasks else None, judge=judge, **arguments
+    )
 
 
 @app.command()
@@ -92,7 +106,7 @@ def export(
     """Write the SFT examples as a data set of messages and tools."""
     from openclaw_skill.training import SFTRecipe, export_examples
 
-    share = SFTRecipe.of("paper", without_skills=without_skills).without_skills
+    share = SFTRecipe.of("paper", without_skills=without_skills or 0).without_skills
     show(False, None, f"Wrote {export_examples(run, file, without_skills=share)} examples to {file}")
 
 
@@ -103,9 +117,18 @@ def fsdp_config() -> None:
 
 
 def _train(
-    train: Callable[..., Any], run: Path, settings: list[str] | None, as_json: bool, **arguments: Any
+    train: Callable[..., Any],
+    recipe: Any,
+    run: Path,
+    settings: list[str] | None,
+    as_json: bool,
+    **arguments: Any,
 ) -> None:
+    given = {name: value for name, value in arguments.items() if value is not None}
+    overrides = parse_settings(settings)
+    if unknown := overrides.keys() - recipe.model_fields.keys():
+        raise InputError(f"there is no setting {min(unknown)}: choose from {', '.join(recipe.model_fields)}")
     with redirect_stdout(sys.stderr):
-        result = train(run, **arguments | parse_settings(settings))
+        result = train(run, **given | overrides)
     if os.environ.get("RANK", "0") == "0":
         show(as_json, result.to_json(), result)

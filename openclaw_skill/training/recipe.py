@@ -35,14 +35,12 @@ class Recipe(BaseModel):
 
     @classmethod
     def of(cls, preset: str = "default", **settings: Any) -> Self:
-        """A setting of None is one that was not given."""
         if preset not in ("default", "paper"):
             raise InputError(f"unknown preset {preset!r}: use default or paper")
-        given = {name: value for name, value in settings.items() if value is not None}
-        if given.get("lora_rank"):
-            given.setdefault("learning_rate", LORA_RATE_FACTOR * cls.model_fields["learning_rate"].default)
+        if settings.get("lora_rank"):
+            settings.setdefault("learning_rate", LORA_RATE_FACTOR * cls.model_fields["learning_rate"].default)
         try:
-            recipe = cls(**(cls.paper if preset == "paper" else {}) | given)
+            recipe = cls(**(cls.paper if preset == "paper" else {}) | settings)
         except ValidationError as error:
             first = error.errors()[0]
             name = first["loc"][0] if first["loc"] else "trainer_args"
