@@ -89,7 +89,7 @@ def skillopt_graph(
     builder.add_edge("compare", "slow_update").add_edge("compare", "meta")
     builder.add_edge(["slow_update", "meta"], "validate")
     builder.add_conditional_edges("prune", _after_prune, ["validate", "finish"])
-    # Whatever limit a parent graph passes down was not chosen with this loop in mind.
+    # The epochs bound the loop, and a large train split needs more steps than LangGraph allows by default.
     return builder.compile(checkpointer, name="skillopt").with_config(recursion_limit=1_000_000)
 
 

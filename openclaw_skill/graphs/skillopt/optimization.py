@@ -148,6 +148,8 @@ async def _drive_with_approvals(run: Run, graph: Graph, approve: Approver | None
     while approve and (pending := outcome.get("__interrupt__")):
         answer = await asyncio.to_thread(approve, pending[0].value)
         answer = await answer if inspect.isawaitable(answer) else answer
+        if not isinstance(answer, bool | str):
+            raise InputError(f"approve must return True, False or a changed body, not {answer!r:.40}")
         outcome = await graph.ainvoke(Command(resume={pending[0].id: answer}), config)
     return outcome
 

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from langgraph.types import interrupt
 
-from openclaw_skill.errors import FatalError, InputError
+from openclaw_skill.errors import FatalError
 from openclaw_skill.graphs.skillopt.gate import Decision, run_gate
 from openclaw_skill.graphs.skillopt.lab import Lab
 from openclaw_skill.graphs.skillopt.merging import single_edits
@@ -78,11 +78,10 @@ async def approve(lab: Lab, state: State) -> State:
     """Pause for a person. Resume with True, with False, or with a changed body, which is validated again."""
     update = state["update"]
     current, proposed = lab.skill(update["parent"]), lab.skill(update["candidate"])
-    answer = interrupt(
-        {**update, "name": proposed.name, "diff": diff(current, proposed), "body": proposed.body}
-    )
-    if not isinstance(answer, bool | str):
-        raise InputError(f"answer an approval with True, False or a changed body, not {answer!r:.40}")
+    question = {**update, "name": proposed.name, "diff": diff(current, proposed), "body": proposed.body}
+    answer = None
+    while not isinstance(answer, bool | str):  # raising would leave the thread stuck on its stored answer
+        answer = interrupt(question)
     if answer is False:
         return {"update": {**update, "decision": "refused", "reason": "A person refused it."}}
     if answer is True or (changed := replace(proposed, body=answer)).content == proposed.content:
@@ -116,12 +115,14 @@ async def settle(lab: Lab, state: State) -> State:
     if accepted and state["phase"] != "prune":
         wins = credited(state["wins"], [patch["style"] for patch in patches])
         after |= {"wins": wins, "progress_at": state["step"]}
-    return {**after, "stop_reason": state["stop_reason"] or stop_reason(lab, state | after)}
+    if state["phase"] != "prune":
+        after["stop_reason"] = stop_reason(lab, state | after)
+    return after
 
 
 async def retry(lab: Lab, state: State) -> State:
     """One bad patch can sink the good ones beside it, so the best gets a second chance alone."""
-    return {**candidate(lab, state, "retry", state["patches"][:1]), "stop_reason": ""}
+    return candidate(lab, state, "retry", state["patches"][:1])
 
 
 async def selection_scores(lab: Lab, skill: Skill) -> dict[str, float | None]:
