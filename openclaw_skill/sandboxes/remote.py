@@ -31,7 +31,8 @@ class RemoteSandbox(ShellSandbox):
             reply = await self.send(command, job.script.encode() + b"\0" + job.stdin, job.timeout + _GRACE)
         except asyncio.CancelledError:
             with suppress(SandboxError):
-                await self.send(f'kill -KILL -- "-$(cat {folder}/group)"', b"", 10)
+                stop = f'mkdir -p {folder}; : >{folder}/cancelled; kill -KILL -- "-$(cat {folder}/group)"'
+                await self.send(stop, b"", 30)
             raise
         parts = reply.split(mark.upper().encode())
         if len(parts) != 5:

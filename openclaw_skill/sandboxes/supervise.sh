@@ -23,6 +23,7 @@ set -m
 (eval "$script") <&6 >&3 2>&4 3>&- 4>&- 5>&- 6<&- &
 job=$!
 echo $job >"$here/group"
+[[ -e $here/cancelled ]] && kill -KILL -- -$job  # the host gave up before the job had started
 { read -r -t "$seconds" <>"$here/timer" || { : >"$here/late"; kill -KILL -- -$job; }; } 3>&- 4>&- 5>&- 6<&- &
 timer=$!
 set +m

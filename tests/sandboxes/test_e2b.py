@@ -197,7 +197,8 @@ async def test_nothing_is_left_after_ctrl_c(server):
             host.send_signal(signal.SIGINT)
             await eventually(lambda: len(server.machines) == 1)
             go_on.set()
-            assert host.communicate(timeout=120)[1].endswith("KeyboardInterrupt\n")
+            printed = host.communicate(timeout=120)[1]
+            assert printed.endswith("KeyboardInterrupt\n") and "unhandled" not in printed, printed
         finally:
             go_on.set()
             host.kill()

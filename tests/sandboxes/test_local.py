@@ -30,7 +30,9 @@ async def test_the_usual_programs_and_the_hosts_python_packages_work(sandbox):
         "test_it.py", b"import socket, yaml, openpyxl\ndef test(): socket.gethostbyname('localhost')"
     )
     result = await sandbox.exec(
-        "git init -q && git add . && git commit -qm one && awk 'BEGIN {}' && pytest -qp no:cacheprovider"
+        "git init -q && git add . && git commit -qm one && awk 'BEGIN {}' && pytest -q",
+        env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+        timeout=500,
     )
     assert result.exit_code == 0 and "1 passed" in result.stdout, result
 

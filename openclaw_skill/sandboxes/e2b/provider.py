@@ -70,14 +70,14 @@ class E2BProvider(SandboxProvider):
         nested, ticket = _holding.get(), object()
         _holding.set(True)
         try:
-            yield await _on(fleet, fleet.acquire(ticket, start, nested))
+            yield await on_loop(fleet.loop, fleet.acquire(ticket, start, nested))
         finally:
             _holding.set(nested)
-            await asyncio.shield(_on(fleet, fleet.release(ticket)))
+            await asyncio.shield(on_loop(fleet.loop, fleet.release(ticket)))
 
     async def aclose(self) -> None:
         if self._fleet:
-            await _on(self._fleet, self._fleet.settle())
+            await on_loop(self._fleet.loop, self._fleet.settle())
 
     async def _connect(self) -> "Fleet":
         if self._fleet is None:
@@ -95,5 +95,5 @@ class E2BProvider(SandboxProvider):
         self._fleet = self._fleet or Fleet(self)
 
 
-def _on(fleet: "Fleet", work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
-    return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, fleet.loop))
+def on_loop(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
+    return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))

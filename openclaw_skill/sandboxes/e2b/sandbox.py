@@ -1,5 +1,6 @@
 """One running E2B sandbox."""
 
+import asyncio
 import base64
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ import e2b
 
 from openclaw_skill.errors import FatalError, OpenClawSkillError, SandboxError
 from openclaw_skill.sandboxes.base import Limits
+from openclaw_skill.sandboxes.e2b.provider import on_loop
 from openclaw_skill.sandboxes.remote import RemoteSandbox
 
 _INLINE_BYTES = 48_000  # input up to this size rides in the command, which saves an upload
@@ -18,8 +20,19 @@ class E2BSandbox(RemoteSandbox):
     def __init__(self, remote: e2b.AsyncSandbox, limits: Limits) -> None:
         self.remote = remote
         self.limits = limits
+        self._loop = asyncio.get_running_loop()
 
     async def send(self, script: str, stdin: bytes, timeout: float) -> bytes:
+        # The SDK takes a cancellation for a failed request and prints it. So the request runs out of its
+        # reach, and ends when its command is killed.
+        async def shielded() -> bytes:
+            request = asyncio.create_task(self._send(script, stdin, timeout))
+            request.add_done_callback(lambda done: done.cancelled() or done.exception())  # marks it as seen
+            return await asyncio.shield(request)
+
+        return await on_loop(self._loop, shielded())
+
+    async def _send(self, script: str, stdin: bytes, timeout: float) -> bytes:
         with translated("the E2B sandbox failed"):
             if len(stdin) <= _INLINE_BYTES:
                 source = f"printf %s '{base64.b64encode(stdin).decode()}' | base64 -d"

@@ -23,6 +23,7 @@ ENVIRONMENT = {
     "PATH": f"{_VENV}/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
     "HOME": _HOME,
     "USER": "agent",
+    "PYTEST_ADDOPTS": "-p no:langsmith_plugin",  # it comes with our dependencies, and is slow to import
 }
 
 
