@@ -77,10 +77,7 @@ def search(
     models: Models,
     synthesizer: Synthesizer = None,
     judges: SkillJudges = None,
-    library: Targets = Annotated[
-    list[str] | None, Option(metavar="SPEC", help="Who the skills are proven for. [default: every model]")
-]
-LibraryFolder = None,
+    library: LibraryFolder = None,
     agent: AgentName = None,
     preset: Preset = "default",
     settings: Settings = None,
@@ -116,10 +113,7 @@ def learn(
     optimizer: Optimizer = None,
     synthesizer: Synthesizer = None,
     judges: SkillJudges = None,
-    library: Targets = Annotated[
-    list[str] | None, Option(metavar="SPEC", help="Who the skills are proven for. [default: every model]")
-]
-LibraryFolder = None,
+    library: LibraryFolder = None,
     agent: AgentName = None,
     preset: Preset = "default",
     settings: StageSettings = None,
