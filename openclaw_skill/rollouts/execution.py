@@ -27,7 +27,7 @@ from openclaw_skill.sandboxes.base import SKILLS_DIR, Sandbox, SandboxProvider
 from openclaw_skill.sandboxes.snapshot import Snapshot
 from openclaw_skill.skills import SkillSet
 from openclaw_skill.tasks.score import Attempt, Score, verify
-from openclaw_skill.tools import WORKSPACE_TOOLS, sandbox_tools
+from openclaw_skill.tools import NETWORK_TOOLS, WORKSPACE_TOOLS, sandbox_tools
 
 _ATTEMPTS = 3
 _SETUP_SECONDS = 600
@@ -43,6 +43,7 @@ class Work:
     judge: ModelLike | None = None
     start: Snapshot | None = None
     history: Sequence[BaseMessage] = ()
+    web_search: BaseTool | None = None
 
     @property
     def needs_sandbox(self) -> bool:
@@ -118,8 +119,8 @@ async def _try(work: Work, models: ModelPool, sandboxes: SandboxProvider, progre
             start = work.start or Snapshot.of(task.files)
             sandbox = await stack.enter_async_context(request.agent.open_sandbox(sandboxes, start, task))
             await _prepare(sandbox, work)
-            names = WORKSPACE_TOOLS if task.tools is None else task.tools
-            tools += sandbox_tools(sandbox, names, network=sandboxes.network)
+            names = (*WORKSPACE_TOOLS, *NETWORK_TOOLS) if task.tools is None else task.tools
+            tools += sandbox_tools(sandbox, names, network=sandboxes.network, search=work.web_search)
         try:
             if task.environment:
                 environment = await stack.enter_async_context(task.environment())

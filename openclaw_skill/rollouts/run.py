@@ -8,6 +8,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Self, TypedDict
 
+from langchain_core.tools import BaseTool
+
 from openclaw_skill.agents import Agent
 from openclaw_skill.bridge import run_sync
 from openclaw_skill.errors import InputError
@@ -38,6 +40,7 @@ class RunOptions(TypedDict, total=False):
     concurrency: int
     sandbox: str | SandboxProvider | None
     network: bool
+    web_search: BaseTool | None
     ray: str | None
     judge: ModelLike | None
     patience: Patience | None
@@ -57,6 +60,7 @@ class Run:
         concurrency: int = 16,
         sandbox: str | SandboxProvider | None = None,
         network: bool = False,
+        web_search: BaseTool | None = None,
         ray: str | None = None,
         judge: ModelLike | None = None,
         patience: Patience | None = None,
@@ -67,11 +71,15 @@ class Run:
         self.concurrency, self.judge, self.observers = concurrency, judge, list(observers)
         self.budget = Budget(max_rollouts, max_tokens, max_seconds, concurrency)
         self.sandboxes = resolve_sandbox(sandbox, network=network)
+        if web_search and not self.sandboxes.network:
+            raise InputError("web_search needs the network: also pass network=True")
+        self._web_search = web_search
         self.store = RunStore(out, write=True)
         self._journal = StoredReplies(self.store, self.budget)
         self.models = ModelPool(self._journal, concurrency, patience or Patience())
         try:
-            self.keys = Keys(self.model(judge, "judge") if judge else None, self.sandboxes)
+            workplace = (self.sandboxes, web_search) if web_search else self.sandboxes
+            self.keys = Keys(self.model(judge, "judge") if judge else None, workplace)
             self._executor = self._choose_executor(ray)
         except BaseException:
             self.store.close()
@@ -186,7 +194,7 @@ class Run:
         digest = self.store.rollout(request.after).snapshot if request.after else None
         start = self.store.snapshot(digest) if digest else None
         history = self.store.conversation(request.after)
-        return Work(key, request, self.keys.of(request.agent), self.judge, start, history)
+        return Work(key, request, self.keys.of(request.agent), self.judge, start, history, self._web_search)
 
     def _finish(self, rollout: Rollout) -> None:
         self._asked[rollout.key] = rollout

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 from langchain_core.messages import AIMessage
+from langchain_core.tools import tool
 
 from openclaw_skill import evaluate
 from openclaw_skill.agents import ModelAgent
@@ -131,3 +132,20 @@ def test_a_folder_from_a_later_release_is_refused(out):
     sqlite3.connect(out / "run.sqlite").execute("PRAGMA user_version = 99").connection.close()
     with pytest.raises(InputError, match="format 99: upgrade"):
         evaluate(TASKS[:1], echo(), out=out)
+
+
+def test_network_tools_exist_only_when_the_network_is_on(out):
+    @tool
+    def lookup(query: str) -> str:
+        """Search."""
+        return f"found {query}"
+
+    def act(messages):
+        return messages[-1].text if messages[-1].type == "tool" else tool_call("web_search", query="owls")
+
+    tasks, model = [Task("Search", "found owls", files={"a": ""})], Scripted(script=act)
+    assert evaluate(tasks, model, out=out).score == 0
+    assert not any(offered["function"]["name"].startswith("web_") for offered in model.bound_tools)
+    assert evaluate(tasks, model, network=True, web_search=lookup, out=out).score == 1
+    with pytest.raises(InputError, match="network=True"):
+        evaluate(tasks, model, web_search=lookup, out=out)
