@@ -49,7 +49,10 @@ def serve(listener: socket.socket, latency: float) -> None:
     choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": "7"}}
     usage = {"prompt_tokens": 120, "completion_tokens": 1, "total_tokens": 121}
     body = json.dumps({"data": [{"id": "m"}], "model": "m", "choices": [choice], "usage": usage}).encode()
-    reply = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
+    reply = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s" % (
+        len(body),
+        body,
+    )
 
     async def talk(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:

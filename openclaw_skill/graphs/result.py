@@ -41,7 +41,8 @@ def _preformatted(text: str) -> str:
 
 def describe_usage(usage: Json) -> str:
     tokens = usage["input_tokens"] + usage["output_tokens"]
-    return f"{usage['rollouts']:,} rollouts, {usage['calls']:,} model calls, {tokens:,} tokens, {usage['seconds']:.0f} s"
+    calls = f"{usage['rollouts']:,} rollouts, {usage['calls']:,} model calls"
+    return f"{calls}, {tokens:,} tokens, {usage['seconds']:.0f} s"
 
 
 @dataclass(frozen=True)
@@ -79,10 +80,10 @@ class Result(Printable):
         return {**vars(self), "skills": str(self.out / "skills"), "out": str(self.out)}
 
     def __str__(self) -> str:
-        low, high = self.interval
+        gain, low, high = (100 * value for value in (self.score - self.baseline, *self.interval))
         lines = [
             f"{self.verdict}: {self.baseline:.1%} -> {self.score:.1%} on {self.tasks} held-out tasks"
-            f" (gain {100 * (self.score - self.baseline):+.1f} points, 95% interval {100 * low:+.1f} to {100 * high:+.1f})"
+            f" (gain {gain:+.1f} points, 95% interval {low:+.1f} to {high:+.1f})"
         ]
         if len(self.by_agent) > 1:
             lines += [
