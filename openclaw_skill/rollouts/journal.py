@@ -17,6 +17,7 @@ class StoredReplies:
     def __init__(self, store: RunStore, budget: Budget) -> None:
         self._store, self._budget = store, budget
         self._charged: set[str] = set()
+        self._metered: set[str] = set()  # a reply charged on resume still belongs to its unfinished rollout
         self._in_flight: dict[str, asyncio.Event] = {}
         self._longest_reply = 64
 
@@ -26,21 +27,22 @@ class StoredReplies:
         reply = self._store.reply(call.key) or await self._send(call)
         row = usage_of(call, reply)
         self._longest_reply = max(self._longest_reply, row[4])
-        if self.charge(call.key, row) and call.meter is not None:
+        self.charge(call.key, row)
+        if call.meter is not None and call.key not in self._metered:
+            self._metered.add(call.key)
             call.meter.add(*row)
         return reply
 
     def forget(self, key: str) -> None:
         self._store.forget_reply(key)
         self._charged.discard(key)
+        self._metered.discard(key)
 
-    def charge(self, key: str, row: UsageRow) -> bool:
+    def charge(self, key: str, row: UsageRow) -> None:
         """Count a reply, unless this run already has."""
-        if key in self._charged:
-            return False
-        self._charged.add(key)
-        self._budget.usage.add(*row)
-        return True
+        if key not in self._charged:
+            self._charged.add(key)
+            self._budget.usage.add(*row)
 
     async def _send(self, call: Call) -> AIMessage:
         budget, estimate = self._budget, 0
