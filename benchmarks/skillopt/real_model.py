@@ -1,0 +1,128 @@
+"""Held-out scores of five methods at one rollout budget, with a real model as target and optimizer.
+
+python -m benchmarks.skillopt.real_model DATA [--out FOLDER]
+
+DATA holds the folders `xquad` and `clinc-banking`. All rows run at once in one run folder, so the embedded
+model batches them, equal rollouts are shared, and the same command resumes.
+"""
+
+import argparse
+import asyncio
+import itertools
+import json
+import random
+from pathlib import Path
+
+from benchmarks.skillopt.gepa_peer import optimize_with_gepa
+from openclaw_skill.agents import ModelAgent
+from openclaw_skill.errors import FatalError
+from openclaw_skill.graphs.skillopt import OptimizeSettings, skillopt_graph
+from openclaw_skill.graphs.verdict import requests_for
+from openclaw_skill.models.local import ChatLocal
+from openclaw_skill.rollouts import Request, Run
+from openclaw_skill.rollouts.statistics import compare, task_scores
+from openclaw_skill.skills import Skill
+from openclaw_skill.tasks import TaskSet, load_tasks
+from openclaw_skill.tasks.generated import generate_tasks
+
+MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+OPTIMIZER_TOKENS = 256
+FAMILIES = ("logs", "git", "text", "config")  # those of the demo
+OURS = {
+    "default": OptimizeSettings(),
+    "examples only": OptimizeSettings(styles=("examples",)),
+    "paper": OptimizeSettings.of("paper"),
+}
+
+
+def task_sets(data):
+    """Each with the longest reply that its target may give."""
+
+    def subset(tasks, val, test):
+        return TaskSet(
+            tasks.train, random.Random(0).sample(tasks.val, val), random.Random(0).sample(tasks.test, test)
+        )
+
+    banking = load_tasks(data / "clinc-banking", columns={"question": "text", "answer": "label"})
+    return {
+        "clinc-banking": (subset(banking, 14, 60), 16),
+        "tools": (generate_tasks(FAMILIES, steps=2, train=4, val=4, test=6, seed=1, max_turns=2), 64),
+        "xquad": (subset(load_tasks(data / "xquad"), 14, 32), 24),
+    }
+
+
+def skill_of(body):
+    return [Skill("learned", "What the method learned.", body)] if body.strip() else []
+
+
+async def with_ours(run, tasks, agent, optimizer, budget, settings, prefix):
+    blank = Skill("learned", "What the method learned.")
+    options = {"settings": settings, "max_rollouts": budget, "prefix": prefix}
+    try:
+        outcome = await skillopt_graph(
+            run, tasks.train, tasks.val, agent, optimizer, blank, **options
+        ).ainvoke({})
+    except FatalError as error:
+        print(f"{prefix} failed, so it keeps no skill: {error}")
+        return "", budget
+    return run.store.skill(outcome["skill"]).body, outcome["rollouts"]
+
+
+async def with_gepa(run, tasks, agent, optimizer, budget):
+    loop, samples, used = asyncio.get_running_loop(), itertools.count(), []
+
+    def wait(call):
+        return asyncio.run_coroutine_threadsafe(call, loop).result()
+
+    def roll_out(pairs):
+        used.extend(pairs)
+        rollouts = wait(run.rollouts([Request(task, agent, skill_of(body)) for body, task in pairs]))
+        return [
+            (rollout.score or 0.0, task.prompt, reply_of(rollout), rollout.feedback)
+            for rollout, (_, task) in zip(rollouts, pairs, strict=True)
+        ]
+
+    def reply_of(rollout):
+        _, *rest = run.store.messages(rollout.key)
+        return "\n".join(
+            m.text or json.dumps([c["args"] for c in getattr(m, "tool_calls", ())]) for m in rest
+        )
+
+    def reflect(prompt):
+        return wait(
+            run.model(optimizer, "optimizer").reply(prompt, sample=next(samples), temperature=0.5)
+        ).text
+
+    body = await asyncio.to_thread(optimize_with_gepa, roll_out, reflect, tasks.train, tasks.val, budget, 0)
+    return body, len(used)
+
+
+async def row(run, name, method, tasks, agent, learning):
+    body, used = await learning
+    arms = (run.rollouts(requests_for(tasks.test, [agent], skills)) for skills in ([], skill_of(body)))
+    result = compare(*map(task_scores, await asyncio.gather(*arms)))
+    print(
+        json.dumps({"set": name, "method": method, **vars(result), "rollouts": used, "skill": body}),
+        flush=True,
+    )
+
+
+async def main(data, out, budget):
+    optimizer, rows = ChatLocal(model=MODEL, max_tokens=OPTIMIZER_TOKENS), []
+    async with Run(out, concurrency=32) as run:
+        run.begin("benchmark", {"budget": budget})
+        for name, (tasks, reply_tokens) in task_sets(data).items():
+            agent = ModelAgent(ChatLocal(model=MODEL, max_tokens=reply_tokens))
+            given = run, tasks, agent, optimizer, budget
+            methods = {method: with_ours(*given, OURS[method], f"{name}/{method}/") for method in OURS}
+            methods["GEPA"] = with_gepa(*given)
+            rows += [row(run, name, method, tasks, agent, learning) for method, learning in methods.items()]
+        await asyncio.gather(*rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--out", default="runs/skillopt-table")
+    parser.add_argument("--budget", type=int, default=72, help="rollouts for learning, for each row")
+    asyncio.run(main(**vars(parser.parse_args())))

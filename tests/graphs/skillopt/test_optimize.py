@@ -1,0 +1,240 @@
+"""The default preset, as a user meets it."""
+
+import asyncio
+import re
+
+import pytest
+from langchain_core.messages import AIMessage, HumanMessage
+
+from benchmarks.skillopt.ours import run_ours
+from benchmarks.skillopt.worlds import NullWorld, World
+from openclaw_skill.errors import FatalError, InputError
+from openclaw_skill.graphs.evaluation import aevaluate
+from openclaw_skill.graphs.skillopt import Evidence, aoptimize, optimize
+from openclaw_skill.graphs.skillopt.cases import deal
+from openclaw_skill.rollouts import Observer
+from openclaw_skill.skills import Skill, load_skills
+from openclaw_skill.tasks import Task, TaskSet
+from tests.support.models import IMPATIENT, Scripted, text_of
+from tests.support.skillopt import (
+    answer,
+    appends,
+    decisions,
+    make_tasks,
+    optimizer,
+    prompts,
+    propose,
+    records,
+    target,
+    topics_in,
+)
+
+
+class Listener(Observer):
+    def __init__(self):
+        self.lines = []
+
+    def said(self, text):
+        self.lines.append(text)
+
+
+async def run(out, teacher=None, tasks=None, model=None, **options):
+    return await aoptimize(
+        tasks or make_tasks(), model or target(), optimizer=teacher or optimizer(), out=out, **options
+    )
+
+
+async def test_a_new_skill_is_learned_proven_and_moves_to_another_model(out, tmp_path):
+    teacher = optimizer()
+    result = await run(out, teacher)
+    assert (result.baseline, result.score, result.verdict) == (0, 1, "improved")
+    assert result.stop_reason == "every selection task is solved"
+    [skill] = load_skills(out / "skills")
+    assert (skill.name, skill.metadata) == ("jobs", {"always": "true"})
+    assert not re.search(r"val-\d|test-\d", str(teacher.calls) + str(skill))
+    other = Scripted(script=target().script, model="other")
+    assert (await aevaluate(make_tasks(), other, skills=result.skills, out=tmp_path / "eval")).score == 1
+
+
+def test_the_model_is_its_own_optimizer_and_the_call_may_be_sync(out):
+    def both(messages):
+        text = text_of(messages)
+        return answer(text) if messages[-1].text.startswith("Job") else propose(text)
+
+    assert optimize(make_tasks(), Scripted(script=both), out=out).score == 1
+
+
+async def test_edits_that_fix_nothing_never_cost_a_validation_and_the_run_gives_up(out):
+    model, teacher = target(), optimizer(failures=appends("be nice"))
+    result = await run(out, teacher, model=model, settings={"epochs": 9, "slow_update": False})
+    assert result.stop_reason == "no update was accepted in 3 steps"
+    assert (result.verdict, result.skills) == ("unproven", ())
+    assert sum("val-" in text_of(call) for call in model.calls) == 8
+    assert {p["outcome"] for p in records(out, "proposal")} == {"screened out", "empty"}
+
+
+async def test_the_rejected_buffer_holds_what_the_screen_refused(out):
+    teacher = optimizer(failures=appends("be nice"))
+    await run(out, teacher, settings={"epochs": 1, "batch_size": 4})
+    first, *_, last = prompts(teacher, "failures")
+    assert "be nice" not in first and "screened out" in last and "be nice" in last
+
+
+async def test_reflection_starts_before_the_batch_and_the_baseline_have_finished(out):
+    reflected, gave_up = asyncio.Event(), []
+    first_two = deal([task.prompt for task in make_tasks().train], hands=1, step=1, seed=0)[:2]
+
+    async def slow(messages):
+        try:
+            if messages[-1].text not in first_two:
+                await asyncio.wait_for(reflected.wait(), 30)
+        except TimeoutError:
+            gave_up.append(reflected.set())
+        return answer(text_of(messages))
+
+    def reflect(messages):
+        reflected.set()
+        return propose(messages[0].text)
+
+    assert (await run(out, Scripted(script=reflect, model="o"), model=Scripted(script=slow))).score == 1
+    assert not gave_up
+
+
+async def test_pruning_drops_a_passenger_and_keeps_what_only_train_tasks_need(out):
+    tasks = TaskSet(make_tasks().train, make_tasks(topics=("amber", "birch")).val, make_tasks().test)
+    teacher = optimizer(failures=lambda p: appends(*(f"use {topic}" for topic in topics_in(p)), "be nice"))
+    result = await run(out, teacher, tasks, settings={"edit_budget": None})
+    assert sorted(result.skills[0].body.split("\n\n")) == ["use amber", "use birch", "use cedar", "use delta"]
+    assert decisions(out).count(("prune", "accepted")) == 1
+
+
+async def test_the_best_patch_is_tried_alone_when_another_sinks_it(out):
+    trace = Evidence([HumanMessage("A live request about mud"), AIMessage("wrong")], 0.0, "Too slow.")
+    teacher = optimizer(failures=lambda p: appends("poison" if "mud" in p else f"use {topics_in(p)[0]}"))
+    result = await run(out, teacher, evidence=[trace], settings={"epochs": 1, "edit_budget": None})
+    assert decisions(out)[:2] == [("step", "rejected"), ("retry", "accepted")]
+    assert result.score == 0.25 and "Too slow." in prompts(teacher, "failures")[0]
+
+
+async def test_a_trace_of_a_held_out_task_is_never_shown(out):
+    tasks, teacher = make_tasks(), optimizer()
+    texts = [f"Hi! {tasks.test[0].prompt.upper()}", tasks.val[0].prompt, "A fresh one about birch"]
+    await run(out, teacher, evidence=[Evidence([HumanMessage(text)], 0.0) for text in texts])
+    assert "A fresh one" in str(teacher.calls) and not re.search(r"(?i)val-\d|test-\d", str(teacher.calls))
+
+
+async def test_solved_train_tasks_are_not_run_again(out):
+    model, teacher = target(), optimizer(failures=lambda p: appends("use birch"))
+    skill = Skill("jobs", "Does jobs.", "use amber")
+    await run(
+        out,
+        teacher,
+        model=model,
+        skill=skill,
+        settings={"epochs": 2, "slow_update": False, "meta_skill": False},
+    )
+    assert sum("train-0 " in text_of(call) for call in model.calls) == 1
+
+
+async def test_edits_reach_a_reference_file_and_front_matter_is_kept(out):
+    files = {"references/topics.md": b"use amber\n"}
+    skill = Skill("mine", "Does jobs.", "See the topics.", files, optional_keys={"license": "MIT"})
+    teacher = optimizer(
+        failures={"edits": [{"op": "append", "text": "use birch", "path": "references/topics.md"}]}
+    )
+    await run(out, teacher, skill=skill)
+    [saved] = load_skills(out / "skills")
+    assert saved.files == {"references/topics.md": b"use amber\n\nuse birch\n"}
+    assert (saved.name, saved.body, saved.optional_keys) == ("mine", skill.body, {"license": "MIT"})
+
+
+async def test_the_skill_stays_under_its_size_limit(out):
+    result = await run(out, settings={"max_skill_tokens": 6})
+    assert result.skills[0].body.count("use") == 2
+
+
+async def test_examples_alone_need_no_optimizer(out):
+    def split(name):
+        return [Task(f"Shout {name}{n}", f"{name}{n}!!x") for n in range(8)]
+
+    def copycat(messages):
+        return messages[-1].text.split()[1] + "!!x" * ("Reply:" in messages[0].text)
+
+    teacher, tasks = optimizer(), TaskSet(split("a"), split("b"), split("c"))
+    result = await run(out, teacher, tasks, Scripted(script=copycat), settings={"styles": ["examples"]})
+    assert result.score == 1 and not teacher.calls
+    assert not re.search(r"[bc]\d", result.skills[0].body)
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+@pytest.mark.parametrize("limit", [48, 49, 57, 70, 90, None])
+async def test_the_rollout_limit_and_the_estimate_hold_and_the_final_test_is_whole(out, preset, limit):
+    listener, model = Listener(), target()
+    settings = {"prune": False, "patience": None}
+    result = await run(
+        out, model=model, preset=preset, settings=settings, max_rollouts=limit, observers=[listener]
+    )
+    estimate = int(re.match(r"Estimate: at most (\d+)", listener.lines[0])[1])
+    assert len(model.calls) == result.usage["rollouts"] <= estimate <= (limit or estimate)
+    assert result.tasks == 12 and result.score > 0
+
+
+async def test_a_token_limit_stops_learning_in_time_for_the_final_test(out):
+    result = await run(out, tasks=make_tasks(train=40), max_tokens=3000, settings={"batch_size": 4})
+    assert result.stop_reason == "the budget of tokens is spent" and result.tasks == 12
+    assert result.usage["input_tokens"] + result.usage["output_tokens"] <= 3000
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"max_rollouts": 47}, "at least 48 rollouts, 24 of them"),
+        ({"preset": "best"}, "unknown preset"),
+        ({"settings": {"epoch": 2}}, "bad setting epoch"),
+        ({"skill": [Skill("a", "A."), Skill("b", "B.")]}, "one skill"),
+    ],
+)
+async def test_bad_input_is_refused_before_anything_is_spent(out, options, message):
+    model = target()
+    with pytest.raises(InputError, match=message):
+        await run(out, model=model, **options)
+    assert not model.calls
+
+
+async def test_an_agent_without_a_model_needs_an_optimizer(out):
+    with pytest.raises(InputError, match="name an optimizer"):
+        await aoptimize(make_tasks(), agent=lambda prompt: "right", out=out)
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+async def test_a_run_in_which_no_proposal_can_be_read_fails(out, preset):
+    with pytest.raises(FatalError, match="no proposal of the optimizer could be read"):
+        await run(out, Scripted(script=lambda _: "I cannot help.", model="broken"), preset=preset)
+
+
+async def test_failing_calls_are_not_reflected_on_and_do_not_let_a_useless_edit_in(out):
+    def flaky(messages):
+        if len(messages) == 1 and "amber" in messages[0].text:
+            raise ConnectionError("down")
+        return "right" if "amber" in messages[-1].text else "wrong"
+
+    teacher = optimizer()
+    result = await run(out, teacher, model=Scripted(script=flaky), preset="paper", patience=IMPATIENT)
+    assert not result.skills and "amber" not in str(prompts(teacher, "failures"))
+
+
+async def test_a_target_that_is_down_stops_the_run(out):
+    with pytest.raises(FatalError, match="no train task could be scored"):
+        await run(out, model=Scripted(script=lambda _: 1 / 0), patience=IMPATIENT)
+
+
+async def test_the_simulated_task_is_mastered_within_540_rollouts():
+    world = World(seed=0)
+    result = await run_ours(world, max_rollouts=540)
+    assert world.true_score(result["curve"][-1][2]) >= 0.83 and world.calls["target"] <= 540
+
+
+async def test_noise_that_passes_the_gate_is_not_called_a_gain():
+    results = [await run_ours(NullWorld(seed), max_rollouts=400) for seed in range(4)]
+    assert any(len(result["curve"]) > 1 for result in results)
+    assert "improved" not in [result["verdict"] for result in results]
