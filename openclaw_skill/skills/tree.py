@@ -92,6 +92,7 @@ class Tree(BaseModel):
     task: str
     family: str
     prompt: str
+    verifiers: str | None = None  # a hash, since code is not stored
     steps: list[Step] = []
     layers: list[Layer] = []
     endings: list[Ending] = []

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, create_model
 
 from openclaw_skill.agents.model_agent import ModelAgent
 from openclaw_skill.errors import Unscorable
+from openclaw_skill.fingerprint import fingerprint
 from openclaw_skill.graphs.csts.rewards import Finished, Judged
 from openclaw_skill.graphs.csts.settings import SearchSettings
 from openclaw_skill.graphs.running import prompt
@@ -32,6 +33,10 @@ class Planned(BaseModel):
 def step_names(task: Task) -> list[str]:
     """Of the author's own steps."""
     return [subtask.name for subtask in task.subtasks] if _can_be_split(task) else []
+
+
+def verifiers_of(task: Task) -> str:
+    return fingerprint(task.verifier, task.answers, [subtask.verifier for subtask in task.subtasks])
 
 
 def most_steps(task: Task, settings: SearchSettings) -> int:

@@ -7,7 +7,7 @@ from langchain_core.messages import BaseMessage
 
 from openclaw_skill.agents.prompt import user_message
 from openclaw_skill.errors import InputError
-from openclaw_skill.graphs.csts.decomposition import step_task
+from openclaw_skill.graphs.csts.decomposition import step_task, verifiers_of
 from openclaw_skill.graphs.csts.examples import stitch
 from openclaw_skill.models import ModelLike
 from openclaw_skill.rollouts import RunStore
@@ -79,6 +79,10 @@ def training_layers(
     for tree in load_trees(store):
         if (task := known.get((tree.task, tree.prompt))) is None:
             raise InputError(f"{loaded.name} does not hold task {tree.task} as it was searched")
+        if tasks is None and tree.verifiers not in (None, verifiers_of(task)):
+            raise InputError(
+                f"task {task.id} was searched with another verifier than it loads with: pass the tasks"
+            )
         starts = [None, *(link.rollout for link in tree.path)]
         for layer in (layer for layer in tree.layers if layer.after in starts):
             subtask = step_task(task, tree.steps, layer.depth, finisher or config["synthesizer"])

@@ -48,6 +48,7 @@ class Steps:
         model = collective.run.model(collective.synthesizer, "decomposer")
         steps = await decomposition.decompose(task, model, collective.settings)
         tree = Tree(task=task.id, family=task.family, prompt=task.prompt, steps=steps)
+        tree.verifiers = decomposition.verifiers_of(task)
         return self._saved(tree, [[]])
 
     async def reuse(self, state: TreeState) -> TreeState:

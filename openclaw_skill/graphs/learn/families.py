@@ -8,7 +8,7 @@ from openclaw_skill.graphs.csts.examples import worked_example
 from openclaw_skill.graphs.csts.export import example_of
 from openclaw_skill.rollouts import RunStore
 from openclaw_skill.skills import Skill, SkillSet, link_path, skill_name
-from openclaw_skill.skills.links import ALWAYS
+from openclaw_skill.skills.links import ALWAYS, is_always_used
 from openclaw_skill.skills.tree import Tree
 from openclaw_skill.tasks import Task, TaskSet
 from openclaw_skill.tasks.transcript import shorten
@@ -42,6 +42,17 @@ class Family:
         """One skill for the whole of a task."""
         example = shorten(" ".join(self.train[0].prompt.split()), 300)
         return Skill(skill_name(f"{self.name or 'general'} tasks"), f"For requests like: {example}", body)
+
+
+def for_library(skills: Sequence[Skill], train: Sequence[Task]) -> list[Skill]:
+    """A library serves other tasks too, so there a skill is never always used, only for like requests."""
+    shelved = []
+    for skill in skills:
+        if is_always_used(skill):
+            plain = replace(skill, metadata={k: v for k, v in skill.metadata.items() if k != ALWAYS})
+            [skill] = link_path([plain], [task.prompt for task in train[:_REQUESTS]])
+        shelved.append(skill)
+    return shelved
 
 
 def families_of(tasks: TaskSet) -> list[Family]:

@@ -12,8 +12,9 @@ from openclaw_skill.errors import InputError
 from openclaw_skill.graphs.csts import search, sft_examples, training_layers
 from openclaw_skill.graphs.csts.examples import stitch, worked_example
 from openclaw_skill.rollouts import Request, Run, RunStore
-from openclaw_skill.tasks import Command, Subtask, Task
+from openclaw_skill.tasks import Command, Subtask, Task, load_tasks
 from openclaw_skill.tasks.generated import generate_tasks
+from tests.support.learnable import learner, write_tasks
 from tests.support.models import IMPATIENT, Scripted, text_of, tool_call
 from tests.support.search import shell_model, staff
 
@@ -119,10 +120,10 @@ def test_only_verified_paths_become_sft_examples(searched):
 
 
 async def test_csrl_can_run_any_layer_of_a_stored_search(searched):
-    _, (learner, _), out = searched
+    _, (student, _), out = searched
     async with Run(out) as run:
         layer = next(layer for layer in training_layers(run.store) if layer.id == "logs-train-0/1")
-        agent = ModelAgent(learner)
+        agent = ModelAgent(student)
         rollouts = await run.rollouts(Request(layer.task, agent, [s], 5, layer.after) for s in layer.skills)
     # The losers are there too, and only the worked example helps this model.
     assert [rollout.score for rollout in rollouts] == [s.body.startswith("Example") for s in layer.skills]
@@ -133,6 +134,15 @@ def test_csrl_refuses_tasks_that_have_changed(searched):
     tasks, _, out = searched
     with RunStore(out) as store, pytest.raises(InputError, match="as it was searched"):
         training_layers(store, [replace(task, prompt="Something else.") for task in tasks])
+
+
+async def test_csrl_never_reloads_tasks_with_another_verifier(grow, tmp_path):
+    tasks = load_tasks(write_tasks(tmp_path / "tasks.csv", range(2)), verifier="f1")
+    result = await grow(tasks, [learner()], synthesizer=staff(), judges=[staff()])
+    with RunStore(result.out) as store:
+        with pytest.raises(InputError, match="another verifier"):
+            training_layers(store)
+        assert [layer.task for layer in training_layers(store, tasks)] == list(tasks)
 
 
 def test_every_exported_folder_is_a_valid_agent_skill(searched):

@@ -5,7 +5,7 @@ from openclaw_skill.errors import FatalError, InputError
 from openclaw_skill.graphs.evaluation import aevaluate
 from openclaw_skill.graphs.learn import alearn, learn
 from openclaw_skill.rollouts import RunStore
-from openclaw_skill.skills import Library, load_skills
+from openclaw_skill.skills import Library, SkillIndex, load_skills
 from openclaw_skill.tasks import Task, TaskSet
 from openclaw_skill.tasks.generated import generate_tasks
 from tests.support import learnable
@@ -121,6 +121,13 @@ def test_one_model_learns_plain_questions(out, tmp_path):
     result = learn(learnable.write_tasks(tmp_path / "tasks.csv"), learnable.learner(), out=out)
     [skill] = result.skills
     assert (result.verdict, result.score, skill.metadata["always"]) == ("improved", 1, "true")
+
+
+def test_in_a_library_a_skill_is_only_for_requests_like_its_own(out, tmp_path):
+    library = Library(tmp_path / "library")
+    learn(learnable.write_tasks(tmp_path / "tasks.csv"), learnable.learner(), library=library, out=out)
+    index = SkillIndex(library.skills())
+    assert index.select("Say word7") and not index.select("Compress the nightly backup")
 
 
 def test_skillopt_writes_a_skill_where_the_search_finds_none(out, tmp_path):
