@@ -10,6 +10,8 @@ def main() -> None:
     from openclaw_skill.cli.app import app
     from openclaw_skill.cli.common import printable
 
+    # A result must not be lost to a console that cannot show one of its characters.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except (OpenClawSkillError, OSError) as error:
