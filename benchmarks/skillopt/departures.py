@@ -8,8 +8,9 @@ import sys
 from collections import Counter
 from statistics import fmean
 
+from benchmarks.skillopt.gepa_peer import TUNED, run_gepa
 from benchmarks.skillopt.ours import run_ours
-from benchmarks.skillopt.worlds import WORLDS, NullWorld
+from benchmarks.skillopt.worlds import LINE, WORLDS, NullWorld
 
 SEEDS = 10
 ROWS = {
@@ -22,6 +23,7 @@ ROWS = {
     "no reuse": {"settings": {"reuse_rollouts": False}},
     "paper": {"preset": "paper"},
     "default, 400 rollouts": {"max_rollouts": 400},
+    "default, 960 rollouts": {"max_rollouts": 960},
     "default, no limit": {"max_rollouts": None},
     "no early gate, no limit": {"max_rollouts": None, "settings": {"early_gate": False}},
     "no pruning, no limit": {"max_rollouts": None, "settings": {"prune": False}},
@@ -30,23 +32,24 @@ ROWS = {
 }
 
 
+GEPA_ROWS = {"GEPA default, 380 rollouts": {}, "GEPA tuned, 380 rollouts": TUNED}
+
+
+async def measure(name, world):
+    if name in GEPA_ROWS:
+        result = run_gepa(world, max_rollouts=380, **GEPA_ROWS[name])
+    else:
+        result = await run_ours(world, **{"max_rollouts": 540, **ROWS[name]})
+    skill = result["curve"][-1][2]
+    return world.true_score(skill), result["rollouts"], world.calls["optimizer"], len(LINE.findall(skill))
+
+
 async def ablate():
     print("row", *(f"{name}: true score, rollouts, optimizer calls, lines" for name in WORLDS), sep=" | ")
-    for name, options in ROWS.items():
+    for name in (*ROWS, *GEPA_ROWS):
         cells = []
         for make_world in WORLDS.values():
-            runs = []
-            for world in map(make_world, range(SEEDS)):
-                result = await run_ours(world, **{"max_rollouts": 540, **options})
-                skill = result["curve"][-1][2]
-                runs.append(
-                    (
-                        world.true_score(skill),
-                        result["rollouts"],
-                        world.calls["optimizer"],
-                        skill.count("method"),
-                    )
-                )
+            runs = [await measure(name, make_world(seed)) for seed in range(SEEDS)]
             cells.append("{:.3f} | {:.0f} | {:.0f} | {:.1f}".format(*map(fmean, zip(*runs, strict=True))))
         print(name, *cells, sep=" | ", flush=True)
 

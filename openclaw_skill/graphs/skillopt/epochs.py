@@ -19,7 +19,7 @@ async def compare(lab: Lab, state: State) -> State:
     """The same train tasks under the previous epoch's skill and under the current one."""
     (previous, stored), reuse = state["last_epoch"], lab.settings.reuse_rollouts
     population = list(stored if reuse else lab.train)
-    size = min(lab.settings.slow_samples, len(population), lab.spare_rollouts // (1 if reuse else 2))
+    size = min(lab.settings.slow_samples, len(population), lab.spare_rollouts / (1 if reuse else 2))
     tasks = random.Random(f"{lab.seed}/slow/{state['step']}").sample(population, int(size))
     versions = [state["skill"]] if reuse else [state["skill"], previous]
     now, *rerun = await together(lab.rollouts(lab.skill(version), tasks) for version in versions)

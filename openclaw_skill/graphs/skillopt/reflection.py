@@ -1,6 +1,7 @@
 """The backward pass of one step. Each minibatch is reflected on, then screened, as soon as it is full."""
 
 import asyncio
+import math
 import random
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
@@ -37,15 +38,16 @@ class Reflector:
         queue = [style for style in styles if style in MINIBATCH_STYLES]
         general = [style for style in styles if style not in MINIBATCH_STYLES]
         # Set aside first, since they start last.
-        reserved = min(len(general) * GENERAL_SCREEN, self.lab.spare_rollouts // 2)
+        reserved = int(min(len(general) * GENERAL_SCREEN, self.lab.spare_rollouts / 2))
         self._screens_left = self.lab.spare_rollouts - reserved
-        minibatches = []
+        minibatches: list[Sequence[Evidence]] = []
         try:
             async for minibatch in self._minibatches(batch):
-                minibatches.append(minibatch)
-                for style in queue if self.slots is None else queue[len(minibatches) - 1 :][:1]:
+                next_slot = queue[len(minibatches) : len(minibatches) + 1]
+                for style in queue if self.slots is None else next_slot:
                     self._start(style, minibatch, minibatch)
-            if self.slots is not None:
+                minibatches.append(minibatch)
+            if self.slots is not None:  # slots that are left over sample the same minibatches again
                 repeats = islice(cycle(minibatches), (_MOST_SAMPLES - 1) * len(minibatches))
                 for style, minibatch in zip(queue[len(minibatches) :], repeats, strict=False):
                     self._start(style, minibatch, minibatch)
@@ -58,9 +60,8 @@ class Reflector:
 
     def _evidence(self) -> list[Evidence]:
         lab = self.lab
-        return deal(lab.evidence, lab.steps_per_epoch, self.step, lab.seed)[
-            : -(-lab.settings.batch_size // 3)
-        ]
+        most = math.ceil(lab.settings.batch_size / 3)  # it cannot be screened, so train tasks lead
+        return deal(lab.evidence, lab.steps_per_epoch, self.step, lab.seed)[:most]
 
     async def _minibatches(self, batch: AsyncIterator[Case]) -> AsyncIterator[Sequence[Evidence]]:
         size, failures = self.lab.settings.minibatch_size, []
@@ -80,7 +81,7 @@ class Reflector:
         failures = [case for case in self._cases if case.failed]
         successes = [case for case in (*self._cases, *self._evidence()) if not case.failed]
         random.Random(f"{self.lab.seed}/{self.step}").shuffle(failures)
-        size = min(GENERAL_SCREEN, self._screens_left // max(1, len(styles)))
+        size = min(GENERAL_SCREEN, self._screens_left / max(1, len(styles)))
         # Half of the failures at most, so that the rest can serve as examples.
         claimed = failures[: int(max(1, min(size, len(failures) // 2)))]
         if settings.screen and not claimed:
@@ -110,9 +111,8 @@ class Reflector:
         if style == "form":
             return Draft(answer_form(lab.train.values()))
         if style == "examples":
-            order = [case.task_id for case in self._cases if case.failed] + deal(
-                list(lab.train), 1, self.step, lab.seed
-            )
+            failed = [case.task_id for case in self._cases if case.failed]
+            order = [*failed, *deal(list(lab.train), 1, self.step, lab.seed)]
             held_out = {case.task_id for case in screen}
             tasks = [lab.train[task_id] for task_id in dict.fromkeys(order) if task_id not in held_out]
             return Draft(worked_examples(tasks, [c for c in self._cases if not c.failed], self.skill.body))

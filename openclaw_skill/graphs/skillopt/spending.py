@@ -1,5 +1,7 @@
 """What a run can afford, and when it stops."""
 
+import math
+
 from openclaw_skill.graphs.skillopt.lab import Lab
 from openclaw_skill.graphs.skillopt.settings import OptimizeSettings
 from openclaw_skill.graphs.skillopt.state import State
@@ -19,7 +21,7 @@ def screen_cost(settings: OptimizeSettings) -> int:
     if not settings.screen:
         return 0
     general = len(set(settings.styles) - MINIBATCH_STYLES)
-    proposals = settings.proposals or -(-settings.batch_size // settings.minibatch_size) * len(
+    proposals = settings.proposals or math.ceil(settings.batch_size / settings.minibatch_size) * len(
         settings.styles
     )
     return proposals * settings.minibatch_size + general * GENERAL_SCREEN

@@ -62,7 +62,7 @@ async def validate(lab: Lab, state: State) -> State:
 
     async def score_wave(tasks: Sequence[str]) -> list[float | None]:
         rollouts = await lab.rollouts(proposed, tasks, "val")
-        misses.update({r.task_id: 1 - r.score for r in rollouts if r.score is not None})  # type: ignore[arg-type]
+        misses.update({r.task_id: 1 - r.score for r in rollouts if r.score is not None})
         return [rollout.score for rollout in rollouts]
 
     scores = await selection_scores(lab, current)

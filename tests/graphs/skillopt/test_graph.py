@@ -60,6 +60,15 @@ async def test_a_share_too_small_for_one_update_spends_nothing(out):
     }
 
 
+async def test_a_time_limit_ends_a_call_that_hangs(out):
+    tasks, stuck = make_tasks(), Scripted(script=lambda _: asyncio.Event().wait(), model="stuck")
+    async with Run(out, max_seconds=0.5) as run:
+        outcome = await skillopt_graph(
+            run, tasks.train, tasks.val, ModelAgent(target()), stuck, BLANK
+        ).ainvoke({})
+    assert (outcome["skill"], outcome["stop_reason"]) == (BLANK.version, "the budget of time is spent")
+
+
 async def test_the_interrupt_shows_a_diff_and_asks_again_after_a_bad_answer(out):
     config = {"configurable": {"thread_id": "1"}}
     async with Run(out) as run:

@@ -12,6 +12,7 @@ from openclaw_skill.errors import FatalError, InputError
 from openclaw_skill.graphs.evaluation import aevaluate
 from openclaw_skill.graphs.skillopt import Evidence, aoptimize, optimize
 from openclaw_skill.graphs.skillopt.cases import deal
+from openclaw_skill.models.local import ChatLocal
 from openclaw_skill.rollouts import Observer
 from openclaw_skill.skills import Skill, load_skills
 from openclaw_skill.tasks import Task, TaskSet
@@ -226,6 +227,15 @@ async def test_failing_calls_are_not_reflected_on_and_do_not_let_a_useless_edit_
 async def test_a_target_that_is_down_stops_the_run(out):
     with pytest.raises(FatalError, match="no train task could be scored"):
         await run(out, model=Scripted(script=lambda _: 1 / 0), patience=IMPATIENT)
+
+
+async def test_a_tiny_real_optimizer_is_held_to_replies_that_can_be_read(out):
+    pytest.importorskip("transformers")
+    tiny = ChatLocal(model="HuggingFaceTB/SmolLM2-135M-Instruct", max_tokens=160)
+    await run(out, tiny, settings={"epochs": 1, "styles": ["failures", "rule"], "proposals": 2})
+    reflection, rule = records(out, "proposal")
+    assert reflection["outcome"] != "unreadable"
+    assert rule["edits"][0]["text"].startswith("Always ")
 
 
 async def test_the_simulated_task_is_mastered_within_540_rollouts():
