@@ -23,8 +23,8 @@ from openclaw_skill.graphs import csts
 from openclaw_skill.redaction import describe
 from openclaw_skill.rollouts import RunStore
 from openclaw_skill.sandboxes.base import SKILLS_DIR
-from openclaw_skill.skills import SkillSet
 from openclaw_skill.tools import ALL_TOOLS, tool_schemas
+from openclaw_skill.training.borrowing import Borrower
 
 Example = dict[str, Any]
 Data = str | Path | Iterable[Mapping[str, Any]]
@@ -79,12 +79,16 @@ def _from_file(path: Path) -> list[Example]:
 
 def _verified_paths(folder: Path, without_skills: float, seed: int) -> list[csts.Example]:
     with RunStore(folder) as store:
-        found = csts.sft_examples(store)
+        found, borrower = csts.sft_examples(store), Borrower(store)
     if not found:
         raise InputError(f"{folder} holds no skill path that passed its task's verifier")
-    for number in random.Random(seed).sample(range(len(found)), round(without_skills * len(found))):
-        found[number] = replace(found[number], skills=SkillSet())
-    return found
+    bare = set(random.Random(seed).sample(range(len(found)), round(without_skills * len(found))))
+    return [
+        replace(
+            example, skills=borrower.skills_for(example.task_id, () if number in bare else example.skills)
+        )
+        for number, example in enumerate(found)
+    ]
 
 
 def _from_search(example: csts.Example, tools: Sequence[BaseTool], system_prompt: str) -> Example:

@@ -1,6 +1,7 @@
 """`train_sft` and `train_csrl`. They check their input before they import torch."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from itertools import accumulate, takewhile
 from pathlib import Path
@@ -15,6 +16,7 @@ from openclaw_skill.models import ModelLike
 from openclaw_skill.rollouts import RunOptions, RunStore
 from openclaw_skill.sandboxes import SandboxProvider
 from openclaw_skill.tasks import TasksLike
+from openclaw_skill.training.borrowing import Borrower
 from openclaw_skill.training.examples import Data, load_examples
 from openclaw_skill.training.groups import GroupSampler
 from openclaw_skill.training.output import TrainResult
@@ -76,10 +78,7 @@ def train_csrl(
     `judge` score subtasks that have no check of their own. `settings` are the fields of `CSRLRecipe`.
     """
     recipe = CSRLRecipe.of(preset, **settings)
-    with RunStore(run) as store:
-        layers = training_layers(store, tasks, finisher) if store.records("tree") else []
-    if not layers:
-        raise InputError(f"{run} holds no subtask to practise: it must be the folder of a search")
+    layers = _load_layers(run, tasks, finisher)
     if max(len(layer.skills) for layer in layers) * recipe.rollouts_per_skill < 2:
         raise InputError("a group needs two rollouts to compare: raise rollouts_per_skill")
     if max_rollouts is not None:
@@ -101,6 +100,21 @@ def train_csrl(
     return fit(
         str(model), recipe, (layers, judge, [*map(convert_to_openai_tool, tools)], system_prompt), out, build
     )
+
+
+def _load_layers(run: str | Path, tasks: TasksLike | None, finisher: ModelLike | None) -> list[TrainingLayer]:
+    with RunStore(run) as store:
+        if not store.records("tree"):
+            raise InputError(f"{run} is not the folder of a search")
+        found, borrower = training_layers(store, tasks, finisher), Borrower(store)
+    layers = [
+        replace(layer, skills=skills)
+        for layer in found
+        if (skills := borrower.skills_for(layer.id.rpartition("/")[0], layer.skills))
+    ]
+    if not layers:
+        raise InputError(f"no subtask in {run} has a skill that does not give away its solution")
+    return layers
 
 
 def _within_budget(recipe: CSRLRecipe, layers: Sequence[TrainingLayer], rollouts: int) -> CSRLRecipe:

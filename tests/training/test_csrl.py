@@ -110,6 +110,17 @@ def test_a_search_exports_whole_tasks_and_a_share_without_their_skills(searched,
     assert [tool["function"]["name"] for tool in examples[0]["tools"]] == ["exec"]
 
 
+def test_a_task_is_trained_with_its_siblings_worked_examples_not_its_own(searched):
+    first, second = TASKS.train
+    system, request, *_ = load_examples(searched)[0]["messages"]
+    assert request["content"] == first.prompt
+    assert all(step.prompt in system["content"] for step in second.subtasks)
+    assert not any(step.prompt in system["content"] for step in first.subtasks)
+    layers = jobs._load_layers(searched, None, None)
+    assert [len(layer.skills) for layer in layers] == [2, 2, 2, 2]
+    assert not any(layer.task.prompt in skill.body for layer in layers for skill in layer.skills)
+
+
 def test_an_agents_own_tools_and_system_prompt_must_be_given_again(out):
     @tool
     def look_up(word: str) -> str:
@@ -126,4 +137,4 @@ def test_an_agents_own_tools_and_system_prompt_must_be_given_again(out):
         load_examples(out)
     (example,) = load_examples(out, tools=[look_up], system_prompt="Be brief.")
     assert [schema["function"]["name"] for schema in example["tools"]] == ["look_up"]
-    assert example["messages"][0]["content"].startswith("Be brief.")
+    assert example["messages"][0]["content"] == "Be brief."  # its only skill gave the answer away
