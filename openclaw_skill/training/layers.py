@@ -1,14 +1,30 @@
 """The two kinds of layer that mix tokens, over a tree: each token sees its ancestors and nothing else."""
 
+from collections import defaultdict
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention.bias import causal_lower_right
+from torch.nn.utils.rnn import pad_sequence
 
 from openclaw_skill.training.tree import Tree
+
+CHUNK = 64  # the delta rule pads to a multiple of this anyway
+
+
+class Segment(NamedTuple):
+    """A stretch with no fork inside. It starts from the state that its parent ends with."""
+
+    start: int
+    end: int
+    parent_end: int
+
+    @property
+    def size(self) -> int:
+        return self.end - self.start
 
 
 class Layout:
@@ -21,10 +37,15 @@ class Layout:
         self.path_sizes = [len(path) for path in paths]
         self.paths = torch.tensor([token for path in paths for token in path], device=device)
         self.masks = list(map(causal_lower_right, self.sizes, self.path_sizes))
-        # A segment is a stretch with no fork inside. It starts from the state at the end of its parent.
         parent_end = {chain.start: chain.before[-1] + 1 if chain.before else 0 for chain in chains}
         cuts = sorted({*parent_end, *parent_end.values(), len(tree.tokens)})
-        self.segments = [(start, end, parent_end.get(start, start)) for start, end in pairwise(cuts)]
+        self.segments = [Segment(start, end, parent_end.get(start, start)) for start, end in pairwise(cuts)]
+        # Segments of one depth do not depend on each other, so those of a like length run as one batch.
+        depth, batches = {0: 0}, defaultdict(list)
+        for segment in self.segments:
+            depth[segment.end] = depth[segment.parent_end] + 1
+            batches[depth[segment.end], ((segment.size - 1) // CHUNK).bit_length()].append(segment)
+        self.batches = [batches[key] for key in sorted(batches)]
 
 
 def tree_attention(
@@ -50,41 +71,47 @@ def tree_delta_net(layer: Any, hidden_states: Tensor, *, layout: Layout, **_: An
     """Qwen3.5's linear attention, which no mask can steer: both of its states are handed down the tree."""
     from transformers.models.qwen3_5.modeling_qwen3_5 import torch_chunk_gated_delta_rule as delta_rule
 
-    mixed = layer.in_proj_qkv(hidden_states)
-    beta = layer.in_proj_b(hidden_states).sigmoid()
-    decay = -layer.A_log.float().exp() * functional.softplus(
-        layer.in_proj_a(hidden_states).float() + layer.dt_bias
+    tokens, sizes = hidden_states[0], [segment.size for segment in layout.segments]
+    rates = functional.softplus(layer.in_proj_a(tokens).float() + layer.dt_bias)
+    inputs, decay, beta = (
+        dict(zip(layout.segments, values.split(sizes), strict=True))
+        for values in (
+            layer.in_proj_qkv(tokens),
+            -layer.A_log.float().exp() * rates,
+            layer.in_proj_b(tokens).sigmoid(),
+        )
     )
     memory = layer.conv_kernel_size - 1
-    states: dict[int, tuple[Tensor, Tensor | None]] = {0: (mixed.new_zeros(1, memory, layer.conv_dim), None)}
-    sizes = [end - start for start, end, _ in layout.segments]
-    outputs = []
-    for (_start, end, parent), inputs, segment_decay, segment_beta in zip(
-        layout.segments, mixed.split(sizes, 1), decay.split(sizes, 1), beta.split(sizes, 1), strict=True
-    ):
-        last_inputs, recurrent = states[parent]
-        window = torch.cat([last_inputs, inputs], 1)
-        output, recurrent = delta_rule(
-            *_convolved(layer, window),
-            g=segment_decay,
-            beta=segment_beta,
-            initial_state=recurrent,
+    last_inputs = {0: inputs[layout.segments[0]].new_zeros(memory, layer.conv_dim)}
+    recurrent = {0: rates.new_zeros(layer.num_v_heads, layer.head_k_dim, layer.head_v_dim)}
+    outputs = {}
+    for batch in layout.batches:
+        windows = [torch.cat([last_inputs[segment.parent_end], inputs[segment]]) for segment in batch]
+        # Padding has no decay and a beta of zero, so it leaves the state as it is.
+        results, states = delta_rule(
+            *_convolved(layer, pad_sequence(windows, batch_first=True)),
+            g=pad_sequence([decay[segment] for segment in batch], batch_first=True),
+            beta=pad_sequence([beta[segment] for segment in batch], batch_first=True),
+            initial_state=torch.stack([recurrent[segment.parent_end] for segment in batch]),
             output_final_state=True,
             use_qk_l2norm_in_kernel=True,
         )
-        states[end] = window[:, -memory:], recurrent
-        outputs.append(output)
-    gate = layer.in_proj_z(hidden_states).reshape(-1, layer.head_v_dim)
-    normed = layer.norm(torch.cat(outputs, 1).reshape(-1, layer.head_v_dim), gate)
+        for segment, window, result, state in zip(batch, windows, results, states, strict=True):
+            last_inputs[segment.end], recurrent[segment.end] = window[-memory:], state
+            outputs[segment] = result[: segment.size]
+    mixed = torch.cat([outputs[segment] for segment in layout.segments]).reshape(-1, layer.head_v_dim)
+    normed = layer.norm(mixed, layer.in_proj_z(tokens).reshape(-1, layer.head_v_dim))
     return layer.out_proj(normed.reshape(1, -1, layer.value_dim))
 
 
 def _convolved(layer: Any, window: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """A segment's queries, keys and values, from its inputs and the few before them."""
+    """Segments' queries, keys and values, from their inputs and the few before them."""
     from transformers.activations import ACT2FN
 
     mixed = functional.conv1d(window.mT, layer.conv1d.weight, layer.conv1d.bias, groups=layer.conv_dim)
-    query, key, value = ACT2FN[layer.activation](mixed).mT.split([layer.key_dim] * 2 + [layer.value_dim], -1)
+    query, key, value = ACT2FN[layer.activation](mixed.mT.contiguous()).split(
+        [layer.key_dim] * 2 + [layer.value_dim], -1
+    )
     repeats = layer.num_v_heads // layer.num_k_heads
     query, key = (x.unflatten(-1, (-1, layer.head_k_dim)).repeat_interleave(repeats, 2) for x in (query, key))
     return query, key, value.unflatten(-1, (-1, layer.head_v_dim))
