@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 
 import pytest
 
@@ -68,10 +69,12 @@ async def test_a_snapshot_reaches_every_node(cluster, out):
 
 
 def test_a_node_killed_in_mid_run_changes_nothing(cluster, tmp_path):
-    in_flight, killed = (
-        threading.Barrier(4, lambda: cluster.remove_node(cluster.second, False)),
-        threading.Event(),
-    )
+    def kill_a_node():
+        cluster.remove_node(cluster.second, allow_graceful=False)
+        while all(node["Alive"] for node in ray.nodes()):  # its workers outlive it by a moment
+            time.sleep(0.2)
+
+    in_flight, killed = threading.Barrier(4, kill_a_node), threading.Event()
 
     def act_while_a_node_dies(request):
         if not killed.is_set():
