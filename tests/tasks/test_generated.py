@@ -66,8 +66,9 @@ async def test_near_misses_fail(family, difficulty, wrong_step, command):
     assert score.details[task.subtasks[-1].name] == 0
 
 
-async def test_staging_must_leave_something_for_the_commit_step():
-    [task] = generate_tasks("git", steps=3, train=1).train
+@pytest.mark.parametrize("steps", [2, 3])
+async def test_committing_is_not_staging(steps):
+    [task] = generate_tasks("git", steps=steps, train=1).train
     async with attempt_at(task) as attempt:
         await attempt.workspace.exec(f"{solution(task, 'stage-file')} && git commit -m Early")
         assert (await task.subtasks[1].verifier(attempt)).value == 0

@@ -22,7 +22,6 @@ class Draft:
 
     random: random.Random
     difficulty: Difficulty
-    length: int  # how many of the steps the task keeps
     files: dict[str, str] = field(default_factory=dict)
     setup: str = ""
     steps: list[Step] = field(default_factory=list)

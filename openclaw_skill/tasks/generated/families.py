@@ -101,12 +101,12 @@ def git(task: Draft) -> None:
         f"Create a git branch named {branch} and switch to it.",
         Check("the current branch", "git branch --show-current", branch),
     )
-    staged = [Check("the staged files", "git ls-files", source)]
-    if task.length > 2:  # a commit made now would leave the next step nothing to commit
-        staged.append(
-            Check("the other commits", f"git log --format=%s | grep -vFx {quote(message)}", "Start")
-        )
-    task.step("stage-file", f"Stage only {file} in git.", *staged)
+    task.step(
+        "stage-file",
+        f"Stage only {file} in git.",
+        Check("the staged files", "git ls-files", source),
+        Check("the other commits", f"git log --format=%s | grep -vFx {quote(message)}", "Start"),
+    )
     task.step(
         "commit-changes",
         f'Commit the staged changes with the message "{message}".',

@@ -63,7 +63,7 @@ def regenerate(name: str) -> TaskSet:
 def _task(
     family: str, task_id: str, length: int, difficulty: Difficulty, seed: int, max_turns: int | None
 ) -> Task:
-    draft = Draft(random.Random(f"{seed} {task_id}"), difficulty, length)
+    draft = Draft(random.Random(f"{seed} {task_id}"), difficulty)
     FAMILIES[family](draft)
     steps = tuple(draft.steps[:length])
     return Task(
