@@ -16,7 +16,7 @@ from uuid import uuid4
 
 from openclaw_skill.errors import FatalError, SandboxError
 from openclaw_skill.sandboxes.base import WORKSPACE, Limits, Mounts, Sandbox, SandboxProvider, sources
-from openclaw_skill.sandboxes.images import built
+from openclaw_skill.sandboxes.images import built, pull_once, why_failed
 from openclaw_skill.sandboxes.remote import RemoteSandbox
 from openclaw_skill.sandboxes.snapshot import Snapshot
 
@@ -24,7 +24,7 @@ T = TypeVar("T")
 Engine = Literal["docker", "podman"]
 
 DEFAULT_IMAGE = "python:3.12"
-_START_TIMEOUT = 1200  # it includes pulling the image
+_START_TIMEOUT = 1200  # it may include pulling the image
 _STOP_TIMEOUT = 60
 _READY = b"sandbox-ready\n"
 # The container lives as long as its standard input, so it also goes when the host process is killed.
@@ -63,8 +63,11 @@ class ContainerProvider(SandboxProvider):
 
     async def check(self) -> None:
         try:
-            async with self.open(Snapshot.of({"probe": ""})) as sandbox:
-                await sandbox.snapshot()
+            if self.image == DEFAULT_IMAGE:  # large, known to fit, and not needed if tasks bring their own
+                await _in_thread(partial(_reach, self._program()))
+            else:
+                async with self.open(Snapshot.of({"probe": ""})) as sandbox:
+                    await sandbox.snapshot()
         except SandboxError as error:
             other = ", or install bubblewrap for the local sandbox" * (sys.platform == "linux")
             raise FatalError(
@@ -76,11 +79,11 @@ class ContainerProvider(SandboxProvider):
         self, start: Snapshot | None = None, *, image: str | None = None, mounts: Mounts | None = None
     ) -> AsyncIterator[Sandbox]:
         self.limits.admit(start)
-        if not (engine := shutil.which(self.engine)):
-            raise FatalError(f"{self.engine} is not installed, or not on PATH")
-        name, image = f"openclaw-skill-{uuid4().hex[:16]}", image or self.image
+        engine, name, image = self._program(), f"openclaw-skill-{uuid4().hex[:16]}", image or self.image
         if Path(image).is_absolute():
             image = await _in_thread(partial(built, engine, Path(image)))
+        else:
+            await _in_thread(partial(pull_once, engine, image))
         # `--` keeps a task file's image name from being read as an option.
         process = subprocess.Popen(
             [engine, "run", "--name", name, *self._options(mounts), "--", image, "-c", _INIT],
@@ -105,6 +108,11 @@ class ContainerProvider(SandboxProvider):
         finally:
             await _in_thread(partial(_stop, process, engine, name, _STOP_TIMEOUT if started else 2))
 
+    def _program(self) -> str:
+        if not (engine := shutil.which(self.engine)):
+            raise FatalError(f"{self.engine} is not installed, or not on PATH")
+        return engine
+
     def _options(self, mounts: Mounts | None) -> list[str]:
         options = ["--rm", "--interactive", "--log-driver=none", "--entrypoint=bash", "--user=0"]
         options += ["--security-opt=no-new-privileges", "--hostname=sandbox"]
@@ -121,6 +129,13 @@ class ContainerProvider(SandboxProvider):
                 most = 16384 if hard == resource.RLIM_INFINITY else min(hard, 16384)
                 options.append(f"--ulimit={limit}={most}:{most}")
         return options + [f"--volume={outside}:{inside}:ro" for inside, outside in sources(mounts).items()]
+
+
+def _reach(engine: str) -> None:
+    try:
+        subprocess.run([engine, "ps", "--quiet"], capture_output=True, check=True, timeout=_STOP_TIMEOUT)
+    except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
+        raise SandboxError(f"{engine} does not answer: {why_failed(error)}") from error
 
 
 def _await_ready(process: subprocess.Popen[bytes]) -> str | None:

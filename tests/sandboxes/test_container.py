@@ -104,3 +104,21 @@ async def test_a_dockerfile_is_built_once_for_each_content(podman_image, tmp_pat
             await note()
     finally:
         subprocess.run(["podman", "rmi", *set(images)], capture_output=True)
+
+
+async def test_an_image_is_pulled_only_when_it_is_needed_and_then_once(tmp_path, monkeypatch):
+    log, engine = tmp_path / "log", tmp_path / "docker"
+    engine.write_text(f'#!/bin/sh\necho "$@" >>{log}\n[ "$1" = ps ] || [ "$1" = pull ]')
+    engine.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    provider = ContainerProvider("docker")
+
+    async def start():
+        with pytest.raises(SandboxError, match="did not start own"):
+            async with provider.open(image="own"):
+                pass
+
+    await provider.check()
+    await asyncio.gather(start(), start(), start())
+    assert provider.image not in log.read_text()
+    assert [line for line in log.read_text().splitlines() if line.startswith("pull")] == ["pull -- own"]
