@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import json
 import uuid
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -133,9 +133,11 @@ class Caller:
             output = dict(output)
         if isinstance(output, Mapping) and output.get("__interrupt__"):
             raise Unscorable("the agent stopped to wait for a person: optimize it without its interrupts")
-        if isinstance(output, BaseMessage):
+        if isinstance(output, Iterator | AsyncIterator):
+            raise InputError("the agent returned a stream: pass a function that returns its whole answer")
+        if _is_message(output):
             output = [output]
-        if isinstance(output, list) and output and isinstance(output[-1], BaseMessage):
+        if isinstance(output, list) and output and _is_message(output[-1]):
             output = {"messages": output}
         if not isinstance(output, Mapping):
             return [] if output is None else [_reply(output)]
@@ -159,6 +161,13 @@ class Caller:
 def skill_text(episode: Episode) -> str:
     can_open_files = episode.sandbox is not None and bool(episode.tools)
     return render_skills(episode.skills, files_at=SKILLS_DIR if can_open_files else None)
+
+
+def _is_message(value: object) -> bool:
+    """LangChain's, or a reply in OpenAI's form."""
+    if isinstance(value, Mapping):
+        return value.get("role") == "assistant" and "content" in value
+    return isinstance(value, BaseMessage)
 
 
 def _reply(answer: object) -> AIMessage:

@@ -273,3 +273,27 @@ async def test_the_graph_works_in_the_rollouts_sandbox(out, sandbox):
 def test_an_agent_that_cannot_be_called_is_refused_at_once(target):
     with pytest.raises(InputError):
         OwnAgent(target)
+
+
+@pytest.mark.parametrize(
+    "agent",
+    [
+        lambda prompt: {"role": "assistant", "content": "new"},
+        lambda messages: [*messages, {"role": "assistant", "content": "new"}],
+    ],
+)
+async def test_a_reply_in_openais_form_is_read_as_a_message(out, agent):
+    rollout, messages = await roll_out(out, agent)
+    assert (rollout.score, [message.text for message in messages]) == (1, [TASK.prompt, "new"])
+
+
+def test_a_stream_is_refused_and_not_scored(out):
+    def words(prompt):
+        yield "new"
+
+    async def async_words(prompt):
+        yield "new"
+
+    for agent in (words, async_words):
+        with pytest.raises(InputError, match="returned a stream"):
+            evaluate([TASK], agent=agent, out=out)
