@@ -205,3 +205,10 @@ def test_the_time_range_and_the_scale_are_explicit(server):
         scores(since=timedelta(days=1))
     with pytest.raises(InputError, match=r"pass scale=\(worst, best\)"):
         load_traces("app", "thumbs", since=WEEK)
+
+
+@pytest.mark.parametrize("record", [{"data": ["Ada", 36]}, {"role": "developer", "name": "Ada"}])
+def test_a_record_that_shares_a_key_with_messages_stays_data(server, record):
+    add_dataset(server, [({"question": "Who?", "context": record}, {"answer": "Ada"}, None)])
+    (task,) = load_dataset("words").unsplit
+    assert "Ada" in task.prompt

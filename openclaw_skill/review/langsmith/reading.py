@@ -36,6 +36,8 @@ def _fields(item: Any) -> Any:
     if not isinstance(item, dict):
         return item
     fields = item.get("kwargs") or item.get("data") or item
+    if not isinstance(fields, dict) or not {"content", "tool_calls"} & fields.keys():
+        raise ValueError("not a message, though it shares a key with one")
     kind = fields.get("role") or fields.get("type") or item.get("type")
     kept = {name: fields[name] for name in ("tool_calls", "tool_call_id", "name") if fields.get(name)}
     return {
