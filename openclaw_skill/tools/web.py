@@ -65,6 +65,8 @@ class WebSearch(Call):
         try:
             # On the host, so that the search service's key never enters the sandbox.
             found = await bench.search.ainvoke({argument: self.query})
+            if isinstance(found, dict) and isinstance(found.get("error"), Exception):
+                raise found["error"]  # Tavily's tool returns a 429 or a bad key in place of raising it
         except ToolException:
             raise
         except Exception as error:

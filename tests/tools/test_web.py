@@ -68,3 +68,14 @@ async def test_web_search_uses_any_langchain_tool_and_its_outage_is_no_score(san
     assert await agent.use("web_search", query="é", count=2) == '["é 0", "é 1"]'
     with pytest.raises(Unscorable, match=r"^the search tool library failed \(ConnectionError\)$"):
         await agent.message("web_search", query="outage")
+
+
+async def test_an_outage_that_the_search_tool_returns_is_no_score_either(sandbox, caller):
+    @tool
+    def library(query: str) -> dict:
+        """Search."""
+        return {"error": ValueError("Error 429")}
+
+    agent = caller(sandbox_tools(sandbox, NETWORK_TOOLS, network=True, search=library))
+    with pytest.raises(Unscorable, match=r"library failed \(ValueError\)"):
+        await agent.message("web_search", query="anything")
