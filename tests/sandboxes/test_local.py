@@ -14,6 +14,7 @@ import pytest
 import openclaw_skill
 from openclaw_skill.errors import FatalError, InputError, SandboxError
 from openclaw_skill.sandboxes import Limits, LocalProvider, Snapshot
+from openclaw_skill.sandboxes.local.layout import needs_hiding
 from tests.support.waiting import eventually, host_processes
 
 PACKAGE = Path(openclaw_skill.__file__).parent
@@ -206,3 +207,8 @@ async def test_it_refuses_when_namespaces_are_forbidden(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(FatalError, match=r"No permissions to create a namespace.*sysctl.*--sandbox docker"):
         await LocalProvider().check()
+
+
+def test_a_project_under_usr_is_hidden_but_the_systems_folders_are_not():
+    folders = ["/usr/app", "/usr/local/app", "/usr", "/usr/bin", "/usr/local", "/home/ada/app"]
+    assert [folder for folder in folders if needs_hiding(Path(folder))] == ["/usr/app", "/usr/local/app"]

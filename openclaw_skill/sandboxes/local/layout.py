@@ -18,6 +18,7 @@ _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternativ
 _NETWORK = ("/etc/resolv.conf", "/etc/ssl/certs", "/etc/pki/tls/certs", "/etc/pki/ca-trust")
 # Container images keep applications and their settings here, among the system's own files.
 _PRIVATE = ("/usr/src", "/usr/local/src", "/usr/local/etc")
+_USR_FOLDERS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share", "local")
 
 ENVIRONMENT = {
     "PATH": f"{_VENV}/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
@@ -68,6 +69,11 @@ def hand_over(root: int, owner: int) -> None:
         os.chown(f".{folder}", owner, owner, dir_fd=root)
 
 
+def needs_hiding(folder: Path) -> bool:
+    """Whether a project or home folder, such as /usr/app, would show among the system's files."""
+    return Path("/usr") in folder.parents and str(folder.relative_to("/usr")) not in _USR_FOLDERS
+
+
 def _bind(outside: Path, inside: str) -> list[str]:
     # Left to itself, bubblewrap makes parent folders that only their owner may enter.
     return ["--dir", str(Path(inside).parent), "--ro-bind", str(outside), inside]
@@ -92,7 +98,7 @@ def _system(project: Path) -> list[str]:
             options += ["--symlink", str(path.readlink()), str(path)]
         elif path.exists():
             options += _bind(path, str(path))
-    own = [path for path in (project, Path.home()) if path.is_relative_to("/usr") and len(path.parts) > 3]
+    own = filter(needs_hiding, (project, Path.home()))
     for path in (*own, *map(Path, _PRIVATE)):
         if path.is_dir() and os.access(path, os.R_OK) and any(path.iterdir()):
             options += ["--size", "4096", "--tmpfs", str(path)]
