@@ -25,16 +25,19 @@ class SkillSet(tuple[Skill, ...]):
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
         """Write one folder per skill. Refuses, before writing any, to replace what a person wrote."""
-        root = Path(folder)
+        root = Path(folder).expanduser()
         _refuse_repeated_names(self)
         for skill in self:
             render_skill(skill)
             target = root / skill.name
             if not overwrite and os.path.lexists(target) and not is_unchanged_export(target):
                 raise InputError(f"{target} exists and was written or changed by hand: choose another folder")
-        root.mkdir(parents=True, exist_ok=True)
-        for skill in self:
-            _write_skill(skill, root)
+        try:
+            root.mkdir(parents=True, exist_ok=True)
+            for skill in self:
+                _write_skill(skill, root)
+        except OSError as error:
+            raise InputError(f"cannot save skills in {root}: {error}") from None
         return root
 
 
@@ -46,7 +49,10 @@ def load_skills(source: SkillsLike) -> SkillSet:
     if isinstance(source, Skill):
         return SkillSet([source])
     if not isinstance(source, str | Path):
-        return SkillSet(source or ())
+        given = SkillSet(source or ())
+        if not all(isinstance(skill, Skill) for skill in given):
+            raise InputError("skills must be one file, one folder, a library, or Skill objects")
+        return given
     path = Path(source).expanduser()
     if not path.exists():
         raise InputError(f"there is no skill at {path}")

@@ -132,3 +132,20 @@ def test_any_front_matter_is_read_or_refused_clearly(pieces):
     with contextlib.suppress(InputError):
         skill = parse_skill("---\n" + "".join(pieces) + "\n---\nbody")
         assert parse_skill(render_skill(skill)) == skill
+
+
+def test_a_tilde_means_home_when_saving_too(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    assert SkillSet([FULL]).save("~/skills") == tmp_path / "home" / "skills"
+    assert load_skills("~/skills") == (FULL,)
+
+
+def test_saving_where_a_file_is_names_the_cause(tmp_path):
+    with pytest.raises(InputError, match="cannot save skills in"):
+        SkillSet([FULL]).save(written(tmp_path, CLEAN) / "SKILL.md")
+
+
+def test_a_list_of_paths_is_refused(tmp_path):
+    with pytest.raises(InputError, match="one folder"):
+        load_skills([written(tmp_path, CLEAN)])
