@@ -8,7 +8,7 @@ from openclaw_skill.graphs.csts.examples import worked_example
 from openclaw_skill.graphs.csts.export import example_of
 from openclaw_skill.rollouts import RunStore
 from openclaw_skill.skills import Skill, SkillSet, link_path, skill_name
-from openclaw_skill.skills.links import ALWAYS, is_always_used
+from openclaw_skill.skills.links import ALWAYS, excerpt, is_always_used, links_of
 from openclaw_skill.skills.tree import Tree
 from openclaw_skill.tasks import Task, TaskSet
 from openclaw_skill.tasks.transcript import shorten
@@ -53,6 +53,13 @@ def for_library(skills: Sequence[Skill], train: Sequence[Task]) -> list[Skill]:
             [skill] = link_path([plain], [task.prompt for task in train[:_REQUESTS]])
         shelved.append(skill)
     return shelved
+
+
+def without_held_out(library: Sequence[Skill], tasks: TaskSet) -> list[Skill]:
+    """An earlier run may have learned from what is held out now, and its skills may show the solutions."""
+    held_out = {excerpt(task.prompt) for task in (*tasks.val, *tasks.test)}
+    held_out -= {excerpt(task.prompt) for task in tasks.train}  # workspace tasks may differ in files alone
+    return [s for s in library if all(held_out.isdisjoint(link["requests"]) for link in links_of(s).values())]
 
 
 def families_of(tasks: TaskSet) -> list[Family]:

@@ -16,7 +16,7 @@ from openclaw_skill.errors import BudgetExhausted, InputError
 from openclaw_skill.graphs.csts import SearchSettings, csts_graph, load_trees
 from openclaw_skill.graphs.csts.collective import distinct
 from openclaw_skill.graphs.learn.admission import Gate
-from openclaw_skill.graphs.learn.families import Family, families_of, proposals
+from openclaw_skill.graphs.learn.families import Family, families_of, proposals, without_held_out
 from openclaw_skill.graphs.running import Graph, node
 from openclaw_skill.graphs.skillopt import OptimizeSettings, skillopt_graph, smallest_budget
 from openclaw_skill.graphs.verdict import prove
@@ -56,7 +56,7 @@ def learn_graph(
     """The `agents` search. The skills are admitted and proven for `targets`, by default the same agents."""
     steps = _Learning(
         run, tasks, agents, distinct(targets or agents), synthesizer, judges, optimizer,
-        search or SearchSettings(), optimize or OptimizeSettings(), library, seed,
+        search or SearchSettings(), optimize or OptimizeSettings(), without_held_out(library, tasks), seed,
     )  # fmt: skip
     if not steps.families:
         raise InputError(f"{tasks.name}: no family has tasks in both the train and the val split")

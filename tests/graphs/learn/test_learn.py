@@ -5,7 +5,7 @@ from openclaw_skill.errors import FatalError, InputError
 from openclaw_skill.graphs.evaluation import aevaluate
 from openclaw_skill.graphs.learn import alearn, learn
 from openclaw_skill.rollouts import RunStore
-from openclaw_skill.skills import Library, SkillIndex, load_skills
+from openclaw_skill.skills import Library, Skill, SkillIndex, load_skills
 from openclaw_skill.tasks import Task, TaskSet
 from openclaw_skill.tasks.generated import generate_tasks
 from tests.support import learnable
@@ -87,6 +87,17 @@ async def test_the_next_task_is_searched_when_a_tree_fails_and_solved_steps_are_
 async def test_admitted_skills_extend_the_library(out, tmp_path):
     result = await simulated(teacher, out, library=tmp_path / "library")
     assert Library(tmp_path / "library").skills() == result.skills != ()
+
+
+@pytest.mark.parametrize("split", ["train", "val", "test"])
+async def test_a_library_skill_from_a_task_that_is_now_held_out_is_not_reused(out, tmp_path, split):
+    tasks, library = splits(), Library(tmp_path / "library")
+    skill = Skill("part", "For a part.", "Like <a>.", metadata={"subtask": tasks.train[0].subtasks[0].prompt})
+    library.add_path([skill], [getattr(tasks, split)[-1].prompt])
+    await simulated(teacher, out, tasks, library=library)
+    with RunStore(out) as store:
+        first = store.record("tree", "ftrain0")["layers"][0]["nodes"][0]
+    assert (first["origin"] == "library") == (split == "train")
 
 
 @pytest.mark.parametrize("limit", [48, 60, 90, 150])
