@@ -132,6 +132,9 @@ class Library:
     @contextmanager
     def _open(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
         path = self.folder / LIBRARY_FILE
+        # A folder with a library in it is read as that library alone.
+        if not path.exists() and [*self.folder.glob("SKILL.md"), *self.folder.glob("*/SKILL.md")]:
+            raise InputError(f"{self.folder} holds skills that a library would hide: give it its own folder")
         try:
             if write:
                 self.folder.mkdir(parents=True, exist_ok=True)

@@ -145,3 +145,11 @@ def test_every_exported_folder_is_valid_whatever_the_requests_say(library, tmp_p
     assert [validate(folder) for folder in out.iterdir()] == [[]] * 16
     assert load_skills(out) == library.skills()
     subprocess.run([Path(sys.executable).with_name("agentskills"), "validate", out / "total"], check=True)
+
+
+def test_a_folder_of_skills_is_not_turned_into_a_library_that_hides_them(library):
+    load_skills(PARSE).save(library.folder)
+    for use in (library.skills, lambda: library.add([TOTAL])):
+        with pytest.raises(InputError, match="its own folder"):
+            use()
+    assert load_skills(library.folder) == (PARSE,)
