@@ -2,16 +2,16 @@
 
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
-from pathlib import Path
 
 from openclaw_skill.agents import Agent
-from openclaw_skill.errors import FatalError
+from openclaw_skill.errors import FatalError, InputError
 from openclaw_skill.graphs.result import Result
-from openclaw_skill.rollouts import Json, Request, Rollout, Run
+from openclaw_skill.rollouts import Json, Request, Rollout, Run, RunStore
 from openclaw_skill.rollouts.statistics import compare, task_scores
 from openclaw_skill.skills import Skill, SkillIndex, SkillSet
-from openclaw_skill.skills.folder import is_unchanged_export, skill_folders
+from openclaw_skill.skills.folder import is_unchanged_export, read_skill
 from openclaw_skill.tasks import Task
 
 
@@ -47,7 +47,7 @@ async def prove(
     run.tracer.experiment(learned, new)
     keys = [[first.key, second.key] for first, second in zip(old, new, strict=True)]
     run.record("test", "test", {"pairs": keys, "before": [run.store.add_skill(skill) for skill in before]})
-    save_skills(SkillSet(after), run.store.folder / "skills")
+    versions = save_skills(run.store, after)
 
     # Both sides or neither, or an outage would change the mix of agents on one side only.
     pairs = [pair for pair in zip(old, new, strict=True) if None not in (pair[0].score, pair[1].score)]
@@ -64,7 +64,7 @@ async def prove(
         "by_agent": by_agent,
         "stop_reason": stop_reason,
         "usage": run.budget.to_json(),
-        "skills": [run.store.add_skill(skill) for skill in after],
+        "skills": versions,
     }
     run.store.finish_job(result)
     run.say(str(Result.from_stored(result, run.store)).partition("\n")[0])
@@ -77,10 +77,13 @@ def _compared(pairs: Sequence[tuple[Rollout, Rollout]]) -> Json:
     return {**asdict(comparison), "verdict": comparison.verdict}
 
 
-def save_skills(skills: SkillSet, folder: Path) -> None:
-    """The folder shows this job's skills only. Those of earlier jobs remain in the store."""
-    skills.save(folder)
-    names = {skill.name for skill in skills}
-    for old in list(skill_folders(folder)):
-        if old.name not in names and is_unchanged_export(old):
-            shutil.rmtree(old)
+def save_skills(store: RunStore, skills: Sequence[Skill]) -> list[str]:
+    """Write the run's `skills/`, and clear away what earlier jobs left there. Returns the versions."""
+    versions = [store.add_skill(skill) for skill in skills]
+    folder, names = SkillSet(skills).save(store.folder / "skills"), {skill.name for skill in skills}
+    for old in list(folder.iterdir()):
+        if old.name not in names and old.is_dir() and is_unchanged_export(old):
+            with suppress(InputError):  # the store has no copy, so somebody else put it there
+                store.skill(read_skill(old).version)
+                shutil.rmtree(old)
+    return versions

@@ -94,11 +94,10 @@ async def asearch(
             for tree in trees
         }
         skills = merge_skills(skill for path in paths.values() for skill in path)
-        save_skills(skills, run.store.folder / "skills")
+        versions = save_skills(run.store, skills)
         for task_id, path in paths.items() if shelf else ():
             assert shelf
             shelf.add(path, origin=run.store.job_id, provenance={"run": str(out), "task": task_id})
-        versions = [run.store.add_skill(skill) for skill in skills]
         run.store.finish_job({"skills": versions, "stop_reason": stop_reason, "usage": run.budget.to_json()})
         return SearchResult(trees, skills, stop_reason, run.budget.to_json(), run.store.folder)
 
