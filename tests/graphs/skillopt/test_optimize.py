@@ -109,6 +109,30 @@ async def test_pruning_drops_a_passenger_and_keeps_what_only_train_tasks_need(ou
     assert decisions(out).count(("prune", "accepted")) == 1
 
 
+async def test_pruning_keeps_an_edit_whose_train_tasks_could_not_be_scored(out):
+    def flaky(messages):
+        text = text_of(messages)
+        if "Job train" in text and text.count("use ") > 2:  # every skill that pruning compares
+            raise ConnectionError("the server is down")
+        return answer(text)
+
+    tasks = TaskSet(make_tasks().train, make_tasks(topics=("amber", "birch")).val, make_tasks().test)
+    teacher = optimizer(failures=lambda p: appends(*(f"use {topic}" for topic in topics_in(p))))
+    options = {"optimizer": teacher, "settings": {"edit_budget": None}, "patience": IMPATIENT}
+    result = await aoptimize(tasks, Scripted(script=flaky), out=out, **options)
+    assert ("prune", "rejected") in decisions(out) and result.score == 1
+
+
+async def test_a_run_clears_away_only_the_skills_that_it_saved_itself(out, tmp_path):
+    mine = load_skills(Skill("mine", "Saved from another run."))
+    mine.save(out / "skills")
+    (out / "skills" / "shared").symlink_to(mine.save(tmp_path / "shared"))
+    for name in ("first", "second"):
+        await run(out, optimizer(), skill=Skill(name, "Does jobs."), settings={"epochs": 1})
+    assert sorted(path.name for path in (out / "skills").iterdir()) == ["mine", "second", "shared"]
+    assert load_skills(tmp_path / "shared") == mine
+
+
 async def test_the_best_patch_is_tried_alone_when_another_sinks_it(out):
     trace = Evidence([HumanMessage("A live request about mud"), AIMessage("wrong")], 0.0, "Too slow.")
     teacher = optimizer(failures=lambda p: appends("poison" if "mud" in p else f"use {topics_in(p)[0]}"))
