@@ -1,6 +1,7 @@
 """Calls async code from sync code, so that nothing is written twice. Works inside a notebook's loop."""
 
 import asyncio
+import contextlib
 import functools
 import threading
 from collections.abc import Callable, Coroutine
@@ -19,8 +20,27 @@ def _background_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     # Users' sync agents and tools each hold a thread, and the default allows only four more than the cores.
     loop.set_default_executor(ThreadPoolExecutor(1024))
-    threading.Thread(target=loop.run_forever, name="openclaw-skill", daemon=True).start()
+    threading.Thread(target=_serve, args=(loop,), name="openclaw-skill", daemon=True).start()
     return loop
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    # These two stop a loop when a task raises them. Its caller gets them only if the loop goes on.
+    while True:
+        with contextlib.suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
+
+
+async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
+    """`asyncio.to_thread` for a user's code. That waits for ever if a bare `next` raises StopIteration."""
+
+    def call() -> T:
+        try:
+            return function(*arguments)
+        except StopIteration as error:
+            raise RuntimeError("StopIteration") from error
+
+    return await asyncio.to_thread(call)
 
 
 def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:

@@ -42,3 +42,12 @@ def test_ctrl_c_waits_for_clean_up():
     finally:
         signal.signal(signal.SIGINT, previous)
     assert steps == ["freed"]
+
+
+def test_an_exit_inside_a_task_reaches_the_caller_and_leaves_the_loop_running():
+    async def leave():
+        raise SystemExit(3)
+
+    with pytest.raises(SystemExit):
+        run_sync(leave())
+    assert run_sync(asyncio.sleep(0, "alive")) == "alive"

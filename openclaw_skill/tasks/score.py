@@ -1,6 +1,5 @@
 """What a verifier is given, and what it gives back."""
 
-import asyncio
 import inspect
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from langchain_core.messages import BaseMessage
 
-from openclaw_skill.bridge import run_sync
+from openclaw_skill.bridge import in_thread, run_sync
 from openclaw_skill.errors import InputError, OpenClawSkillError, VerifierError
 from openclaw_skill.models import Model, ModelPool
 from openclaw_skill.redaction import describe
@@ -72,11 +71,11 @@ async def verify(attempt: Attempt) -> Score:
         if inspect.iscoroutinefunction(verifier) or inspect.iscoroutinefunction(type(verifier).__call__):
             result = verifier(attempt)
         else:
-            result = await asyncio.to_thread(verifier, attempt)
+            result = await in_thread(verifier, attempt)
         return as_score(await result if inspect.isawaitable(result) else result)
     except OpenClawSkillError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise VerifierError(f"the verifier raised {describe(error)}") from error
 
 
