@@ -10,12 +10,24 @@ from openclaw_skill.errors import InputError
 from openclaw_skill.tasks.score import Attempt, Score
 
 _ANSWER_TAG = re.compile(r"<answer>((?:(?!<answer>).)*?)</answer>", re.DOTALL | re.IGNORECASE)
-_NUMBER = re.compile(r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d+)?")
+_NUMBER = re.compile(
+    r"(?<![A-Za-z\d_.])(-?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d+)?)"
+    r"(?:/([1-9]\d*)(?![.,]?\d))?"
+)
 # Signs and decimal points change a number's value, and "C++" is not "C".
-_PUNCTUATION = re.compile(r"(?P<kept>(?<!\w)-(?=\d)|(?<=\d)[./:](?=\d)|(?<=[a-z+])[+#])|[^\w\s]|_")
+_PUNCTUATION = re.compile(
+    r"(?P<kept>(?<!\w)-(?=[$€£]?\.?\d)|(?<![\w.])\.(?=\d)|(?<=\d)[./:](?=\d)|(?<=\d),(?=\d\d?(?!,?\d))"
+    r"|(?<=[a-z+])[+#])|[^\w\s]|_"
+)
 _ARTICLES = {"a", "an", "the"}
-_STATED_CHOICE = re.compile(r"(?i:answer|option|choice)\W*(?:is\W*)?([A-Z])\b|\\boxed\{\W*([A-Z])\W*\}")
-_LEADING_CHOICE = re.compile(r"\W*(?:([A-Z])[.):]|([A-Za-z])\W*$)")
+_CHOICES = (  # the most explicit first: a reply often goes on to say why the other options are wrong
+    re.compile(
+        r"(?i:(?:answer\b\W*(?:is\W*)?|(?:option|choice)(?: is\b|:)\W*)(?:(?:option|choice)\W+)?)([A-Z])\b"
+        r"|\\boxed\{\W*([A-Z])\W*\}"
+    ),
+    re.compile(r"\A\W*(?:([A-Z])[.):]|([A-Za-z])\W*$)"),
+    re.compile(r"(?i:option|choice)\W+([A-Z])\b"),
+)
 
 
 def final_answer(text: str) -> str:
@@ -25,9 +37,15 @@ def final_answer(text: str) -> str:
 
 def normalise(text: str) -> str:
     """Without case, punctuation and articles, unless the answer consists of nothing else."""
-    folded = unicodedata.normalize("NFKC", text).casefold().strip()
-    words = _PUNCTUATION.sub(lambda match: match["kept"] or "", folded).split()
+    folded = unicodedata.normalize("NFKC", text).casefold().strip().replace("\N{MINUS SIGN}", "-")
+    words = _PUNCTUATION.sub(_unless_punctuation, folded).split()
     return " ".join([word for word in words if word not in _ARTICLES] or words) or folded
+
+
+def _unless_punctuation(match: re.Match[str]) -> str:
+    # The vowels of Hindi, Thai and their neighbours are combining marks, which `\w` leaves out.
+    vowel = "\u0900" <= match[0] < "\u2000" and unicodedata.category(match[0]).startswith("M")
+    return match[0] if match["kept"] or vowel else ""
 
 
 def expected_answers(attempt: Attempt) -> tuple[str, ...]:
@@ -55,7 +73,10 @@ def token_f1(attempt: Attempt) -> Score:
 
 def last_number(text: str) -> float | None:
     numbers = _NUMBER.findall(text.replace("\N{MINUS SIGN}", "-").replace("$", ""))
-    return float(numbers[-1].replace(",", "")) if numbers else None
+    if not numbers:
+        return None
+    number, denominator = numbers[-1]
+    return float(number.replace(",", "")) / float(denominator or 1)
 
 
 @dataclass(frozen=True)
@@ -78,9 +99,7 @@ class Number:
 def choice(attempt: Attempt) -> Score:
     """The answer names the expected letter, as in "B", "(b)", "B. Paris" or "The answer is B"."""
     text = final_answer(attempt.answer)
-    leading = _LEADING_CHOICE.match(text)
-    groups = (_STATED_CHOICE.findall(text) or [leading.groups("") if leading else ()])[-1]
-    label = normalise("".join(groups) or text)
+    label = normalise(next(("".join(found[-1]) for form in _CHOICES if (found := form.findall(text))), text))
     return _scored("choice", label in map(normalise, expected_answers(attempt)), attempt)
 
 

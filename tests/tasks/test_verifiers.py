@@ -1,6 +1,8 @@
+import asyncio
 import json
 import math
 import random
+import sys
 
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
@@ -39,12 +41,31 @@ from tests.support.models import Scripted, text_of, tool_call
         (exact_match, "", "A", 0),
         (exact_match, "the", "A", 0),
         (exact_match, "<", ">", 0),
+        (exact_match, "\N{MINUS SIGN}5", "5", 0),
+        (exact_match, "\N{MINUS SIGN}5", "-5", 1),
+        (exact_match, "-$5", "$5", 0),
+        (exact_match, ".5", "5", 0),
+        (exact_match, "-.5", ".5", 0),
+        (exact_match, "...5", "5", 1),
+        (exact_match, "1,5", "15", 0),
+        (exact_match, "1,00,000", "100000", 1),
+        (exact_match, "कम", "काम", 0),
+        (exact_match, "काम।", "काम", 1),
         (token_f1, "red big car", "the red car", 0.8),
         (Number(), "2 + 2 makes $1,234.50.", "1234.5", 1),
         (Number(), "pages 3-4", "4", 1),
         (Number(), "\N{MINUS SIGN}4", "4", 0),
         (Number(0.01), ".334", "0.333", 1),
         (Number(), "none", "0", 0),
+        (Number(), "答案是42", "42", 1),
+        (Number(), "1/4", "3/4", 0),
+        (Number(), "It is 3/4.", "0.75", 1),
+        (Number(), "1/0", "1", 0),
+        (choice, "The answer is B. Option A is wrong.", "B", 1),
+        (choice, "B. Option A is wrong.", "B", 1),
+        (choice, "A. No. B. No. The correct option is C.", "C", 1),
+        (choice, "I take option C", "C", 1),
+        (choice, "ANSWER IS C, OF ALL ANSWERS", "C", 1),
         (choice, "(b)", "B", 1),
         (choice, "B. Paris", "B", 1),
         (choice, "A good guess. The answer is C.", "C", 1),
@@ -114,3 +135,12 @@ def test_a_shortened_transcript_fits_and_keeps_each_call_with_its_result(seed):
     assert text.count("Agent calls") == text.count("Result:")
     assert text.startswith("User: task")
     assert text.endswith("Agent: done")
+
+
+@pytest.mark.parametrize(
+    ("verifier", "cause"),
+    [(lambda _: next(iter(())), "StopIteration"), (lambda _: sys.exit(1), "SystemExit")],
+)
+async def test_a_verifier_that_exits_or_runs_out_of_items_is_an_error_not_a_hang(verifier, cause):
+    with pytest.raises(VerifierError, match=cause):
+        await asyncio.wait_for(verify(Attempt(Task("q", verifier=verifier), "")), 60)
