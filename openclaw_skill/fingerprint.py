@@ -3,24 +3,30 @@
 A changed thing must never keep its old key. An object can take charge of that with an `identity`.
 """
 
+import contextlib
 import dataclasses
 import dis
 import functools
 import hashlib
+import importlib.util
 import json
 import pickle
 import re
+import sys
 import sysconfig
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from itertools import pairwise
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
 
 _LIBRARY_FOLDERS = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
     str(Path(__file__).parent / "_")[:-1],
 )
+_INSTALLED = re.compile(r"\b(site|dist)-packages\b")
 _COLLECTING_METHODS = {"append", "add", "extend"}
+_CONSTANTS = (str, bytes, int, float, tuple, list, dict, set, frozenset, re.Pattern)
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 
@@ -54,8 +60,7 @@ def parts_of(value: object) -> object:
     if isinstance(value, ModuleType):
         return value.__name__
     if isinstance(value, type):
-        methods = [f for base in value.__mro__ for f in vars(base).values() if is_users_function(f)]
-        return value.__qualname__, methods
+        return value.__qualname__, _users_members(value)
     if (identity := getattr(value, "identity", None)) is not None:
         return identity
     if isinstance(value, FunctionType):
@@ -70,7 +75,7 @@ def parts_of(value: object) -> object:
         return type(value), [getattr(value, f.name) for f in dataclasses.fields(value) if f.compare]
     if settings := getattr(value, "_identifying_params", None):  # a LangChain model
         return type(value), settings, getattr(value, "openai_api_base", None)
-    if hasattr(value, "__dict__") and any(map(is_users_function, vars(type(value)).values())):
+    if hasattr(value, "__dict__") and any(map(is_users_function, _users_members(type(value)))):
         return type(value), vars(value)
     if hasattr(value, "__wrapped__"):
         return value.__wrapped__
@@ -83,12 +88,42 @@ def parts_of(value: object) -> object:
 def is_users_function(value: object) -> bool:
     if not isinstance(value, FunctionType):
         return False
-    code = getattr(value, "__wrapped__", value).__code__
+    code = getattr(getattr(value, "__wrapped__", value), "__code__", value.__code__)
     return "__create_fn__" not in code.co_qualname and is_users_file(code.co_filename)
 
 
 def is_users_file(path: str) -> bool:
-    return not path.startswith(("<frozen", *_LIBRARY_FOLDERS))
+    return not path.startswith(("<frozen", *_LIBRARY_FOLDERS)) and not _INSTALLED.search(path)
+
+
+def is_users_module(module: object) -> bool:
+    if not isinstance(module, ModuleType):
+        return False
+    place = vars(module).get("__file__") or next(iter(vars(module).get("__path__", ())), None)
+    return is_users_file(place) if place else module.__name__ == "__main__"
+
+
+def _users_members(kind: type) -> list[object]:
+    """The methods, properties and constants that the user wrote in a class and its bases."""
+    found: list[object] = []
+    for base in kind.__mro__:
+        members = vars(base).items()
+        methods = [f for _, member in members if is_users_function(f := _function_of(member))]
+        found += methods
+        if methods or is_users_module(sys.modules.get(base.__module__)):
+            found += [(name, v) for name, v in members if isinstance(v, _CONSTANTS) and name[:2] != "__"]
+    return found
+
+
+def _function_of(member: object) -> object:
+    match member:
+        case property():
+            return member.fget
+        case functools.cached_property():
+            return member.func
+        case staticmethod() | classmethod() | functools._lru_cache_wrapper():
+            return member.__wrapped__
+    return member
 
 
 def _function_parts(function: FunctionType) -> object:
@@ -107,7 +142,33 @@ def _function_parts(function: FunctionType) -> object:
         for load, call in pairwise(steps)
         if call.opname in ("LOAD_METHOD", "LOAD_ATTR") and call.argval in _COLLECTING_METHODS
     }
-    return code, {name: value for name, value in inputs.items() if name not in outputs}, defaults
+    inputs = {name: value for name, value in inputs.items() if name not in outputs}
+    outputs |= {step.argval for step in steps if step.opname == "STORE_ATTR"}
+    read = {step.argval for step in steps if step.opname in ("LOAD_METHOD", "LOAD_ATTR")} - outputs
+    return code, inputs, defaults, _module_attributes(inputs.values(), sorted(read)), _late_imports(steps)
+
+
+def _module_attributes(values: Iterable[Any], names: list[str]) -> list[object]:
+    """What code with these names can read from the user's modules, as in `app.checks.LIMIT`."""
+    modules = list(dict.fromkeys(filter(is_users_module, values)))
+    found = []
+    for module in modules:
+        for value in (vars(module)[name] for name in names if name in vars(module)):
+            found.append(value)
+            if is_users_module(value) and value not in modules:
+                modules.append(value)
+    return found
+
+
+def _late_imports(steps: list[dis.Instruction]) -> list[bytes]:
+    """The source of the user's modules that a function imports only when it runs."""
+    sources = []
+    for name in (step.argval for step in steps if step.opname == "IMPORT_NAME"):
+        with contextlib.suppress(ImportError, ValueError, OSError):
+            spec = importlib.util.find_spec(name)
+            if spec and spec.has_location and spec.origin and is_users_file(spec.origin):
+                sources.append(Path(spec.origin).read_bytes())
+    return sources
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:

@@ -1,4 +1,5 @@
 import functools
+import importlib
 import subprocess
 import sys
 import threading
@@ -27,12 +28,35 @@ def defined(source):
         "class C:\n def __call__(self, a): return {}\ncheck = C()",
         "class C:\n def __init__(self, n): self.n = n\n def go(self, a): return self.n\ncheck = C({}).go",
         "import functools\n@functools.cache\ndef check(a): return {}",
+        "class C:\n LIMIT = {}\n def __call__(self, a): return self.LIMIT\ncheck = C()",
+        "class C:\n @staticmethod\n def n(): return {}\n def __call__(self, a): return self.n()\ncheck = C()",
+        "class C:\n @property\n def n(self): return {}\n def __call__(self, a): return self.n\ncheck = C()",
+        "class B:\n def __call__(self, a): return {}\nclass C(B): pass\ncheck = C()",
+        "import functools\n@functools.wraps(len)\ndef check(a): return {}",
         "import re\nP = re.compile('{}')\ndef check(a): return P.match(a)",
     ],
 )
 def test_a_changed_callable_gets_a_new_key_and_an_equal_one_keeps_its_key(template):
     first, again, changed = (fingerprint(defined(template.format(n))) for n in (1, 1, 2))
     assert first == again != changed
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import marking\ndef check(a): return marking.mark(a)",
+        "def check(a):\n from marking import mark\n return mark(a)",
+    ],
+)
+def test_a_change_in_another_of_the_users_modules_gives_a_new_key(source, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    keys = []
+    for limit in (1, 1, 20):
+        (tmp_path / "marking.py").write_text(f"def mark(a): return a > {limit}")
+        importlib.invalidate_caches()
+        keys.append(fingerprint(defined(source)))
+        sys.modules.pop("marking", None)
+    assert keys[0] == keys[1] != keys[2]
 
 
 def test_settings_of_built_in_verifiers_count():
