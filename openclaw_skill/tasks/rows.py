@@ -56,7 +56,10 @@ def task_from_row(row: Row, columns: Columns, verifier: Verifier | None, default
         )
         own_check = _own_check(row.cells)
         verifier = own_check or verifier or named_verifier(_text(columns.value(row, "verifier")) or "exact")
-        answers = _answers(columns.value(row, "answer", required=verifier in VERIFIERS.values()))
+        needs_answer = verifier in VERIFIERS.values()
+        answers = _answers(columns.value(row, "answer", required=needs_answer))
+        if needs_answer and not answers:
+            raise InputError("its answer is empty")
         if isinstance(verifier, Number) and None in map(last_number, answers):
             raise InputError(f"its answer {answers[0]!r} is not a number")
         return Task(
@@ -116,7 +119,7 @@ def _files(value: Any, field: str) -> dict[str, str]:
 
 
 def _own_check(cells: Mapping[str, Any]) -> Verifier | None:
-    given = [name for name in _OWN_CHECKS if cells.get(name)]
+    given = [name for name in _OWN_CHECKS if cells.get(name) and _text(cells[name]).strip()]
     if len(given) > 1:
         raise InputError(f"it has both {given[0]} and {given[1]}: keep one")
     match given:
@@ -126,6 +129,8 @@ def _own_check(cells: Mapping[str, Any]) -> Verifier | None:
             return Regex(_text(cells["regex"]))
         case ["rubric"]:
             criteria = cells["rubric"]
+            if isinstance(criteria, str) and _LIST_OF_TEXT.fullmatch(criteria.strip()):
+                criteria = _nested(criteria, list, "rubric")
             return Rubric(tuple(map(_text, criteria)) if isinstance(criteria, list) else _text(criteria))
     return None
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from openclaw_skill.errors import InputError
-from openclaw_skill.tasks import Command, Regex, Rubric, load_tasks, tables, token_f1
+from openclaw_skill.tasks import Command, Regex, Rubric, exact_match, load_tasks, tables, token_f1
 
 ROWS = [("Zip of Agawam, MA?", "01234"), ("Namibia's code; short", "NA"), ("Café price", "1.50")]
 CLEAN = 'question,answer\n"Zip of Agawam, MA?",01234\nNamibia\'s code; short,NA\nCafé price,1.50\n'
@@ -120,6 +120,12 @@ def test_a_row_can_carry_a_whole_task(tmp_path):
     ]
 
 
+def test_a_blank_check_is_no_check_and_a_cell_can_list_criteria(tmp_path):
+    text = 'question,answer,check,rubric\na,b," ",\nc,,,"[""Short"", ""Rhymes""]"\n'
+    verifiers = [task.verifier for task in load(tmp_path, "t.csv", text)]
+    assert verifiers == [exact_match, Rubric(("Short", "Rhymes"))]
+
+
 def test_other_column_names(tmp_path):
     text = CLEAN.replace("question,answer", "User Text,label")
     assert pairs(load(tmp_path, "t.csv", text, columns={"question": "user text", "answer": "label"})) == ROWS
@@ -141,6 +147,7 @@ def test_other_column_names(tmp_path):
         ("t.jsonl", JSONL + "{oops\n", "line 4 is not valid JSON"),
         ("t.jsonl", '{"prompt": "a", "answer": "b", "files": {"../x": ""}}', "outside its workspace"),
         ("t.jsonl", '{"prompt": "a", "regex": "("}', "not a regular expression"),
+        ("t.jsonl", '{"prompt": "a", "answers": {"text": []}}', "line 1: its answer is empty"),
         ("t.json", "[" * 100_000, "nested too deeply"),
         ("t.xlsx", "text", "not an xlsx workbook"),
     ],
