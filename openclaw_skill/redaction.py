@@ -4,7 +4,7 @@ import os
 import re
 
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
-_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s@]+(?=@)")
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+(?=@)")
 _SHORTEST_SECRET = 8  # shorter values, such as "true", would blank out ordinary words
 _known: set[str] = set()
 
@@ -16,7 +16,8 @@ def remember_secret(value: str) -> None:
 
 def redact(text: str) -> str:
     secrets = _known | {value for name, value in os.environ.items() if _SECRET_NAME.search(name)}
-    for secret in sorted(secrets, key=len, reverse=True):
+    # A key that was read from a file may end in a newline, which an error would show escaped.
+    for secret in sorted(map(str.strip, secrets), key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, "***")
     return _URL_CREDENTIALS.sub("***", text)
