@@ -22,6 +22,7 @@ from openclaw_skill.redaction import describe
 
 ToolSchema = dict[str, Any]
 _CHECK_SECONDS = 20
+_BROKEN_OFF = ("abort", "error")  # how vLLM and some gateways report a failure under status 200
 
 
 class Endpoint:
@@ -48,8 +49,8 @@ class Endpoint:
             except Exception as error:
                 if failure := permanent_failure(error, self.name):
                     raise failure from None
-                hangs += isinstance(error, TimeoutError)
-                cause = f"no reply in {patience.timeout:g} s" if hangs else describe(error)
+                hangs += (hung := isinstance(error, TimeoutError))
+                cause = f"no reply in {patience.timeout:g} s" if hung else describe(error)
                 if pause := min(retry_after(error), patience.longest_pause):
                     self._paused_until = max(self._paused_until, time.monotonic() + pause)
             if hangs == patience.timeouts or attempt == patience.attempts:
@@ -71,6 +72,8 @@ class Endpoint:
             # The embedded model cannot hang, and a long queue is no fault.
             async with asyncio.timeout(None if self.embedded else self._patience.timeout):
                 reply = await runnable.ainvoke(list(messages), **options)
+        if (reason := reply.response_metadata.get("finish_reason")) in _BROKEN_OFF:
+            raise ConnectionAbortedError(f"the server broke off its reply (finish_reason: {reason})")
         # What a task's timeout is charged. The embedded model's time depends on who else is in its queue.
         reply.response_metadata["seconds"] = 0 if self.embedded else round(time.monotonic() - started, 3)
         return reply

@@ -53,6 +53,12 @@ def permanent_failure(error: Exception, model: str) -> OpenClawSkillError | None
     return None
 
 
+def agents_model_failure(error: Exception, agent: str) -> OpenClawSkillError | None:
+    """The same for a user's agent, where a plain HTTP error, such as a 404, may well be a tool's."""
+    from_sdk = isinstance(error, provider.ModelError) or hasattr(error, "status_code")
+    return permanent_failure(error, agent) if from_sdk or status_of(error) in (None, 401) else None
+
+
 class RejectedRequest(ModelError):
     """The server will never accept this request."""
 

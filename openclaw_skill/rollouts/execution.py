@@ -19,7 +19,7 @@ from openclaw_skill.errors import (
     Unscorable,
 )
 from openclaw_skill.models import ModelLike, ModelPool, Usage
-from openclaw_skill.models.failures import permanent_failure
+from openclaw_skill.models.failures import agents_model_failure
 from openclaw_skill.models.structured import visible_text
 from openclaw_skill.redaction import describe, redact
 from openclaw_skill.rollouts.rollout import Request, Rollout
@@ -132,7 +132,7 @@ async def _try(work: Work, models: ModelPool, sandboxes: SandboxProvider, progre
         except OpenClawSkillError:
             raise
         except Exception as error:  # a user's agent calls its own model, whose 401 must stop the run too
-            raise permanent_failure(error, request.agent.name) or Unscorable(
+            raise agents_model_failure(error, request.agent.name) or Unscorable(
                 f"the agent raised {describe(error)}"
             ) from None
         last = next((m for m in reversed(episode.messages) if isinstance(m, AIMessage)), None)

@@ -6,15 +6,18 @@ import random
 import threading
 from collections import Counter
 
+import httpx2
 import pytest
+from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 
 from openclaw_skill import evaluate
+from openclaw_skill.agents import ModelAgent
 from openclaw_skill.errors import FatalError
 from openclaw_skill.models import Patience
 from openclaw_skill.rollouts import Run, RunStore
 from openclaw_skill.tasks import Rubric, Task
-from tests.support.models import IMPATIENT, Scripted
+from tests.support.models import IMPATIENT, Scripted, tool_call
 from tests.support.server import ModelServer, Raw, request_text
 
 TASKS = [Task(f"Say {n}", str(n if n % 3 else -1), id=str(n)) for n in range(30)]
@@ -108,3 +111,25 @@ def test_a_second_run_on_one_folder_is_refused_but_reading_works(out):
             Run(out)
         with RunStore(out) as reader:
             assert reader.jobs() == []
+
+
+@pytest.mark.parametrize("reason", ["abort", "error"])
+def test_a_reply_that_the_server_broke_off_is_asked_for_again(out, reason):
+    replies = [{"content": "Pa", "finish_reason": reason}, "Paris"]
+    with ModelServer(lambda _: replies.pop(0)) as server:
+        assert evaluate([Task("Where?", "Paris")], server.spec(), out=out, patience=IMPATIENT).score == 1
+
+
+def test_a_tools_404_leaves_one_task_unscored_and_is_no_unknown_model(out):
+    @tool
+    def fetch() -> str:
+        """Fetch the page."""
+        return (
+            httpx2.Response(404, request=httpx2.Request("GET", "http://127.0.0.1/")).raise_for_status().text
+        )
+
+    model = Scripted(script=lambda messages: tool_call("fetch") if messages[-1].text == "Fetch" else "ok")
+    tasks = [Task("Fetch", "ok"), Task("Say ok", "ok")]
+    failed, passed = evaluate(tasks, ModelAgent(model, tools=[fetch]), out=out, patience=IMPATIENT).tasks
+    assert (failed.score, passed.score) == (None, 1)
+    assert "404" in failed.error
