@@ -92,4 +92,5 @@ def model_identity(chat: BaseChatModel) -> str:
     for value in fields.values():
         if isinstance(value, SecretStr):
             remember_secret(value.get_secret_value())
-    return fingerprint(type(chat).__name__, chat._identifying_params or fields, server_url(chat))
+    settings = chat._identifying_params or (fields, type(chat))  # the class brings a user's own code
+    return fingerprint(type(chat).__name__, settings, server_url(chat))

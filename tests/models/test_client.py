@@ -3,6 +3,7 @@ import socket
 import time
 
 import pytest
+from langchain_core.language_models import SimpleChatModel
 from langchain_core.messages import AIMessage
 from langchain_openai import ChatOpenAI
 from pydantic import BaseModel
@@ -127,3 +128,18 @@ def test_settings_and_address_are_identity_but_the_key_is_not():
     assert identity() == identity(api_key="b", timeout=5)
     changed = [{"model": "n"}, {"temperature": 0.3}, {"base_url": "http://127.0.0.1/b"}, {}]
     assert len({identity(**change) for change in changed}) == 4
+
+
+def test_the_code_of_a_users_model_is_identity_unless_it_names_its_own():
+    def identity(reply):
+        class Mine(SimpleChatModel):
+            @property
+            def _llm_type(self):
+                return "mine"
+
+            def _call(self, *_, **__):
+                return reply
+
+        return model_identity(Mine())
+
+    assert identity("a") == identity("a") != identity("b")
