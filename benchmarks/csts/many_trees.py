@@ -16,7 +16,7 @@ from openclaw_skill.graphs.csts import sft_examples
 from tests.support.search import players
 
 if __name__ == "__main__":
-    world, count = World(seed=0), int(sys.argv[1]) if sys.argv[1:] else 2100
+    world, count = World(seed=0), int(sys.argv[1]) if sys.argv[1:] else 2010
     with tempfile.TemporaryDirectory() as out:
         started = time.process_time()
         agents, tasks = players(world.reward, world.names), world.tasks(count, 3, "")

@@ -7,6 +7,7 @@
 Each candidate runs from its rollout to its assessment on its own. They meet only at the argmax.
 """
 
+import asyncio
 import math
 import operator
 from collections.abc import Sequence
@@ -85,10 +86,13 @@ def csts_graph(
     settings = settings or SearchSettings()
     collective = Collective(run, known, named, synthesizer, judges, settings, SkillIndex(library), seed)
     grower = tree_graph(collective)
+    # Enough trees to keep every worker busy. Thousands more would only hold memory while they queue.
+    slots = asyncio.Semaphore(4 * run.concurrency)
 
     async def grow(state: SearchState) -> SearchState:
         try:
-            await grower.ainvoke({"task": state["task"]})
+            async with slots:
+                await grower.ainvoke({"task": state["task"]})
         except BudgetExhausted as error:
             if data := run.store.record("tree", state["task"]):
                 conclude(collective, Tree.model_validate(data), str(error))
