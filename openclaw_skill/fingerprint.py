@@ -145,7 +145,8 @@ def _function_parts(function: FunctionType) -> object:
     inputs = {name: value for name, value in inputs.items() if name not in outputs}
     outputs |= {step.argval for step in steps if step.opname == "STORE_ATTR"}
     read = {step.argval for step in steps if step.opname in ("LOAD_METHOD", "LOAD_ATTR")} - outputs
-    return code, inputs, defaults, _module_attributes(inputs.values(), sorted(read)), _late_imports(steps)
+    imports = _late_imports(steps, function.__globals__.get("__package__"))
+    return code, inputs, defaults, _module_attributes(inputs.values(), sorted(read)), imports
 
 
 def _module_attributes(values: Iterable[Any], names: list[str]) -> list[object]:
@@ -160,15 +161,26 @@ def _module_attributes(values: Iterable[Any], names: list[str]) -> list[object]:
     return found
 
 
-def _late_imports(steps: list[dis.Instruction]) -> list[bytes]:
+def _late_imports(steps: list[dis.Instruction], package: str | None) -> list[bytes]:
     """The source of the user's modules that a function imports only when it runs."""
     sources = []
-    for name in (step.argval for step in steps if step.opname == "IMPORT_NAME"):
-        with contextlib.suppress(ImportError, ValueError, OSError):
-            spec = importlib.util.find_spec(name)
-            if spec and spec.has_location and spec.origin and is_users_file(spec.origin):
-                sources.append(Path(spec.origin).read_bytes())
+    steps = [step for step in steps if step.opname != "EXTENDED_ARG"]
+    for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
+        if step.opname == "IMPORT_NAME":
+            with contextlib.suppress(ImportError, ValueError, OSError):
+                module = importlib.util.resolve_name("." * level.argval + step.argval, package)
+                sources += [path.read_bytes() for path in _users_sources(module, members.argval or ())]
     return sources
+
+
+def _users_sources(module: str, members: Iterable[str]) -> list[Path]:
+    """A module's file, and for a package the files of the members that are modules."""
+    if (spec := importlib.util.find_spec(module)) is None:
+        return []
+    paths = [Path(spec.origin)] if spec.has_location and spec.origin else []
+    folders = spec.submodule_search_locations or ()
+    paths += [Path(folder, f"{member}.py") for folder in folders for member in members]
+    return [path for path in paths if is_users_file(str(path)) and path.is_file()]
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:

@@ -97,3 +97,19 @@ def test_keys_are_equal_across_processes():
         for seed in "12"
     }
     assert len(keys) == 1
+
+
+@pytest.mark.parametrize(
+    "statement", ["from . import limits", "from .limits import N", "from shop import limits"]
+)
+def test_a_module_imported_inside_a_function_counts(statement, tmp_path, monkeypatch):
+    (tmp_path / "shop").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    namespace = {"__package__": "shop"}
+    exec(f"def check(a):\n {statement}", namespace)
+    keys = set()
+    for limit in (1, 1, 2):
+        (tmp_path / "shop" / "limits.py").write_text(f"N = {limit}")
+        keys.add(fingerprint(namespace["check"]))
+    sys.modules.pop("shop", None)
+    assert len(keys) == 2

@@ -1,8 +1,6 @@
 """The fingerprint of a user's graph or callable: its code, prompts, tools and models, but not its state."""
 
 import contextlib
-import dis
-import importlib.util
 import logging
 import sys
 from functools import cached_property
@@ -24,7 +22,13 @@ from pydantic import BaseModel
 
 from openclaw_skill.agents.chooser import SkillChooser
 from openclaw_skill.agents.workspaces import Workspaces
-from openclaw_skill.fingerprint import fingerprint, is_users_file, is_users_function, parts_of
+from openclaw_skill.fingerprint import (
+    fingerprint,
+    is_users_file,
+    is_users_function,
+    is_users_module,
+    parts_of,
+)
 from openclaw_skill.models.spec import model_identity
 
 _FRAMEWORKS = ("langchain", "langgraph", "deepagents", "openclaw_skill.agents")
@@ -91,17 +95,10 @@ class Survey:
         if not is_users_file(function.__code__.co_filename):
             return getattr(function, "__wrapped__", None) or parts_of(function)
         codes = list(_nested(function.__code__))
-        names = sorted({name for code in codes for name in code.co_names})
+        names = {name for code in codes for name in code.co_names}
         self.takes_skills |= not _SKILL_AWARE.isdisjoint(names)
         texts = [text for code in codes for text in code.co_consts if isinstance(text, str)]
-        reached = [function.__globals__.get(name) for name in names]
-        reached += [cell.cell_contents for cell in function.__closure__ or ()]
-        return (
-            parts_of(function),
-            _attributes(reached, names),
-            _imports(codes),
-            list(map(_prompt_file, texts)),
-        )
+        return parts_of(function), list(map(_prompt_file, texts))
 
 
 def _graph(graph: Pregel[Any, Any, Any, Any]) -> object:
@@ -118,7 +115,7 @@ def _class(kind: type) -> object:
     constants = [
         {name: value for name, value in vars(base).items() if isinstance(value, str) and name[:2] != "__"}
         for base in kind.__mro__
-        if _is_users_module(sys.modules.get(base.__module__))
+        if is_users_module(sys.modules.get(base.__module__))
     ]
     schema = None
     if issubclass(kind, BaseModel) and not issubclass(kind, Serializable):
@@ -150,38 +147,7 @@ def _is_frameworks(value: object) -> bool:
 
 
 def _is_users_object(value: object) -> bool:
-    return hasattr(value, "__dict__") and _is_users_module(sys.modules.get(type(value).__module__))
-
-
-def _is_users_module(module: object) -> bool:
-    if not isinstance(module, ModuleType):
-        return False
-    file = vars(module).get("__file__")
-    return is_users_file(file) if file else module.__name__ == "__main__"
-
-
-def _attributes(values: list[object], names: list[str]) -> list[object]:
-    """What code with these names can read from the user's modules, as in `app.prompts.SYSTEM`."""
-    modules = list(dict.fromkeys(filter(_is_users_module, values)))
-    found = []
-    for module in modules:
-        for value in (vars(module)[name] for name in names if name in vars(module)):
-            found.append(value)
-            if _is_users_module(value) and value not in modules:
-                modules.append(value)
-    return found
-
-
-def _imports(codes: list[CodeType]) -> list[bytes]:
-    """The source of the user's modules that a function imports only when it runs."""
-    sources = []
-    for code in codes:
-        for step in dis.get_instructions(code):
-            with contextlib.suppress(ImportError, ValueError, OSError):
-                spec = importlib.util.find_spec(step.argval) if step.opname == "IMPORT_NAME" else None
-                if spec and spec.has_location and spec.origin and is_users_file(spec.origin):
-                    sources.append(Path(spec.origin).read_bytes())
-    return sources
+    return hasattr(value, "__dict__") and is_users_module(sys.modules.get(type(value).__module__))
 
 
 def _prompt_file(name: str) -> bytes | None:
