@@ -1,11 +1,11 @@
 """How to call a user's graph or function, and how to read what it returns."""
 
-import asyncio
 import inspect
 import json
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, convert_to_messages
@@ -17,6 +17,7 @@ from pydantic import BaseModel
 
 from openclaw_skill.agents.base import Episode
 from openclaw_skill.agents.prompt import render_skills
+from openclaw_skill.bridge import in_thread
 from openclaw_skill.errors import InputError, Unscorable
 from openclaw_skill.sandboxes import SKILLS_DIR
 from openclaw_skill.skills import SkillSet
@@ -86,7 +87,7 @@ class Caller:
         }
         try:
             if self._sync_only:
-                yield await asyncio.to_thread(self.target.invoke, value, config)
+                yield await in_thread(self.target.invoke, value, config)
             elif isinstance(self.target, CompiledStateGraph):
                 async for state in self.target.astream(value, config, stream_mode="values"):
                     yield state
@@ -96,7 +97,7 @@ class Caller:
             if "Asynchronous implementation" not in str(error):
                 raise
             self._sync_only = True  # it has middleware with sync hooks only
-            yield await asyncio.to_thread(self.target.invoke, value, config)
+            yield await in_thread(self.target.invoke, value, config)
 
     def _input(self, call: Call) -> Any:
         if not self.inputs:
@@ -188,7 +189,7 @@ async def _call(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     positional = [arguments.pop(name) for name in by_place if name in arguments]
     if inspect.iscoroutinefunction(function):
         return await function(*positional, **arguments)
-    result = await asyncio.to_thread(function, *positional, **arguments)
+    result = await in_thread(partial(function, *positional, **arguments))
     return await result if inspect.isawaitable(result) else result
 
 

@@ -133,3 +133,11 @@ def test_a_tools_404_leaves_one_task_unscored_and_is_no_unknown_model(out):
     failed, passed = evaluate(tasks, ModelAgent(model, tools=[fetch]), out=out, patience=IMPATIENT).tasks
     assert (failed.score, passed.score) == (None, 1)
     assert "404" in failed.error
+
+
+def test_a_bare_next_in_a_users_agent_is_an_error_not_a_hang(out):
+    def agent(prompt: str):
+        return next(word for word in prompt.split() if word == "1")
+
+    result = evaluate(TASKS[1:3], agent=agent, out=out, patience=IMPATIENT)
+    assert [task.score for task in result.tasks] == [1, None]

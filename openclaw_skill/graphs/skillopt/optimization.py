@@ -1,6 +1,5 @@
 """`optimize`: SkillOpt on the train and selection splits, then the final test."""
 
-import asyncio
 import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +12,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Checkpointer, Command
 
 from openclaw_skill.agents import Agent, ModelAgent, resolve_agent
-from openclaw_skill.bridge import blocking
+from openclaw_skill.bridge import blocking, in_thread
 from openclaw_skill.errors import InputError
 from openclaw_skill.fingerprint import fingerprint
 from openclaw_skill.graphs.result import Result
@@ -146,7 +145,7 @@ async def _drive_with_approvals(run: Run, graph: Graph, approve: Approver | None
     config: RunnableConfig = {"configurable": {"thread_id": run.store.job_id}}
     outcome = await drive(run, graph, {})
     while approve and (pending := outcome.get("__interrupt__")):
-        answer = await asyncio.to_thread(approve, pending[0].value)
+        answer = await in_thread(approve, pending[0].value)
         answer = await answer if inspect.isawaitable(answer) else answer
         if not isinstance(answer, bool | str):
             raise InputError(f"approve must return True, False or a changed body, not {answer!r:.40}")
