@@ -50,13 +50,18 @@ async def prove(
     versions = save_skills(run.store, after)
 
     # Both sides or neither, or an outage would change the mix of agents on one side only.
-    pairs = [pair for pair in zip(old, new, strict=True) if None not in (pair[0].score, pair[1].score)]
+    scored = [
+        (request.agent, (first, second))
+        for request, first, second in zip(without, old, new, strict=True)
+        if None not in (first.score, second.score)
+    ]
+    pairs = [pair for _, pair in scored]
     if not pairs:
         raise FatalError(f"no test task could be scored: {next(r.error for r in rollouts if r.error)}")
     by_agent = {
         agent.name: _compared(own)
         for agent in agents
-        if (own := [pair for pair in pairs if pair[0].agent == agent.name])
+        if (own := [pair for owner, pair in scored if owner is agent])
     }
     result = {
         **_compared(pairs),

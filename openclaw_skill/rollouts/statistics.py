@@ -10,6 +10,7 @@ from typing import Literal
 from openclaw_skill.rollouts.rollout import Rollout
 
 Verdict = Literal["improved", "unproven", "worse"]
+_FIRST_T_QUANTILES = (12.706, 4.303, 3.182)  # where the series is still too far off
 
 
 def task_scores(rollouts: Iterable[Rollout]) -> dict[str, float]:
@@ -62,6 +63,13 @@ def gain_interval(gains: list[float]) -> tuple[float, float]:
 
 def _t_quantile(freedom: int) -> float:
     """Student's 97.5% point, by its series around the normal one."""
+    if freedom <= len(_FIRST_T_QUANTILES):
+        return _FIRST_T_QUANTILES[freedom - 1]
     z = NormalDist().inv_cdf(0.975)
-    terms = (z, (z**3 + z) / 4, (5 * z**5 + 16 * z**3 + 3 * z) / 96, (3 * z**7 + 19 * z**5 + 17 * z**3) / 384)
+    terms = (
+        z,
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+    )
     return sum(term / freedom**power for power, term in enumerate(terms))
