@@ -83,11 +83,13 @@ def simulated_server(latency: float) -> Iterator[str]:
 
 def measured(command: list[str]) -> dict[str, float]:
     started = time.perf_counter()
-    child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    child = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+    printed = child.stdout.read()
     _, status, resources = os.wait4(child.pid, 0)
     if status:
         raise SystemExit(f"{command} failed")
-    return {"seconds": round(time.perf_counter() - started, 3), "peak_mb": resources.ru_maxrss // 1024}
+    figures = {"seconds": round(time.perf_counter() - started, 3), "peak_mb": resources.ru_maxrss // 1024}
+    return figures | (json.loads(printed) if printed.startswith("{") else {})
 
 
 def startup() -> object:
@@ -109,7 +111,7 @@ def throughput() -> object:
 
 
 def size(rollouts: int) -> object:
-    """Each figure is a whole process: imports, making the tasks, and the run."""
+    """`seconds` is a whole process: imports, making the tasks, and the run."""
     with tempfile.TemporaryDirectory() as out:
         command = [sys.executable, __file__, "one-run", "--rollouts", str(rollouts), "--out", out]
         first = measured(command)
@@ -124,7 +126,9 @@ if __name__ == "__main__":
     parser.add_argument("--out")
     arguments = parser.parse_args()
     if arguments.what == "one-run":
-        evaluate(questions(arguments.rollouts), InstantModel(), concurrency=256, out=arguments.out)
+        tasks, started = questions(arguments.rollouts), time.perf_counter()
+        evaluate(tasks, InstantModel(), concurrency=256, out=arguments.out)
+        print(json.dumps({"evaluate_seconds": round(time.perf_counter() - started, 2)}))
     else:
         runs = {"startup": startup, "throughput": throughput, "size": lambda: size(arguments.rollouts)}
         print(json.dumps(runs[arguments.what]()))

@@ -16,6 +16,7 @@ from openclaw_skill.errors import InputError
 from openclaw_skill.fingerprint import fingerprint
 from openclaw_skill.models import Model, ModelLike, ModelPool, Patience
 from openclaw_skill.rollouts.budget import Budget
+from openclaw_skill.rollouts.collector import rare_collections
 from openclaw_skill.rollouts.execution import Work
 from openclaw_skill.rollouts.executor import Executor, LocalExecutor
 from openclaw_skill.rollouts.journal import StoredReplies
@@ -162,10 +163,11 @@ class Run:
             self.budget.require(rollouts=len(new))
             self.budget.rollouts += len(new)
             self._tell("requested", len(new))
+        found = self.store.find_rollouts(new) if new else {}
         for key, request in new.items():
             for skill in request.skills:
                 self.store.add_skill(skill)
-            stored = self.store.find_rollout(key)
+            stored = found.get(key)
             if stored is None or stored.score is None:
                 self._asked[key] = self._workers.submit(self._perform, key, request, self.tracer.step())
                 continue
@@ -224,6 +226,7 @@ class Run:
         await self.aclose()
 
     def __enter__(self) -> Self:
+        self._scope.enter_context(rare_collections())
         self._scope.enter_context(self.tracer.scope())
         return self
 

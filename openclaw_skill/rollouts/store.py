@@ -4,7 +4,7 @@ import base64
 import json
 import time
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
@@ -87,9 +87,11 @@ class RunStore:
         row = (rollout.key, self.job_id, summary, _dump_messages(messages))
         self._run("REPLACE INTO rollouts VALUES (?, ?, ?, ?)", row)
 
-    def find_rollout(self, key: str) -> Rollout | None:
-        rows = self._run("SELECT summary FROM rollouts WHERE key = ?", (key,))
-        return Rollout(**json.loads(rows[0][0])) if rows else None
+    def find_rollouts(self, keys: Iterable[str]) -> dict[str, Rollout]:
+        """Those of these keys that are stored."""
+        statement = "SELECT summary FROM rollouts WHERE key IN (SELECT value FROM json_each(?))"
+        summaries = ",".join(summary for (summary,) in self._run(statement, (_dump(list(keys)),)))
+        return {data["key"]: Rollout(**data) for data in json.loads(f"[{summaries}]")}
 
     def rollout(self, key: str) -> Rollout:
         return Rollout(**json.loads(self._one("SELECT summary FROM rollouts WHERE key = ?", key)))
