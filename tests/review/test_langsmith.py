@@ -21,20 +21,12 @@ from openclaw_skill.errors import FatalError, InputError
 from openclaw_skill.review.langsmith import Evaluator, load_dataset, load_traces, sft_rows
 from openclaw_skill.training.examples import load_examples
 from tests.support import learnable
-from tests.support.langsmith_server import LangSmithServer
+from tests.support.langsmith_server import server as server
 from tests.support.models import IMPATIENT, Scripted
 from tests.support.server import ModelServer, request_text
 
 WEEK = timedelta(days=7)
 UPPER = Scripted(script=lambda messages: messages[-1].text.upper())
-
-
-@pytest.fixture
-def server(monkeypatch):
-    with LangSmithServer() as server:
-        for name, value in server.environment.items():
-            monkeypatch.setenv(name, value)
-        yield server
 
 
 def add_dataset(server, examples, name="words"):

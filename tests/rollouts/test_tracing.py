@@ -15,7 +15,8 @@ from openclaw_skill.errors import FatalError
 from openclaw_skill.graphs.evaluation import evaluation_graph
 from openclaw_skill.graphs.verdict import prove
 from openclaw_skill.rollouts import Observer, Request, Run
-from tests.support.langsmith_server import KEY, LangSmithServer
+from tests.support.langsmith_server import KEY
+from tests.support.langsmith_server import server as server
 from tests.support.models import IMPATIENT, Scripted, text_of
 from tests.support.server import ModelServer
 from tests.support.small_jobs import optimized, searched
@@ -26,14 +27,6 @@ SKILL = Skill("echo", "Say the word", "Repeat the last word.")
 
 def model():
     return Scripted(script=lambda m: m[-1].text.split()[-1] if SKILL.body in text_of(m) else "one")
-
-
-@pytest.fixture
-def server(monkeypatch):
-    with LangSmithServer() as server:
-        for name, value in server.environment.items():
-            monkeypatch.setenv(name, value)
-        yield server
 
 
 def metadata(run):

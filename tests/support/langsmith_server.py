@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from statistics import fmean
 from urllib.parse import parse_qs, urlsplit
 
+import pytest
 import zstandard
 from langsmith import Client, tracing_context
 
@@ -187,3 +188,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+@pytest.fixture
+def server(monkeypatch):
+    with LangSmithServer() as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        yield server
