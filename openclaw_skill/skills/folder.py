@@ -26,15 +26,18 @@ class SkillSet(tuple[Skill, ...]):
     def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
         """Write one folder per skill. Refuses, before writing any, to replace what a person wrote."""
         root = Path(folder).expanduser()
-        _refuse_repeated_names(self)
+        refuse_repeated_names(self)
+        due = []
         for skill in self:
             render_skill(skill)
-            target = root / skill.name
-            if not overwrite and os.path.lexists(target) and not is_unchanged_export(target):
+            there = _unchanged_export(target := root / skill.name)
+            if not (there or overwrite) and os.path.lexists(target):
                 raise InputError(f"{target} exists and was written or changed by hand: choose another folder")
+            if there != skill:
+                due.append(skill)
         try:
             root.mkdir(parents=True, exist_ok=True)
-            for skill in self:
+            for skill in due:
                 _write_skill(skill, root)
         except OSError as error:
             raise InputError(f"cannot save skills in {root}: {error}") from None
@@ -60,73 +63,94 @@ def load_skills(source: SkillsLike) -> SkillSet:
         from openclaw_skill.skills.library import Library  # which is built on this module
 
         return Library(path).skills()
-    skills = SkillSet(map(read_skill, [path] if path.is_file() else skill_folders(path)))
+    skills = SkillSet([read_skill(path)]) if path.is_file() else read_skills(path)
     if not skills and any(not entry.name.startswith(".") for entry in path.iterdir()):
         raise InputError(f"{path} holds no SKILL.md")
-    _refuse_repeated_names(skills)
+    refuse_repeated_names(skills, f" in {path}")
     return skills
 
 
-def skill_folders(root: Path) -> Iterator[Path]:
-    """Every skill's folder at or below `root`."""
-    for folder, children, names in os.walk(root, followlinks=True):
-        children[:] = sorted(name for name in children if not name.startswith("."))
-        if "SKILL.md" in names:
-            children.clear()
-            yield Path(folder)
+def read_skills(root: Path) -> SkillSet:
+    return SkillSet(read_skill(document) for _, document in walk_skills(root) if document)
+
+
+def walk_skills(root: Path) -> Iterator[tuple[Path, Path | None]]:
+    """Each folder at or below `root`, with its SKILL.md if it is a skill's. Those are not entered."""
+    seen = set()  # links can lead in a circle
+    for place, children, names in os.walk(root, followlinks=True):
+        folder = Path(place)
+        status = folder.stat()
+        is_new = (status.st_dev, status.st_ino) not in seen
+        seen.add((status.st_dev, status.st_ino))
+        document = min(filter(is_document, names), default=None)
+        children[:] = sorted(name for name in children if is_new and not document and name[0] != ".")
+        if is_new:
+            yield folder, folder / document if document else None
+
+
+def is_document(name: str) -> bool:
+    """On macOS and Windows `skill.md` works as well, so people save it that way."""
+    return name.lower() == "skill.md"
 
 
 def read_skill(path: Path) -> Skill:
     """Read a skill's folder. A file not named SKILL.md is read without its neighbours."""
-    skill = _read_stamped(path)
-    return replace(skill, metadata={k: v for k, v in skill.metadata.items() if k != _STAMP})
+    return _read_stamped(path)[0]
 
 
 def is_unchanged_export(folder: Path) -> bool:
     """Whether `SkillSet.save` wrote this folder and it is still as written."""
+    return _unchanged_export(folder) is not None
+
+
+def _unchanged_export(folder: Path) -> Skill | None:
     if folder.is_symlink() or any(path.name in _UNREAD_WORK for path in folder.rglob("*")):
-        return False
+        return None
     try:
-        return _read_stamped(folder).metadata.get(_STAMP) == _stamp(read_skill(folder))
+        skill, stamp = _read_stamped(folder)
     except InputError:
-        return False
+        return None
+    return skill if stamp == _stamp(skill) else None
 
 
 def _stamp(skill: Skill) -> str:
     return f"{FORMAT}:{skill.version}"
 
 
-def _read_stamped(path: Path) -> Skill:
+def _read_stamped(path: Path) -> tuple[Skill, str | None]:
     document = path / "SKILL.md" if path.is_dir() else path
     try:
         if document.stat().st_size > MAX_BYTES:
             raise InputError(f"it is over {MAX_BYTES:,} bytes")
         skill = parse_skill(document.read_text(encoding="utf-8-sig"))
-        return _with_files(skill, document.parent) if document.name == "SKILL.md" else skill
+        paths = _files_beside(document) if is_document(document.name) else {}
+        if sum(path.stat().st_size for path in paths.values()) > MAX_FOLDER_BYTES:
+            raise InputError(f"its folder holds over {MAX_FOLDER_BYTES:,} bytes")
+        whole = replace(
+            skill,
+            files={name: path.read_bytes() for name, path in paths.items()},
+            executable=frozenset(name for name, path in paths.items() if path.stat().st_mode & 0o100),
+            metadata={key: value for key, value in skill.metadata.items() if key != _STAMP},
+        )
     except UnicodeDecodeError:
         raise InputError(f"cannot read {document}: save it as UTF-8") from None
     except (InputError, OSError) as error:
         raise InputError(f"cannot read {document}: {error}") from None
+    return whole, skill.metadata.get(_STAMP)
 
 
-def _with_files(skill: Skill, root: Path) -> Skill:
-    paths: dict[str, Path] = {}
+def _files_beside(document: Path) -> dict[str, Path]:
+    root, paths = document.parent, {}
     for folder, children, names in os.walk(root):
         children[:] = sorted(set(children) - _CLUTTER)
         for path in (Path(folder, name) for name in sorted({*names, *children} - _CLUTTER)):
-            if path == root / "SKILL.md":
+            if path == document:
                 continue
             if path.is_symlink() and not path.resolve().is_relative_to(root.resolve()):
                 raise InputError(f"{path} links to a place outside the skill's folder")
             if path.is_file():
                 paths[path.relative_to(root).as_posix()] = path
-    if sum(path.stat().st_size for path in paths.values()) > MAX_FOLDER_BYTES:
-        raise InputError(f"its folder holds over {MAX_FOLDER_BYTES:,} bytes")
-    return replace(
-        skill,
-        files={name: path.read_bytes() for name, path in paths.items()},
-        executable=frozenset(name for name, path in paths.items() if path.stat().st_mode & 0o100),
-    )
+    return paths
 
 
 def _write_skill(skill: Skill, root: Path) -> None:
@@ -143,7 +167,7 @@ def _write_skill(skill: Skill, root: Path) -> None:
         draft.rename(root / skill.name)
 
 
-def _refuse_repeated_names(skills: SkillSet) -> None:
+def refuse_repeated_names(skills: Iterable[Skill], where: str = "") -> None:
     for name, count in Counter(skill.name for skill in skills).items():
         if count > 1:
-            raise InputError(f"{count} skills are named {name}")
+            raise InputError(f"{count} skills{where} are named {name}")

@@ -22,10 +22,8 @@ _UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]|(?<
 
 def parse_skill(text: str) -> Skill:
     """Keys outside the Agent Skills specification are kept in `metadata`."""
-    match = _FRONT_MATTER.fullmatch(text)
-    if not match:
-        raise InputError("it must start with front matter (name and description) between two '---' lines")
-    header = _parse_header(match[1])
+    front, body = split_front_matter(text)
+    header = _parse_header(front)
     for key in ("name", "description"):
         if not isinstance(header.get(key), str) or not header[key].strip():
             raise InputError(f"its front matter needs a {key}, as text")
@@ -35,7 +33,7 @@ def parse_skill(text: str) -> Skill:
     name, description = skill_name(header.pop("name")), header.pop("description")
     optional = {key: _as_text(header.pop(key), " ") for key in OPTIONAL_KEYS if header.get(key)}
     metadata = {key: _as_text(value) for key, value in (header | metadata).items()}
-    return Skill(name, description, match[2], metadata=metadata, optional_keys=optional)
+    return Skill(name, description, body, metadata=metadata, optional_keys=optional)
 
 
 def render_skill(skill: Skill) -> str:
@@ -47,6 +45,19 @@ def render_skill(skill: Skill) -> str:
     if len(text.encode()) > MAX_BYTES:
         raise InputError(f"skill {skill.name} is over {MAX_BYTES:,} bytes: move detail to references/")
     return text
+
+
+def split_front_matter(text: str) -> tuple[str, str]:
+    """The YAML, on the lines that it has in the file, and the text after it."""
+    if not (match := _FRONT_MATTER.fullmatch(text)):
+        raise InputError("it must start with front matter between two '---' lines")
+    return "\n" * text.count("\n", 0, match.start(1)) + match[1], match[2]
+
+
+def yaml_problem(error: Exception) -> str:
+    if isinstance(error, yaml.MarkedYAMLError) and (mark := error.context_mark or error.problem_mark):
+        return f"{error.problem} (from line {mark.line + 1})"
+    return str(error).partition("\n")[0]
 
 
 def _parse_header(text: str) -> dict[str, Any]:
@@ -62,7 +73,7 @@ def _parse_header(text: str) -> dict[str, Any]:
                 raise yaml.YAMLError("it is nested too deeply")
         header = yaml.load(quoted, yaml.CBaseLoader)  # keeps `1.10` and `no` as typed
     except (yaml.YAMLError, UnicodeEncodeError) as error:
-        raise InputError(f"its front matter is not valid YAML: {' '.join(str(error).split())}") from None
+        raise InputError(f"its front matter is not valid YAML: {yaml_problem(error)}") from None
     if not isinstance(header, dict):
         raise InputError("its front matter must be 'key: value' lines")
     return header

@@ -8,17 +8,29 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from openclaw_skill.errors import InputError
-from openclaw_skill.fingerprint import fingerprint
+from openclaw_skill.fingerprint import digest, fingerprint
 
 MAX_NAME = 64
 MAX_DESCRIPTION = 1024
-_NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
+_PLAIN_NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 
 
 def skill_name(text: str) -> str:
-    """The nearest valid skill name."""
-    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
-    return "-".join(re.findall(r"[a-z0-9]+", plain.lower()))[:MAX_NAME].strip("-") or "skill"
+    """The nearest valid skill name. Latin letters lose their accents, and other scripts stay."""
+    if _PLAIN_NAME.fullmatch(text) and len(text) <= MAX_NAME:
+        return text
+    text = unicodedata.normalize("NFKC", text).lower()
+    letters = unicodedata.normalize("NFKC", "".join(map(_spelling, text)).lower())
+    name = "-".join(re.findall(r"[^\W_]+", letters))
+    # A name cannot hold emoji or the vowel signs of Hindi and Thai, so a hash keeps such names apart.
+    has_vowel_signs = any("\u0590" <= c < "\u2000" and unicodedata.category(c)[0] == "M" for c in text)
+    ending = f"-{digest(text)[:6]}" if has_vowel_signs or not (name or text.isascii()) else ""
+    return (name[: MAX_NAME - len(ending)].strip("-") or "skill") + ending
+
+
+def _spelling(character: str) -> str:
+    plain = unicodedata.normalize("NFKD", character).encode("ascii", "ignore").decode()
+    return plain or character * (character.isalnum() and "LATIN" not in unicodedata.name(character, ""))
 
 
 @dataclass(frozen=True)
@@ -34,7 +46,7 @@ class Skill:
     optional_keys: Mapping[str, str] = field(default_factory=dict)  # license, compatibility, allowed-tools
 
     def __post_init__(self) -> None:
-        if len(self.name) > MAX_NAME or not _NAME.fullmatch(self.name):
+        if self.name != skill_name(self.name):
             raise InputError(f"{self.name!r} is not a valid skill name: try {skill_name(self.name)!r}")
         if not self.description.strip() or len(self.description) > MAX_DESCRIPTION:
             raise InputError(f"skill {self.name} needs a description of 1 to {MAX_DESCRIPTION} characters")

@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from skills_ref import validate
+from skills_ref.validator import validate_metadata
 
 from openclaw_skill.errors import InputError
-from openclaw_skill.skills import Skill, SkillSet, load_skills
+from openclaw_skill.skills import Skill, SkillSet, load_skills, skill_name
 from openclaw_skill.skills.markdown import parse_skill, render_skill
 
 CLEAN = "---\nname: café-report\ndescription: Résumé, for reports\n---\n\nLine one.\n\n---\nLine two.\n"
@@ -66,7 +67,7 @@ def test_loose_front_matter_loses_nothing():
     [
         ("just text", "front matter"),
         ("---\nname: a\n---\n", "needs a description"),
-        ("---\nname: [a\ndescription: b\n---\n", "not valid YAML"),
+        ("\n---\nname: [a\ndescription: b\n---\n", "not valid YAML: .* line 3"),
         ("---\nname: &x a\ndescription: *x\n---\n", "alias"),
         ("---\nname: a\ndescription: " + "[" * 5000 + "\n---\n", "not valid YAML"),
         ("---\nname: a\ndescription: " + "x" * 1025 + "\n---\n", "1024"),
@@ -149,3 +150,31 @@ def test_saving_where_a_file_is_names_the_cause(tmp_path):
 def test_a_list_of_paths_is_refused(tmp_path):
     with pytest.raises(InputError, match="one folder"):
         load_skills([written(tmp_path, CLEAN)])
+
+
+def test_names_in_any_script_stay_apart_and_pass_the_official_validator(tmp_path):
+    kept = {"数据分析": "数据分析", "写报告": "写报告", "Отчёт PDF": "отчёт-pdf", "Анализ PDF": "анализ-pdf"}
+    for number, name in enumerate([*kept, "보고서", "データ", "कल", "काल", "ข้าว", "ข่าว", "📊", "📈"]):
+        (tmp_path / "mine" / str(number)).mkdir(parents=True)
+        written(tmp_path / "mine" / str(number), CLEAN.replace("café-report", name))
+    skills = load_skills(tmp_path / "mine")
+    assert set(kept.values()) < {skill.name for skill in skills}
+    out = skills.save(tmp_path / "out")
+    assert [validate(folder) for folder in out.iterdir()] == [[]] * 12
+    assert set(load_skills(out)) == set(skills)
+
+
+@given(st.text(max_size=80))
+def test_any_text_gives_a_valid_name_that_reads_back(text):
+    skill = Skill(skill_name(text), "b")
+    assert validate_metadata({"name": skill.name, "description": "b"}) == []
+    assert parse_skill(render_skill(skill)) == skill
+
+
+def test_a_lower_case_file_name_and_links_in_a_circle_change_nothing(tmp_path):
+    skills = SkillSet([Skill("another", "d"), FULL])
+    document = skills.save(tmp_path) / "report" / "SKILL.md"
+    document.rename(document.with_name("skill.md"))
+    for name in ("loop", "self"):
+        (tmp_path / name).symlink_to(tmp_path)
+    assert load_skills(tmp_path) == skills

@@ -147,9 +147,52 @@ def test_every_exported_folder_is_valid_whatever_the_requests_say(library, tmp_p
     subprocess.run([Path(sys.executable).with_name("agentskills"), "validate", out / "total"], check=True)
 
 
-def test_a_folder_of_skills_is_not_turned_into_a_library_that_hides_them(library):
-    load_skills(PARSE).save(library.folder)
-    for use in (library.skills, lambda: library.add([TOTAL])):
-        with pytest.raises(InputError, match="its own folder"):
-            use()
-    assert load_skills(library.folder) == (PARSE,)
+def by_hand(library, place, name, body):
+    (library.folder / place).mkdir(parents=True, exist_ok=True)
+    (library.folder / place / "SKILL.md").write_text(f"---\nname: {name}\ndescription: Mine.\n---\n{body}")
+    return Skill(name, "Mine.", body)
+
+
+def test_skills_saved_in_the_folder_are_read_as_they_are_now(library, tmp_path):
+    early = by_hand(library, "early", "early", "Before the first write.")
+    library.add([TOTAL])
+    late = by_hand(library, "team/late", "late", "After it.")
+    assert load_skills(library.folder) == load_skills(library.export(tmp_path / "out"))
+    assert load_skills(library.folder) == (early, late, TOTAL)
+    shutil.rmtree(library.folder / "early")
+    edited = by_hand(library, "team/late", "late", "Edited.")
+    assert library.skills() == (edited, TOTAL)
+
+
+def test_an_export_in_the_folder_counts_only_once_it_is_edited(library):
+    _, total = library.add_path([PARSE, TOTAL], ["Sum the bytes"])
+    library.export(library.folder)
+    library.remove(["parse"])
+    assert library.skills() == (total,)
+    edited = by_hand(library, "total", "total", "Use bc.")
+    assert library.skills() == (replace(edited, metadata=total.metadata),)
+    shutil.rmtree(library.folder / "total")
+    assert library.skills() == (total,)
+
+
+def test_writes_neither_hide_nor_change_a_saved_skill(library):
+    mine = by_hand(library, "total", "total", "Use bc.")
+    for _ in range(2):  # the second time as a resumed run
+        assert library.skills(library.revision_before("job")) == (mine,)
+        library.add([mine], origin="job")
+    mine = by_hand(library, "total", "total", "Use dc.")
+    stored = library.add_path([replace(mine, name="reused"), TOTAL], ["Sum the bytes"])
+    assert [(skill.name, skill.body) for skill in stored] == [("total", "Use dc."), ("total-2", TOTAL.body)]
+    assert SkillIndex(library).select("Sum the bytes") == stored
+    for change in (lambda: library.update([TOTAL]), lambda: library.remove(["total"])):
+        with pytest.raises(InputError, match="edit or delete that folder"):
+            change()
+    library.export(library.folder / "exported")
+    assert library.skills() == stored
+    assert load_skills(library.folder / "total") == (mine,)
+
+
+def test_one_skills_folder_cannot_be_a_library(library):
+    by_hand(library, ".", "mine", "Text.")
+    with pytest.raises(InputError, match="a folder of its own"):
+        library.add([TOTAL])
