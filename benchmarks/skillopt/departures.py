@@ -16,6 +16,7 @@ SEEDS = 10
 ROWS = {
     "default": {},
     "no screen": {"settings": {"screen": False}},
+    "one round": {"settings": {"rounds": 1}},
     "minibatches of 8": {"settings": {"minibatch_size": 8}},
     "the paper's two styles": {"settings": {"styles": ("failures", "successes")}},
     "edit budget 4 to 2": {"settings": {"edit_budget": 4, "min_edit_budget": 2}},

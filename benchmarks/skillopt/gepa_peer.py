@@ -74,16 +74,16 @@ class SimulatedGepa:
     def _answer(self, pair):
         skill, item = pair
         reply = self.world.answer(skill, item.prompt)
-        time.sleep(self.world.delay(TARGET_SECONDS))
+        time.sleep(self.world.delay(TARGET_SECONDS, skill, item.prompt, reply))
         return float(reply == "right"), item.prompt, reply, ""
 
     def __call__(self, prompt):
         text = prompt if isinstance(prompt, str) else prompt[-1]["content"]
         self.world.calls["optimizer"] += 1
         skill = "\n".join(line[0] for line in LINE.finditer(text))
-        line = self.world.propose(skill, text) or ""
-        time.sleep(self.world.delay(OPTIMIZER_SECONDS))
-        return f"```\n{skill}\n{line}\n```"
+        reply = f"```\n{skill}\n{self.world.propose(skill, text) or ''}\n```"
+        time.sleep(self.world.delay(OPTIMIZER_SECONDS, text, reply))
+        return reply
 
     def batch_complete(self, prompts):
         return list(self.pool.map(self, prompts))

@@ -32,7 +32,7 @@ class Client:
             text, seconds = f"<answer>{self.world.answer(system, user)}</answer>", TARGET_SECONDS
         else:
             text, seconds = self._optimize(user), OPTIMIZER_SECONDS
-        time.sleep(self.world.delay(seconds))
+        time.sleep(self.world.delay(seconds, system, user, text))
         return SimpleNamespace(choices=[SimpleNamespace(message=SimpleNamespace(content=text))], usage=None)
 
     def _optimize(self, prompt):

@@ -38,7 +38,7 @@ class Simulated(BaseChatModel):
             text, seconds = world.answer("".join(m.text for m in messages[:-1]), last), TARGET_SECONDS
         else:
             text, seconds = self._optimize(last), OPTIMIZER_SECONDS
-        await asyncio.sleep(world.delay(seconds))
+        await asyncio.sleep(world.delay(seconds, text, *(message.text for message in messages)))
         return ChatResult(generations=[ChatGeneration(message=AIMessage(text))])
 
     def _optimize(self, prompt):

@@ -1,4 +1,4 @@
-"""True score, rollouts and wall time against GEPA and the official SkillOpt, in simulated worlds.
+"""True score, rollouts, tokens and wall time against GEPA and the official SkillOpt, in simulated worlds.
 
 python -m benchmarks.skillopt.peers [--official CHECKOUT] [--seeds 10] [--plot FILE]
 
@@ -20,6 +20,9 @@ from benchmarks.skillopt.ours import run_ours
 from benchmarks.skillopt.worlds import WORLDS, World
 
 LATENCIES = ("heavy", "fixed")
+COSTS = ("rollouts", "calls", "tokens", "tokens if long", "seconds")
+LONG_REQUEST_TOKENS = 1000  # the simulated requests are one line, far shorter than real ones
+GOAL = 0.83
 METHODS = {
     "GEPA, default": lambda world, _: run_gepa(world),
     "official SkillOpt": run_official,
@@ -33,7 +36,9 @@ def measure(job):
     world = WORLDS[name](seed, latency)
     result = METHODS[method](world, checkout)
     curve = [(rollouts, seconds, world.true_score(skill)) for rollouts, seconds, skill in result["curve"]]
-    return (name, latency, method), {**result, "curve": curve, "calls": world.calls["optimizer"]}
+    counts = {"calls": world.calls["optimizer"], "tokens": world.calls["tokens"]}
+    counts["tokens if long"] = counts["tokens"] + LONG_REQUEST_TOKENS * world.calls["requests"]
+    return (name, latency, method), {**result, **counts, "curve": curve}
 
 
 def staggered(jobs):
@@ -92,13 +97,12 @@ def main():
         for key, result in pool.imap_unordered(measure, staggered(jobs)):
             results[key].append(result)
 
-    print(
-        "world | latency | method | score (worst) | rollouts | optimizer calls | seconds | rollouts to 0.83"
-    )
+    print("world | latency | method | score (worst)", *COSTS, f"rollouts, seconds to {GOAL}", sep=" | ")
     for key, runs in sorted(results.items()):
         scores = [run["curve"][-1][2] for run in runs]
-        costs = (f"{fmean(run[name] for run in runs):.1f}" for name in ("rollouts", "calls", "seconds"))
-        reached = next((f"{x:.0f}" for x, y in zip(*mean_curve(runs, 0), strict=True) if y >= 0.83), "never")
+        costs = (f"{fmean(run[name] for run in runs):.1f}" for name in COSTS)
+        curves = (zip(*mean_curve(runs, axis), strict=True) for axis in (0, 1))
+        reached = ", ".join(next((f"{x:.1f}" for x, y in curve if y >= GOAL), "never") for curve in curves)
         print(*key, f"{fmean(scores):.3f} ({min(scores):.2f})", *costs, reached, sep=" | ")
     if arguments.plot:
         plot(results, arguments.plot)

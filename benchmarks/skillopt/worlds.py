@@ -89,7 +89,10 @@ class World:
         topic = lacking[0] if verb == "apply" else dice.choice(list(topics))
         return f"Always {verb} the {topic} method (note {dice.randrange(10**6)})."
 
-    def delay(self, mean):
+    def delay(self, mean, *texts):
+        """How long a call takes. Its texts are counted: tokens of four characters, and requests quoted."""
+        self.calls["tokens"] += sum(map(len, texts)) / 4
+        self.calls["requests"] += len(set(_ITEM.findall("".join(texts))))
         if self.latency == "heavy":
             return self.dice.lognormvariate(math.log(mean) - HEAVY_SIGMA**2 / 2, HEAVY_SIGMA)
         return mean if self.latency == "fixed" else 0

@@ -1,6 +1,7 @@
 """SkillOpt as a state machine.
 
 roll_out -> reflect -> merge -> rank -> apply -> validate -> settle      each step
+            ^-- revisit <--------'                                       while its rounds fix failures
 compare -> slow_update + meta -----------------> validate -> settle      each epoch but the first
 prune -----------------------------------------> validate -> settle      at the end, for each edit
 """
@@ -20,6 +21,7 @@ from openclaw_skill.graphs.skillopt.cases import Evidence
 from openclaw_skill.graphs.skillopt.epochs import compare, meta, slow_update
 from openclaw_skill.graphs.skillopt.lab import Lab
 from openclaw_skill.graphs.skillopt.pruning import prune
+from openclaw_skill.graphs.skillopt.rounds import revisit, worth_another_round
 from openclaw_skill.graphs.skillopt.settings import OptimizeSettings
 from openclaw_skill.graphs.skillopt.spending import OUT_OF_ROLLOUTS, smallest_budget
 from openclaw_skill.graphs.skillopt.state import Outcome, Start, State
@@ -72,14 +74,15 @@ def skillopt_graph(
         evidence,
     )
     builder = StateGraph(State, input_schema=Start, output_schema=Outcome)
-    fast = [roll_out, reflect, merge, rank, apply]
+    fast = (roll_out, reflect, merge, rank, revisit, apply)
     for step in (begin, *fast, validate, approve, settle, retry, compare, slow_update, meta, prune, finish):
         builder.add_node(step.__name__, node(partial(_perform, step, lab)), input_schema=State)
 
     builder.add_edge(START, "begin")
     builder.add_conditional_edges("begin", _after_begin, ["roll_out", "finish"])
-    for first, second in zip(fast, [*fast[1:], validate], strict=True):
-        builder.add_edge(first.__name__, second.__name__)
+    builder.add_edge("roll_out", "reflect").add_edge("reflect", "merge").add_edge("merge", "rank")
+    builder.add_conditional_edges("rank", partial(_after_rank, lab), ["revisit", "apply"])
+    builder.add_edge("revisit", "reflect").add_edge("apply", "validate")
     builder.add_conditional_edges("validate", partial(_after_validate, approval), ["approve", "settle"])
     builder.add_conditional_edges("approve", _after_approve, ["validate", "settle"])
     builder.add_conditional_edges(
@@ -116,6 +119,11 @@ async def finish(lab: Lab, state: State) -> State:
 
 def _after_begin(state: State) -> str:
     return "finish" if state["stop_reason"] else "roll_out"
+
+
+def _after_rank(lab: Lab, state: State) -> str:
+    again = not state["exhausted"] and worth_another_round(_with_ledger(lab, state), state)
+    return "revisit" if again else "apply"
 
 
 def _after_validate(approval: bool, state: State) -> str:

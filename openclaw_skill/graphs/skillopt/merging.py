@@ -32,9 +32,9 @@ async def merge_by_optimizer(lab: Lab, skill: Skill, patches: Sequence[Patch], n
     return [await merge(roots, "merge_sides")] if roots else []
 
 
-def merge_by_screen(patches: Sequence[Patch]) -> list[Patch]:
-    """Best first, without those that only repeat a better patch's edits or its fixes."""
-    merged: list[Patch] = []
+def merge_by_screen(patches: Sequence[Patch], drafted: Sequence[Patch] = ()) -> list[Patch]:
+    """Best first, after those already drafted. One that only repeats their edits or fixes is left out."""
+    merged = list(drafted)
     for patch in sorted(patches, key=lambda patch: (-patch.get("gain", 0), patch["style"] == "successes")):
         fixed = {task for better in merged for task in better.get("fixed", ())}
         adds_fixes = "fixed" not in patch or not fixed.issuperset(patch["fixed"])

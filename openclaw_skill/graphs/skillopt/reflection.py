@@ -16,25 +16,25 @@ from openclaw_skill.graphs.skillopt.screen import Proposal, propose
 from openclaw_skill.graphs.skillopt.styles import GENERAL_SCREEN, MINIBATCH_STYLES, Draft, analyse, write_rule
 from openclaw_skill.skills import Skill
 
-_MOST_SAMPLES = 4  # of one minibatch
+_FEWEST_PROPOSALS = 4  # however few minibatches there are
 
 
 @dataclass
 class Reflector:
-    """`slots` names the style of each proposal to make. Without it, each minibatch gets every style."""
+    """`styles` has one entry for each proposal to make. With `proposals=None`, each minibatch gets all."""
 
     lab: Lab
     skill: Skill
     step: int
     notes: str
-    slots: Sequence[str] | None
+    styles: Sequence[str]
     _screens_left: float = 0
     _cases: list[Case] = field(default_factory=list)
     _started: list[asyncio.Task[Proposal]] = field(default_factory=list)
     _counts: Counter[str] = field(default_factory=Counter)
 
     async def proposals(self, batch: AsyncIterator[Case]) -> list[Proposal]:
-        styles = self.lab.settings.styles if self.slots is None else self.slots
+        styles, limited = self.styles, self.lab.settings.proposals
         queue = [style for style in styles if style in MINIBATCH_STYLES]
         general = [style for style in styles if style not in MINIBATCH_STYLES]
         # Set aside first, since they start last.
@@ -44,11 +44,13 @@ class Reflector:
         try:
             async for minibatch in self._minibatches(batch):
                 next_slot = queue[len(minibatches) : len(minibatches) + 1]
-                for style in queue if self.slots is None else next_slot:
+                for style in next_slot if limited else queue:
                     self._start(style, minibatch, minibatch)
                 minibatches.append(minibatch)
-            if self.slots is not None:  # slots that are left over sample the same minibatches again
-                repeats = islice(cycle(minibatches), (_MOST_SAMPLES - 1) * len(minibatches))
+            if limited:  # slots that are left over sample the same minibatches again
+                repeats = islice(
+                    cycle(minibatches), max(len(minibatches), _FEWEST_PROPOSALS - len(minibatches))
+                )
                 for style, minibatch in zip(queue[len(minibatches) :], repeats, strict=False):
                     self._start(style, minibatch, minibatch)
             self._screens_left += reserved
@@ -90,7 +92,7 @@ class Reflector:
             if style != "successes":
                 self._start(style, [], claimed)
                 continue
-            for minibatch in chunks(successes, settings.minibatch_size)[: None if self.slots is None else 1]:
+            for minibatch in chunks(successes, settings.minibatch_size)[: 1 if settings.proposals else None]:
                 self._start(style, minibatch, claimed)
 
     def _start(self, style: str, shown: Sequence[Evidence], claimed: Sequence[Evidence]) -> None:

@@ -16,10 +16,10 @@ class OptimizeSettings(PresetSettings):
     """The default preset. `OptimizeSettings.of("paper")` is the paper's procedure."""
 
     epochs: PositiveInt = 4
-    batch_size: PositiveInt = 32
+    batch_size: PositiveInt = 40
     minibatch_size: PositiveInt = 2
     merge_fan_in: int = Field(default=8, ge=2)
-    edit_budget: PositiveInt | None = 8  # at the first step; None is no bound
+    edit_budget: PositiveInt | None = 12  # at the first step; None is no bound
     min_edit_budget: PositiveInt = 4
     schedule: Literal["constant", "linear", "cosine", "autonomous"] = "cosine"
     mode: Literal["patch", "rewrite"] = "patch"
@@ -32,8 +32,9 @@ class OptimizeSettings(PresetSettings):
     styles: tuple[Style, ...] = Field(
         default=("failures", "successes", "rule", "form", "examples"), min_length=1
     )
-    proposals: PositiveInt | None = 12  # a step, shared out among the styles; None is one for each minibatch
+    proposals: PositiveInt | None = 12  # a round, shared among the styles; None is one for each minibatch
     screen: bool = True  # try each proposal on a few train failures, then merge and rank by what it fixed
+    rounds: PositiveInt = 3  # of screened proposals in a step, each building on the last; they share one gate
     early_gate: bool = True
     reuse_rollouts: bool = True
     prune: bool = True
@@ -42,13 +43,13 @@ class OptimizeSettings(PresetSettings):
     reflection_tokens: int = Field(default=12_000, ge=200)  # for the transcripts of one optimizer call
 
     paper: ClassVar[Mapping[str, Any]] = {
-        "batch_size": 40,
         "minibatch_size": 8,
         "edit_budget": 4,
         "min_edit_budget": 2,
         "styles": ("failures", "successes"),
         "proposals": None,
         "screen": False,
+        "rounds": 1,
         "early_gate": False,
         "reuse_rollouts": False,
         "prune": False,

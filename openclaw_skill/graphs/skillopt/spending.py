@@ -17,7 +17,7 @@ def smallest_budget(val: int) -> int:
 
 
 def screen_cost(settings: OptimizeSettings) -> int:
-    """The most rollouts that the screens of one step take."""
+    """The most rollouts that the screens of one round take."""
     if not settings.screen:
         return 0
     general = len(set(settings.styles) - MINIBATCH_STYLES)
@@ -33,7 +33,8 @@ def most_rollouts(settings: OptimizeSettings, train: int, val: int) -> int:
     candidates = 2 if settings.screen else 1
     slow = 2 * min(train, settings.slow_samples) * (settings.slow_update or settings.meta_skill)
     slow += val * settings.slow_update
-    fast = settings.epochs * train + steps * (screen_cost(settings) + candidates * val)
+    rounds = settings.rounds if settings.screen else 1
+    fast = rounds * (settings.epochs * train + steps * screen_cost(settings)) + steps * candidates * val
     return val + fast + (settings.epochs - 1) * slow
 
 

@@ -36,7 +36,10 @@ class Outcome(TypedDict, total=False):
 class State(Outcome, total=False):
     step: int
     phase: Literal["step", "slow", "prune"]
-    batch: list[str]
+    round: int  # within the step
+    batch: list[str]  # the train tasks of this round
+    failed: list[str]  # those of them that failed
+    drafted: list[Patch]  # by the step's earlier rounds
     patches: list[Patch]
     update: Json  # the record of the candidate at the gate
     start: Json  # the first record, until the starting skill's score is known

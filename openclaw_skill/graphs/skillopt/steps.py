@@ -14,9 +14,10 @@ from openclaw_skill.graphs.skillopt.merging import (
 )
 from openclaw_skill.graphs.skillopt.reflection import Reflector
 from openclaw_skill.graphs.skillopt.replies import Text
+from openclaw_skill.graphs.skillopt.rounds import draft
 from openclaw_skill.graphs.skillopt.spending import screen_cost
 from openclaw_skill.graphs.skillopt.state import State, edits_of, patch_of
-from openclaw_skill.graphs.skillopt.styles import credited, share_out
+from openclaw_skill.graphs.skillopt.styles import MINIBATCH_STYLES, credited, share_out
 from openclaw_skill.graphs.skillopt.updates import candidate
 from openclaw_skill.graphs.skillopt.views import section, show_edit, show_history, show_skill
 from openclaw_skill.rollouts import Rollout
@@ -35,7 +36,7 @@ async def roll_out(lab: Lab, state: State) -> State:
     lab.run.say(f"Step {step} of at most {lab.steps}: {len(batch)} train tasks")
     lab.start(skill, [task for task in batch if not _stored_success(lab, state, task)])
     lab.start(skill, baseline, "val")  # scored while the optimizer reflects
-    update: State = {"step": step, "phase": "step", "batch": batch}
+    update: State = {"step": step, "phase": "step", "batch": batch, "round": 1, "drafted": []}
     if step > 1 and lab.epoch(step) > lab.epoch(step - 1):
         update |= {"buffer": [], "last_epoch": (state["skill"], state["latest"])}
     return update
@@ -43,8 +44,8 @@ async def roll_out(lab: Lab, state: State) -> State:
 
 async def reflect(lab: Lab, state: State) -> State:
     """The backward pass: minibatches of failures and of successes become patches."""
-    step, skill, settings = state["step"], lab.skill(state["skill"]), lab.settings
-    latest = dict(state["latest"])
+    step, round_, skill, settings = state["step"], state["round"], draft(lab, state), lab.settings
+    scored: list[Rollout] = []
 
     async def batch() -> AsyncIterator[Case]:
         errors = []
@@ -53,27 +54,33 @@ async def reflect(lab: Lab, state: State) -> State:
             if rollout.score is None:
                 errors.append(rollout.error)
             else:
-                latest[task] = rollout.key
+                scored.append(rollout)
                 yield lab.case(rollout)
-        if errors and not latest:
+        if errors and not (scored or state["latest"]):
             raise FatalError(f"no train task could be scored: {errors[0]}")
 
     rejected = show_history(lab.recorded(state["buffer"])) if settings.rejected_buffer else ""
     notes = _memo(state) + section("These edits were tried and did not help. Do not repeat them:", rejected)
-    slots, small_model = None, lab.optimizer.endpoint.embedded
+    styles = [style for style in settings.styles if round_ == 1 or style in MINIBATCH_STYLES]
     if settings.proposals:
-        slots = share_out(settings.proposals, settings.styles, state["wins"], state["tries"], small_model)
-    proposals = await Reflector(lab, skill, step, notes, slots).proposals(batch())
+        small_model = lab.optimizer.endpoint.embedded
+        styles = share_out(settings.proposals, styles, state["wins"], state["tries"], small_model)
+    proposals = await Reflector(lab, skill, step, notes, styles).proposals(batch())
 
-    records = [{"epoch": lab.epoch(step), "step": step, **proposal.record} for proposal in proposals]
-    addresses = [lab.record("proposal", f"step-{step}-{n}", record) for n, record in enumerate(records, 1)]
-    failed = [a for a, r in zip(addresses, records, strict=True) if r["outcome"] in ("screened out", "empty")]
+    records = [{"epoch": lab.epoch(step), "step": step, "round": round_, **p.record} for p in proposals]
+    addresses = [lab.record("proposal", f"step-{step}-{round_}-{n}", r) for n, r in enumerate(records, 1)]
+    refused = [
+        a for a, r in zip(addresses, records, strict=True) if r["outcome"] in ("screened out", "empty")
+    ]
     errors = [record["reason"] for record in records if record["outcome"] == "unreadable"]
     calls = sum(record["style"] not in ("form", "examples") for record in records)
+    # What a draft solves does not count as solved, since the gate may yet reject it.
+    latest = {} if state["drafted"] else {rollout.task_id: rollout.key for rollout in scored}
     return {
         "patches": [proposal.patch for proposal in proposals if proposal.patch],
-        "latest": latest,
-        "buffer": [*state["buffer"], *failed],
+        "failed": [rollout.task_id for rollout in scored if rollout.score != 1],
+        "latest": state["latest"] | latest,
+        "buffer": [*state["buffer"], *refused],
         "tries": dict(Counter(state["tries"]) + Counter(record["style"] for record in records)),
         "wins": credited(state["wins"], [r["style"] for r in records if r["outcome"] == "passed"]),
         "optimizer_read": state["optimizer_read"] or calls > len(errors),
@@ -83,7 +90,7 @@ async def reflect(lab: Lab, state: State) -> State:
 
 async def merge(lab: Lab, state: State) -> State:
     if lab.settings.screen:
-        return {"patches": merge_by_screen(state["patches"])}
+        return {"patches": merge_by_screen(state["patches"], state["drafted"])}
     return {
         "patches": await merge_by_optimizer(lab, lab.skill(state["skill"]), state["patches"], _memo(state))
     }

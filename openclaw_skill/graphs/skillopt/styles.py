@@ -12,6 +12,7 @@ from openclaw_skill.errors import UnreadableReply
 from openclaw_skill.graphs.skillopt.cases import Evidence
 from openclaw_skill.graphs.skillopt.lab import Lab, fill
 from openclaw_skill.graphs.skillopt.replies import Reflection, as_edits, brief_reflection
+from openclaw_skill.graphs.skillopt.settings import Style
 from openclaw_skill.graphs.skillopt.views import show_cases, show_skill
 from openclaw_skill.models.structured import visible_text, was_cut_off
 from openclaw_skill.skills import Skill
@@ -34,17 +35,21 @@ class Draft:
 
 
 def share_out(
-    slots: int, styles: Sequence[str], wins: Mapping[str, float], tries: Mapping[str, int], small_model: bool
-) -> list[str]:
+    slots: int,
+    styles: Sequence[Style],
+    wins: Mapping[str, float],
+    tries: Mapping[str, int],
+    small_model: bool,
+) -> list[Style]:
     """Give each slot to the style with the highest win rate for the slots that it already has.
 
     A small model's free-form reflections are slow and seldom usable, so it gets few until one wins.
     """
     most = {"failures": _SMALL_MODEL_TRIES if small_model and not wins.get("failures") else slots}
     most["rule"] = len(_OPENINGS) if "failures" in styles else slots
-    given: list[str] = []
+    given: list[Style] = []
 
-    def claim(style: str) -> tuple[bool, float]:
+    def claim(style: Style) -> tuple[bool, float]:
         rate = (wins.get(style, 0) + 1) / (tries.get(style, 0) + 2)
         untried = not tries.get(style) and style not in given
         return untried, _FIRST_SHARES[style] * rate**2 / (given.count(style) + 1)

@@ -101,6 +101,39 @@ async def test_reflection_starts_before_the_batch_and_the_baseline_have_finished
     assert not gave_up
 
 
+MANY_TOPICS = [f"topic{letter}" for letter in "abcdefghijklmnop"]
+
+
+@pytest.mark.parametrize(("rounds", "solved"), [(1, 8), (2, 16)])
+async def test_later_rounds_build_on_the_draft_and_share_one_validation(out, rounds, solved):
+    def bolder_with_a_draft(prompt):
+        return appends(*(f"use {topic}" for topic in topics_in(prompt)[: 1 + ("use topic" in prompt)]))
+
+    model, teacher = target(), optimizer(failures=bolder_with_a_draft)
+    settings = {"epochs": 1, "styles": ["failures"], "edit_budget": None, "prune": False, "rounds": rounds}
+    result = await run(out, teacher, make_tasks(16, 16, 16, MANY_TOPICS), model, settings=settings)
+    assert result.score == solved / 16 and decisions(out) == [("step", "accepted")]
+    assert sum("val-" in text_of(call) for call in model.calls) == 2 * 16
+
+
+async def test_what_only_a_rejected_draft_solved_still_counts_as_a_failure(out):
+    def only_train_gains(messages):
+        return "right" if "use " in text_of(messages) and "train-" in text_of(messages) else "wrong"
+
+    listener, settings = Listener(), {"epochs": 2, "styles": ["failures"], "proposals": 1}
+    model = Scripted(script=only_train_gains)
+    await run(out, tasks=make_tasks(16), model=model, settings=settings, observers=[listener])
+    rounds = [line for line in listener.lines if "round" in line]
+    assert rounds == [f"Step {step}, round 2: 14 failures are left" for step in (1, 2)]
+
+
+@pytest.mark.parametrize("limit", range(72, 150, 7))
+async def test_rounds_leave_enough_rollouts_to_validate_the_draft(out, limit):
+    model, tasks = target(), make_tasks(16, 16, 16, MANY_TOPICS)
+    result = await run(out, tasks=tasks, model=model, max_rollouts=limit)
+    assert decisions(out)[0] == ("step", "accepted") and len(model.calls) == result.usage["rollouts"] <= limit
+
+
 async def test_pruning_drops_a_passenger_and_keeps_what_only_train_tasks_need(out):
     tasks = TaskSet(make_tasks().train, make_tasks(topics=("amber", "birch")).val, make_tasks().test)
     teacher = optimizer(failures=lambda p: appends(*(f"use {topic}" for topic in topics_in(p)), "be nice"))
