@@ -44,11 +44,11 @@ async def judge(collective: Collective, place: Place, node: Node) -> None:
     async def opinion(model: ModelLike) -> tuple[str, float | None]:
         judge = collective.run.model(model, "judge")
         try:
-            return judge.name, (
-                fmean(dict(await judge.structured(request, Marks, max_tokens=64)).values()) - 1
-            ) / 4
-        except Unscorable:
+            marks = await judge.structured(request, Marks, max_tokens=64)
+        except Unscorable as error:
+            collective.report_failure(judge, error)
             return judge.name, None
+        return judge.name, (fmean(dict(marks).values()) - 1) / 4
 
     for number, (name, mark) in enumerate(await asyncio.gather(*map(opinion, collective.judges)), 1):
         node.judgements[f"{name} #{number}" if name in node.judgements else name] = mark

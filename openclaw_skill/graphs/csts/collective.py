@@ -1,24 +1,28 @@
 """Who takes part in a search, and what they work on."""
 
 import copy
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
 from openclaw_skill.agents import Agent, resolve_agent
-from openclaw_skill.errors import InputError
+from openclaw_skill.errors import InputError, Unscorable
 from openclaw_skill.fingerprint import fingerprint
-from openclaw_skill.graphs.csts.decomposition import step_names, step_task
+from openclaw_skill.graphs.csts.decomposition import can_be_split, step_names, step_task
 from openclaw_skill.graphs.csts.settings import SearchSettings
-from openclaw_skill.models import ModelLike
+from openclaw_skill.models import Model, ModelLike
 from openclaw_skill.rollouts import Request, Rollout, Run
 from openclaw_skill.skills import SkillIndex
 from openclaw_skill.skills.tree import Link, Step
 from openclaw_skill.tasks import Task
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -52,10 +56,11 @@ class Collective:
     settings: SearchSettings
     library: SkillIndex
     seed: int
-    _subtasks: dict[tuple[str, int, str], Task] = field(default_factory=dict)
+    _subtasks: dict[tuple[object, ...], Task] = field(default_factory=dict)
+    _failed: set[tuple[str, str]] = field(default_factory=set)
 
     def subtask(self, task: Task, steps: Sequence[Step], depth: int) -> Task:
-        key = task.id, depth, repr(steps)
+        key = task.id, depth, *((step.prompt, step.reward, *step.criteria) for step in steps)
         if key not in self._subtasks:
             self._subtasks[key] = step_task(task, steps, depth, self.synthesizer)
         return self._subtasks[key]
@@ -69,6 +74,12 @@ class Collective:
         tags = {"split": "train", "role": role, "subtask": place.step.name or str(place.depth + 1)}
         return await self.run.rollout(Request(subtask, agent, skills, repeat, place.after, keep, tags))
 
+    def report_failure(self, model: Model, error: Unscorable) -> None:
+        """Once for each model and role. The search goes on without the reply, which must not pass unseen."""
+        if (model.name, model.role) not in self._failed:
+            self._failed.add((model.name, model.role))
+            logger.warning("A %s failed, and the search goes on without its reply: %s", model.role, error)
+
     def siblings(self, place: Place) -> list[Task]:
         """Other tasks of the family that have the same steps up to this one."""
         task, depth = place.task, place.depth + 1
@@ -76,15 +87,16 @@ class Collective:
             other
             for other in self._families[family_of(task)]
             if other.id != task.id and step_names(other)[:depth] == step_names(task)[:depth]
+            if len(place.steps) == 1 or can_be_split(other)
         )
-        return [other for _, other in zip(range(self.settings.siblings), alike, strict=False)]
+        return list(islice(alike, self.settings.siblings))
 
     @cached_property
     def _families(self) -> dict[str | None, list[Task]]:
         # One order for the whole family, so that its trees share their siblings' baselines.
         families: dict[str | None, list[Task]] = defaultdict(list)
         for task in sorted(self.tasks.values(), key=lambda task: fingerprint(self.seed, task.id)):
-            if family_of(task) is not None:
+            if family_of(task) is not None and not task.unrunnable:
                 families[family_of(task)].append(task)
         return families
 

@@ -32,7 +32,7 @@ class Planned(BaseModel):
 
 def step_names(task: Task) -> list[str]:
     """Of the author's own steps."""
-    return [subtask.name for subtask in task.subtasks] if _can_be_split(task) else []
+    return [subtask.name for subtask in task.subtasks] if can_be_split(task) else []
 
 
 def verifiers_of(task: Task) -> str:
@@ -41,7 +41,7 @@ def verifiers_of(task: Task) -> str:
 
 def most_steps(task: Task, settings: SearchSettings) -> int:
     plain_question = task.answers and not task.needs_sandbox
-    return len(step_names(task)) or (settings.max_steps if _can_be_split(task) and not plain_question else 1)
+    return len(step_names(task)) or (settings.max_steps if can_be_split(task) and not plain_question else 1)
 
 
 async def decompose(task: Task, model: Model, settings: SearchSettings) -> list[Step]:
@@ -98,7 +98,7 @@ def step_task(task: Task, steps: Sequence[Step], depth: int, model: ModelLike) -
     )
 
 
-def _can_be_split(task: Task) -> bool:
+def can_be_split(task: Task) -> bool:
     """A game cannot be forked, and a conversation's later turns cannot be moved."""
     return not (task.environment or task.followups or task.unrunnable)
 

@@ -14,6 +14,7 @@ from openclaw_skill.errors import Unscorable
 from openclaw_skill.graphs.csts.collective import Collective, Place
 from openclaw_skill.graphs.csts.examples import worked_example
 from openclaw_skill.graphs.running import prompt
+from openclaw_skill.models import Model
 from openclaw_skill.rollouts import Rollout
 from openclaw_skill.skills import Skill, skill_name
 from openclaw_skill.skills.links import SUBTASK, excerpt
@@ -79,10 +80,12 @@ async def candidates(
 
     # One failure a model is lesson enough: the later samples are only drawn to find a solution.
     if settings.synthesize != "none" and (solved or (settings.synthesize == "all" and not sample)):
+        model = collective.run.model(collective.synthesizer, "synthesizer")
         try:
-            procedure = await _synthesize(collective, place, source, messages)
+            procedure = await _synthesize(model, source, solved, messages)
             add("synthesized", procedure.context, str(procedure))
         except Unscorable as error:
+            collective.report_failure(model, error)
             add("synthesized", "", "", str(error))
     if settings.examples and solved:
         add("example", "", worked_example(place.step.prompt, messages, bool(place.task.answers)))
@@ -94,14 +97,13 @@ def summary(rollout: Rollout, agent: str) -> Trajectory:
 
 
 async def _synthesize(
-    collective: Collective, place: Place, source: Rollout, messages: Sequence[BaseMessage]
+    model: Model, source: Rollout, solved: bool, messages: Sequence[BaseMessage]
 ) -> Procedure:
-    model = collective.run.model(collective.synthesizer, "synthesizer")
     request = prompt(
         __package__,
         "synthesize",
         transcript=json.dumps(render_transcript(messages, _TRANSCRIPT_TOKENS), ensure_ascii=False),
-        outcome="solved" if collective.settings.solves(source.score) else "not solved",
+        outcome="solved" if solved else "not solved",
         reward=f"{source.score:.2g}",
         feedback=json.dumps(shorten(source.feedback, 1000), ensure_ascii=False),
     )

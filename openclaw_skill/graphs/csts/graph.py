@@ -11,6 +11,7 @@ import asyncio
 import math
 import operator
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated, TypedDict
 
 from langgraph.graph import END, START, StateGraph
@@ -33,29 +34,28 @@ _SUPERSTEPS = 1_000_000  # the settings bound a search; inside another graph it 
 
 
 def tree_graph(collective: Collective) -> Graph:
+    """Only ever awaited, so its steps and edges are plain coroutines, which LangGraph runs fastest."""
     steps = Steps(collective)
     candidate = StateGraph(CandidateState, output_schema=Found)
-    candidate.add_sequence([("generate", node(steps.generate)), ("assess", node(steps.assess))])
+    candidate.add_sequence([steps.generate, steps.assess])
     candidate.add_edge(START, "generate")
 
     tree = StateGraph(TreeState)
     for step in (steps.decompose, steps.reuse, steps.collect, steps.select, steps.verify, steps.backtrack):
-        tree.add_node(step.__name__, node(step))
+        tree.add_node(step)
     tree.add_node("candidate", candidate.compile(name="candidate"))
     tree.add_edge(START, "decompose")
     tree.add_edge("decompose", "reuse")
     tree.add_conditional_edges("reuse", steps.fan_out, ["candidate", "select"])
     tree.add_edge("candidate", "collect")
     tree.add_conditional_edges("collect", steps.fan_out, ["candidate", "select"])
-    tree.add_conditional_edges(
-        "select", lambda state: _onward(state, "backtrack"), ["reuse", "verify", "backtrack"]
-    )
+    tree.add_conditional_edges("select", partial(_onward, "backtrack"), ["reuse", "verify", "backtrack"])
     tree.add_edge("verify", "backtrack")
-    tree.add_conditional_edges("backtrack", lambda state: _onward(state, END), ["reuse", "verify", END])
+    tree.add_conditional_edges("backtrack", partial(_onward, END), ["reuse", "verify", END])
     return tree.compile(name="tree").with_config(recursion_limit=_SUPERSTEPS)
 
 
-def _onward(state: TreeState, otherwise: str) -> str:
+async def _onward(otherwise: str, state: TreeState) -> str:
     if not state["paths"]:
         return otherwise
     return "verify" if len(state["paths"][0]) == len(state["tree"]["steps"]) else "reuse"

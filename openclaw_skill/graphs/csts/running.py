@@ -95,9 +95,9 @@ async def asearch(
         }
         skills = merge_skills(skill for path in paths.values() for skill in path)
         versions = save_skills(run.store, skills)
-        for task_id, path in paths.items() if shelf else ():
-            assert shelf
-            shelf.add(path, origin=run.store.job_id, provenance={"run": str(out), "task": task_id})
+        if shelf:
+            for task_id, path in paths.items():
+                shelf.add(path, origin=run.store.job_id, provenance={"run": str(out), "task": task_id})
         run.store.finish_job({"skills": versions, "stop_reason": stop_reason, "usage": run.budget.to_json()})
         return SearchResult(trees, skills, stop_reason, run.budget.to_json(), run.store.folder)
 
@@ -118,6 +118,8 @@ def begin(
 ) -> tuple[Library | None, SkillSet]:
     """Name a job that searches. Returns its library, and the skills there before this job added any."""
     shelf = Library(library) if isinstance(library, str | Path) else library
+    if shelf:
+        shelf.add(())  # a library that cannot be written is refused now, not once the work is paid for
     roles = {
         "tasks": task_set.name,
         "synthesizer": run.model(synthesizer, "synthesizer").name,

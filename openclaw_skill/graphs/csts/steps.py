@@ -59,7 +59,7 @@ class Steps:
             await asyncio.gather(*(self._reuse(tree, layer) for layer in layers))
         return {"tree": tree.model_dump(), "layers": [layer.id for layer in layers], "round": 0}
 
-    def fan_out(self, state: TreeState) -> list[Send] | str:
+    async def fan_out(self, state: TreeState) -> list[Send] | str:
         """Every model attempts each new layer, and again while none of them has solved it."""
         settings, agents, number = self.collective.settings, self.collective.agents, state["round"]
         tree = Tree.model_validate(state["tree"])
@@ -195,8 +195,8 @@ def _obstacle(collective: Collective, tree: Tree) -> str:
     if layer.best_reward is None:
         cause = collective.run.store.rollout(layer.attempts[0].rollout).error
     else:
-        errors = (node.error for node in layer.nodes if node.error and layer.best_reward)
-        cause = next(errors, "no model solved it")
+        errors = [node.error for node in layer.nodes if node.error][:1]
+        cause = ", and ".join(errors if errors and layer.best_reward else ["no model solved it", *errors])
     return f"step {layer.depth + 1} has no usable candidate: {cause}"
 
 

@@ -3,15 +3,18 @@
 import asyncio
 import json
 import random
+from dataclasses import replace
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
 from openclaw_skill.errors import FatalError, InputError
 from openclaw_skill.graphs.csts import SearchSettings, csts_graph, load_trees
+from openclaw_skill.graphs.csts.collective import Collective, Place
 from openclaw_skill.rollouts import Run
 from openclaw_skill.skills import Library, SkillIndex, load_skills
-from openclaw_skill.tasks import TaskSet
+from openclaw_skill.skills.tree import Step
+from openclaw_skill.tasks import Task, TaskSet, Turn
 from tests.support.models import Scripted
 from tests.support.search import Player, judge, players, stepped, synthesizer
 
@@ -187,3 +190,38 @@ async def test_bad_input_is_named(grow, arguments, cause):
 def test_explicit_settings_override_a_preset():
     settings = SearchSettings.of("paper", SearchSettings(bound=True))
     assert settings.bound and not settings.lift
+
+
+async def test_a_failing_synthesizer_or_judge_is_named_once_even_if_no_model_solves_the_step(grow, caplog):
+    mute = Scripted(script=lambda _: "?", model="mute")
+    result = await grow(family(), players(lambda _: 0), synthesizer=mute)
+    assert all("no model solved it, and model mute gave two unreadable" in t.reason for t in result.trees)
+    await grow(family(), players(teacher), judges=[mute])
+    assert [message.split()[1] for message in caplog.messages] == ["synthesizer", "judge"]
+    assert all("model mute" in message for message in caplog.messages)
+
+
+async def test_a_library_that_cannot_be_written_is_refused_before_any_rollout(grow, tmp_path):
+    agents = players(teacher)
+    (tmp_path / "taken").touch()
+    with pytest.raises(InputError, match="cannot use the library"):
+        await grow([stepped()], agents, library=tmp_path / "taken")
+    assert not agents[0].moves
+
+
+async def test_tasks_that_cannot_run_take_no_siblings_place(grow):
+    *broken, first, second = family(12)
+    tasks = [Task(f"Do {task.id}.", id=task.id, family="f", unrunnable="no data") for task in broken]
+    tasks += [replace(task, subtasks=(), answers=["yes"]) for task in (first, second)]
+    trees = {tree.task: tree for tree in (await grow(tasks, players(teacher))).trees}
+    assert {trial.task for node in trees[first.id].layers[0].nodes for trial in node.trials} == {second.id}
+    assert "no data" in trees[broken[0].id].reason
+
+
+def test_a_conversation_is_no_sibling_of_a_task_that_was_split():
+    task, plain, talk = (Task(name, id=name, family="f") for name in ("task", "plain", "talk"))
+    tasks = {one.id: one for one in (task, plain, replace(talk, followups=[Turn("And then?")]))}
+    collective = Collective(None, tasks, {}, "", [], SearchSettings(), SkillIndex(()), 0)
+    step = Step(name="part", prompt="Do a part.", reward="checker")
+    assert collective.siblings(Place(task, [step, step], ())) == [plain]
+    assert len(collective.siblings(Place(task, [step], ()))) == 2
