@@ -1,18 +1,24 @@
 """The final test: the one step of learning that sees the test split."""
 
+import logging
+import os
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
+from itertools import count
+from pathlib import Path
 
 from openclaw_skill.agents import Agent
-from openclaw_skill.errors import FatalError, InputError
+from openclaw_skill.errors import BudgetExhausted, FatalError, InputError
 from openclaw_skill.graphs.result import Result
 from openclaw_skill.rollouts import Json, Request, Rollout, Run, RunStore
 from openclaw_skill.rollouts.statistics import compare, task_scores
 from openclaw_skill.skills import Skill, SkillIndex, SkillSet
 from openclaw_skill.skills.folder import is_unchanged_export, read_skill
 from openclaw_skill.tasks import Task
+
+logger = logging.getLogger(__name__)
 
 
 def requests_for(
@@ -41,13 +47,15 @@ async def prove(
     run.say(f"Final test on {len(tasks)} held-out tasks")
     without = requests_for(tasks, agents, before, split="test", arm="baseline")
     learned = requests_for(tasks, agents, after, split="test", arm="learned")
-    rollouts = await run.rollouts([*without, *learned])
+    try:
+        rollouts = await run.rollouts([*without, *learned])
+    except BudgetExhausted as error:
+        raise FatalError(f"the final test is unfinished, as {error}: run again with a higher limit") from None
     old, new = rollouts[: len(without)], rollouts[len(without) :]
     run.tracer.experiment(without, old)
     run.tracer.experiment(learned, new)
     keys = [[first.key, second.key] for first, second in zip(old, new, strict=True)]
     run.record("test", "test", {"pairs": keys, "before": [run.store.add_skill(skill) for skill in before]})
-    versions = save_skills(run.store, after)
 
     # Both sides or neither, or an outage would change the mix of agents on one side only.
     scored = [
@@ -69,7 +77,7 @@ async def prove(
         "by_agent": by_agent,
         "stop_reason": stop_reason,
         "usage": run.budget.to_json(),
-        "skills": versions,
+        "skills": save_skills(run.store, after),
     }
     run.store.finish_job(result)
     run.say(str(Result.from_stored(result, run.store)).partition("\n")[0])
@@ -85,10 +93,23 @@ def _compared(pairs: Sequence[tuple[Rollout, Rollout]]) -> Json:
 def save_skills(store: RunStore, skills: Sequence[Skill]) -> list[str]:
     """Write the run's `skills/`, and clear away what earlier jobs left there. Returns the versions."""
     versions = [store.add_skill(skill) for skill in skills]
-    folder, names = SkillSet(skills).save(store.folder / "skills"), {skill.name for skill in skills}
+    folder, names = store.folder / "skills", {skill.name for skill in skills}
+    for place in (folder / name for name in names):
+        if os.path.lexists(place) and not is_unchanged_export(place):
+            _set_aside(place, store.folder / "edited-skills")
+    SkillSet(skills).save(folder)
     for old in list(folder.iterdir()):
         if old.name not in names and old.is_dir() and is_unchanged_export(old):
             with suppress(InputError):  # the store has no copy, so somebody else put it there
                 store.skill(read_skill(old).version)
                 shutil.rmtree(old)
     return versions
+
+
+def _set_aside(edited: Path, folder: Path) -> None:
+    """Which names a job will need is known only once it is paid for, too late to refuse."""
+    places = (folder / (f"{edited.name}.{number}" if number > 1 else edited.name) for number in count(1))
+    free = next(place for place in places if not os.path.lexists(place))
+    folder.mkdir(exist_ok=True)
+    shutil.move(edited, free)
+    logger.warning("%s was written or changed by hand, so it is kept as %s.", edited, free)

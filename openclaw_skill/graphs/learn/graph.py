@@ -1,9 +1,9 @@
 """`learn` as a state machine: search -> propose -> refine -> admit -> prove."""
 
 import asyncio
+import logging
 import math
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypedDict
@@ -25,6 +25,8 @@ from openclaw_skill.rollouts import Json, Run
 from openclaw_skill.skills import Skill, SkillSet, merge_skills
 from openclaw_skill.skills.tree import Tree
 from openclaw_skill.tasks import TaskSet
+
+logger = logging.getLogger(__name__)
 
 _SEARCH_SHARE = 0.5  # of the rollouts that the final test and the gate leave
 
@@ -65,6 +67,8 @@ def learn_graph(
             f"learning needs at least {least} rollouts, {steps.final_test} of them for the final test;"
             f" the limit is {run.budget.max_rollouts}"
         )
+    if steps.left_out:
+        logger.warning("Nothing is learned for families with no val task: %s.", ", ".join(steps.left_out))
     builder = StateGraph(LearnState).add_node("search", node(steps.search)).add_edge(START, "search")
     builder.add_sequence(
         [(s.__name__, node(s)) for s in (steps.propose, steps.refine, steps.admit, steps.prove)]
@@ -92,6 +96,11 @@ class _Learning:
     @cached_property
     def families(self) -> list[Family]:
         return families_of(self.tasks)
+
+    @property
+    def left_out(self) -> list[str]:
+        used = {task.id for family in self.families for task in family.train}
+        return sorted({task.family or "(unnamed)" for task in self.tasks.train if task.id not in used})
 
     @property
     def final_test(self) -> int:
@@ -148,6 +157,7 @@ class _Learning:
             agent = await _first_imperfect(gate, skills)
             if agent is None:
                 return
+            run.say(f"Refining the skills for {family.name or 'all tasks'}")
             if not (skills and family.alike):
                 skills = list(merge_skills([*skills, *family.marked([family.skill("")])]))
             places = range(len(skills)) if family.alike else [len(skills) - 1]
@@ -163,7 +173,7 @@ class _Learning:
                 outcome = await graph.ainvoke({})
                 skills[place] = run.store.skill(outcome["skill"])
                 stopped.extend([outcome["stop_reason"]] * ("budget" in outcome["stop_reason"]))
-            refined = SkillSet(skill for skill in skills if skill.body)
+            refined = SkillSet(skill for skill in skills if skill.body or skill.files)
             if refined != chosen[index] and await gate.prefers(refined, chosen[index], "refine", "refined"):
                 chosen[index] = refined
 
@@ -174,8 +184,8 @@ class _Learning:
         self.run.budget.hold(self.final_test)
         gate = Gate(self.run, self.tasks.val, self.targets, None)
         skills = merge_skills(skill for versions in state["chosen"] for skill in self._skills(versions))
-        # Out of budget, what remains has still passed its own family's gate.
-        with suppress(BudgetExhausted):
+        reason = state["stop_reason"]
+        try:
             if skills and not await gate.prefers(skills, (), "admit", "all skills"):
                 skills = SkillSet()
             for skill in sorted(skills, key=lambda skill: -len(skill.body)):
@@ -183,10 +193,13 @@ class _Learning:
                 if await gate.prefers(rest, skills, "admit", f"without {skill.name}", ties=True):
                     self.run.say(f"Left out {skill.name}: the selection split does as well without it")
                     skills = rest
-        return {"skills": [self.run.store.add_skill(skill) for skill in skills]}
+        except BudgetExhausted as error:  # what remains has still passed its own family's gate
+            reason = reason or str(error)
+        return {"skills": [self.run.store.add_skill(skill) for skill in skills], "stop_reason": reason}
 
     async def prove(self, state: LearnState) -> LearnState:
-        reason = state["stop_reason"] or "every family was searched and refined"
+        which = "every family that has val tasks" if self.left_out else "every family"
+        reason = state["stop_reason"] or f"{which} was searched and refined"
         skills = self._skills(state["skills"])
         return {"result": await prove(self.run, self.tasks.test, self.targets, (), skills, reason)}
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
@@ -10,7 +12,7 @@ from openclaw_skill.tasks import Task, TaskSet
 from openclaw_skill.tasks.generated import generate_tasks
 from tests.support import learnable
 from tests.support.models import IMPATIENT, Scripted, text_of
-from tests.support.search import judge, players, shell_model, staff, stepped, synthesizer
+from tests.support.search import Player, judge, players, shell_model, staff, stepped, synthesizer
 from tests.support.solutions import SOLUTIONS
 
 BRIEF = {"optimize": {"epochs": 1, "styles": "examples"}, "patience": IMPATIENT}
@@ -174,3 +176,54 @@ async def test_families_without_selection_tasks_are_refused(out):
     tasks = TaskSet(splits("f").train, splits("g").val, splits("f").test)
     with pytest.raises(InputError, match="both the train and the val split"):
         await simulated(teacher, out, tasks)
+
+
+async def test_a_family_without_selection_tasks_is_named(out, caplog):
+    tasks = TaskSet(splits("fg").train, splits("f").val, splits("fg").test)
+    result = await simulated(teacher, out, tasks)
+    assert caplog.messages == ["Nothing is learned for families with no val task: g."]
+    assert result.stop_reason == "every family that has val tasks was searched and refined"
+
+
+async def test_a_skill_of_files_alone_survives_refining(out, tmp_path):
+    class ToolUser(Player):
+        async def run(self, episode):
+            equipped = any(skill.files for skill in episode.skills)
+            self.policy = lambda move: equipped and move.task != "fval0"
+            await super().run(episode)
+
+    tasks, library = splits(), Library(tmp_path / "library")
+    metadata = {"subtask": tasks.train[0].subtasks[0].prompt}
+    library.add([Skill("tool", "For a part.", files={"run.sh": b"true"}, metadata=metadata)])
+    agents, helper = [ToolUser(name, None) for name in "ab"], learnable.learner()
+    search = {"whole_example": False}
+    result = await alearn(tasks, agents, synthesizer=helper, library=library, search=search, out=out, **BRIEF)
+    assert [skill.files for skill in result.skills] == [{"run.sh": b"true"}]
+    assert "refine" not in [stage for stage, _, _ in admissions(out)]  # it was never tried without them
+
+
+async def test_a_skill_that_was_edited_in_the_run_folder_is_set_aside(out, caplog):
+    [skill] = (await simulated(teacher, out)).skills
+    for edit, place in [("Mine.", skill.name), ("Mine again.", f"{skill.name}.2")]:
+        with (out / "skills" / skill.name / "SKILL.md").open("a") as file:
+            file.write(edit)
+        assert (await simulated(teacher, out)).skills == load_skills(out / "skills") == (skill,)
+        assert (out / "edited-skills" / place / "SKILL.md").read_text().endswith(edit)
+        assert str(out / "edited-skills" / place) in caplog.messages[-1]
+
+
+async def test_a_final_test_that_cannot_be_scored_leaves_the_proven_skills_in_place(out):
+    def down_at_the_end(move):
+        if "new" in move.task:
+            raise ConnectionResetError("down")
+        return 0
+
+    proven, tasks = (await simulated(teacher, out)).skills, splits("g")
+    with pytest.raises(FatalError, match="no test task could be scored"):
+        await simulated(down_at_the_end, out, replace(tasks, test=[stepped("new", family="g")]))
+    assert load_skills(out / "skills") == proven != ()
+
+
+def test_a_budget_that_ends_in_the_final_test_says_so(out, tmp_path):
+    with pytest.raises(FatalError, match="final test is unfinished, as the budget of tokens is spent"):
+        learn(learnable.write_tasks(tmp_path / "tasks.csv"), learnable.learner(), max_tokens=10, out=out)
