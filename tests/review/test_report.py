@@ -1,17 +1,19 @@
 """The report of each kind of job, read in headless Chromium."""
 
 import json
+import math
 import random
 import re
 
 import pytest
+from langchain_core.messages import AIMessage
 
 from openclaw_skill import Skill, Task, evaluate
 from openclaw_skill.cli.report import report as report_command
 from openclaw_skill.errors import InputError
 from openclaw_skill.graphs.learn import learn
-from openclaw_skill.review.report import charts, diffs, report
-from openclaw_skill.rollouts import Observer
+from openclaw_skill.review.report import charts, diffs, report, transcripts
+from openclaw_skill.rollouts import Observer, RunStore
 from openclaw_skill.training.output import Output, TrainResult
 from tests.support.browser import chromium, open_page
 from tests.support.models import IMPATIENT, Scripted, tool_call
@@ -142,7 +144,8 @@ def test_learn_shows_trees_admissions_and_each_model(read, out):
     assert page.inner_text("h1").split() == ["50.0%", "→", "100.0%", result.verdict]
     assert page.locator("header table tr").count() == 3
     assert page.locator("svg.tree").count() > 0
-    assert "kept" in page.inner_text("#admission")
+    assert "passed" in page.inner_text("#admission")
+    assert "Rollouts fixed" in page.inner_text(".tiles")  # each task ran for two models
 
 
 def test_training_shows_its_curves(read, out):
@@ -224,3 +227,34 @@ def test_an_axis_holds_its_values_on_few_ticks():
         assert 0 <= axis(low) <= axis(high) <= 100
         assert 2 <= len(axis.ticks) <= 7
         assert 0 <= axis.ticks[0] < axis.ticks[-1] <= 1
+
+
+def test_skills_that_were_refined_but_not_admitted_are_not_shown_as_the_result(read, out):
+    optimized(out)
+    with RunStore(out, write=True) as store:
+        store.finish_job({**store.jobs()[-1].result, "skills": []})
+    assert read(report(out)).locator("#skills").count() == 0
+
+
+def test_a_large_search_draws_some_trees_of_each_status_and_names_the_rest(read, out):
+    searched(out)
+    with RunStore(out, write=True) as store:
+        tree = store.record("tree", "box-0")
+        for number in range(51):
+            store.add_record("tree", f"t{number}", {**tree, "task": f"t{number}"})
+        store.add_record("tree", "last", {**tree, "task": "last", "status": "failed"})
+    page = read(report(out))
+    assert page.inner_text("h1").split() == ["53", "of", "54", "verified"]
+    assert page.locator("svg.tree").count() == 51
+    assert page.inner_text("#trees > .list > details:last-child > summary b") == "last"
+    assert page.inner_text(".undrawn") == "3 more verified trees are in the run folder only: t48, t49, t50"
+
+
+def test_a_loss_that_diverged_leaves_the_rest_of_its_curve():
+    history = [{"step": step, "loss": loss} for step, loss in enumerate([math.nan, 2, 1, math.inf])]
+    assert charts.training_curve(history, "loss") == charts.training_curve(history[1:3], "loss")
+
+
+def test_a_malformed_tool_call_is_shown():
+    reply = AIMessage("", invalid_tool_calls=[{"name": "exec", "args": '{"command": ', "id": "1"}])
+    assert transcripts.parts([reply]) == [("call", 'exec (malformed)\n{"command": ')]

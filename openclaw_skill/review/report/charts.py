@@ -54,7 +54,7 @@ def selection_curve(updates: Sequence[Json]) -> Json | None:
 
 
 def training_curve(history: Sequence[Json], measure: str) -> Json | None:
-    points = {step["step"]: step[measure] for step in history if measure in step}
+    points = {step["step"]: step[measure] for step in history if math.isfinite(step.get(measure, math.nan))}
     if not points:
         return None
     x = axis(0, max(points), 1, 44, 500)

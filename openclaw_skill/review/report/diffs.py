@@ -19,7 +19,7 @@ def between(before: Skill, after: Skill) -> Iterator[Line]:
 
 
 def from_unified(diff: str) -> Iterator[Line]:
-    return _lines(diff.splitlines())
+    return _lines(diff.split("\n"))
 
 
 def _lines(unified: Iterable[str]) -> Iterator[Line]:

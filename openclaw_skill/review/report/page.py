@@ -54,7 +54,7 @@ def _render(store: RunStore, job: Job) -> str:
     rollouts = list(store.rollouts(job_only=True))
     updates, forest = list(store.records("update").values()), list(store.records("tree").values())
     test, evaluation = store.record("test", "test"), store.record("evaluation", "evaluation")
-    versions = result.get("skills") or job.config.get("skills") or _latest_skills(updates)
+    versions = {"skills": _latest_skills(updates), **job.config, **result}["skills"]
     if test:
         groups = transcripts.compared(store, test["pairs"])
     else:
@@ -77,7 +77,7 @@ def _render(store: RunStore, job: Job) -> str:
         proposals=list(store.records("proposal").values()),
         memos=list(store.records("meta").values()),
         admissions=list(store.records("admission").values()),
-        forest=sorted(forest, key=lambda tree: tree["status"] != "verified"),
+        forest=forest,
         breakdown=transcripts.breakdown(evaluation["tasks"]) if evaluation else {},
         groups=groups,
         errors=_errors(rollouts),

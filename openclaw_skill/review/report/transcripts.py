@@ -70,9 +70,9 @@ def parts(messages: Sequence[BaseMessage]) -> list[tuple[str, str]]:
 
 
 def _said(message: BaseMessage) -> Iterator[tuple[str, str]]:
-    calls = getattr(message, "tool_calls", ())
+    calls, broken = getattr(message, "tool_calls", ()), getattr(message, "invalid_tool_calls", ())
     pictures = "[picture]\n" * sum(block["type"] == "image" for block in message.content_blocks)
-    if message.text or pictures or not calls:
+    if message.text or pictures or not (calls or broken):
         yield _SPEAKERS.get(message.type, message.type), pictures + message.text
     for call in calls:
         arguments = (
@@ -80,3 +80,5 @@ def _said(message: BaseMessage) -> Iterator[tuple[str, str]]:
             for name, value in call["args"].items()
         )
         yield "call", "\n".join([call["name"], *arguments])
+    for call in broken:
+        yield "call", f"{call['name']} (malformed)\n{call['args']}"

@@ -9,6 +9,14 @@ from openclaw_skill.rollouts import Json
 _CARD_WIDTH, _CARD_HEIGHT = 208, 50
 _COLUMN, _ROW = 264, 60
 _LEFT, _TOP = 72, 28
+_DRAWN = 50  # trees of each status
+
+
+def by_status(forest: Sequence[Json]) -> list[tuple[list[Json], list[Json]]]:
+    """For each status, the trees to draw and those that are only named."""
+    statuses = ("verified", "failed", "incomplete", "searching")
+    groups = ([tree for tree in forest if tree["status"] == status] for status in statuses)
+    return [(group[:_DRAWN], group[_DRAWN:]) for group in groups]
 
 
 def picture(tree: Json) -> Json:
