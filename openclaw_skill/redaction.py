@@ -5,6 +5,7 @@ import re
 
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+(?=@)")
+_URL_SECRET = re.compile(rf"([?&][\w-]{{0,30}}(?:{_SECRET_NAME.pattern})=)[^&\s'\"]+", re.IGNORECASE)
 _SHORTEST_SECRET = 8  # shorter values, such as "true", would blank out ordinary words
 _known: set[str] = set()
 
@@ -20,7 +21,7 @@ def redact(text: str) -> str:
     for secret in sorted(map(str.strip, secrets), key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, "***")
-    return _URL_CREDENTIALS.sub("***", text)
+    return _URL_SECRET.sub(r"\1***", _URL_CREDENTIALS.sub("***", text))
 
 
 def describe(error: BaseException) -> str:
