@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from typer import Argument, Option
 
@@ -18,12 +18,14 @@ if TYPE_CHECKING:
     from openclaw_skill.rollouts import RunOptions
     from openclaw_skill.tasks import TaskSet
 
+T = TypeVar("T")
 SPEC = "provider:model, NAME@http://host/v1 or local:HUB_ID_OR_FOLDER."
 JsonFlag = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
-ModelSpec = Annotated[str, Option(metavar="SPEC", help=SPEC)]
+# Lists, so that `only` can refuse a second value, which would otherwise replace the first unseen.
+ModelSpec = Annotated[list[str], Option(metavar="SPEC", help=SPEC)]
+SkillPath = Annotated[list[Path] | None, Option(metavar="PATH", help="A SKILL.md, or a folder of skills.")]
 Preset = Annotated[Literal["default", "paper"], Option(help="`paper` follows the paper to the letter.")]
-SkillPath = Annotated[Path | None, Option(metavar="PATH", help="A SKILL.md, or a folder of skills.")]
 AgentName = Annotated[
     str | None, Option(metavar="NAME", help="Run the model inside openclaw, codex or claude-code.")
 ]
@@ -74,18 +76,13 @@ class RunFlags:
         """A run's options, with its progress shown on stderr meanwhile."""
         from openclaw_skill.cli.progress import ProgressDisplay
 
-        with ProgressDisplay() as display, redirect_stdout(sys.stderr):
-            yield {
-                "max_rollouts": self.max_rollouts,
-                "max_tokens": self.max_tokens,
-                "max_seconds": self.max_seconds,
-                "concurrency": self.concurrency,
-                "sandbox": self.sandbox,
-                "network": self.network,
-                "ray": self.ray,
-                "judge": judge,
-                "observers": [display],
-            }
+        options: Any = {name: value for name, value in vars(self).items() if name not in ("out", "as_json")}
+        try:
+            with ProgressDisplay() as display, redirect_stdout(sys.stderr):
+                yield options | {"judge": judge, "observers": [display]}
+        except KeyboardInterrupt:
+            print("Interrupted. Finished work is stored: run the same command to go on.", file=sys.stderr)
+            raise
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -104,6 +101,12 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     flat.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in parameters])  # type: ignore[attr-defined]
     flat.__annotations__ = {p.name: p.annotation for p in parameters}
     return flat
+
+
+def only(flag: str, values: list[T] | None) -> T | None:
+    if values and len(values) > 1:
+        raise InputError(f"this command takes one {flag}, and was given {len(values)}")
+    return values[0] if values else None
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from openclaw_skill.cli.common import (
     RunFlags,
     SkillPath,
     TaskFlags,
+    only,
     show,
     with_flag_groups,
 )
@@ -31,7 +32,13 @@ def evaluate(
     tasks = source.load()
     with run.running(source.judge) as options:
         result = evaluation.evaluate(
-            tasks, model, agent=agent, skills=skill, runs=runs, out=run.folder("eval"), **options
+            tasks,
+            only("--model", model),
+            agent=agent,
+            skills=only("--skill", skill),
+            runs=runs,
+            out=run.folder("eval"),
+            **options,
         )
     if not any(task.family for task in result.tasks):
         show(run.as_json, result.to_json(), result)

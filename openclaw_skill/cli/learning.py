@@ -14,6 +14,7 @@ from openclaw_skill.cli.common import (
     Seed,
     SkillPath,
     TaskFlags,
+    only,
     parse_settings,
     show,
     with_flag_groups,
@@ -57,10 +58,10 @@ def optimize(
     with run.running(source.judge) as options:
         result = skillopt.optimize(
             tasks,
-            model,
+            only("--model", model),
             agent=agent,
             optimizer=optimizer,
-            skill=skill,
+            skill=only("--skill", skill),
             preset=preset,
             settings=parse_settings(settings),
             seed=seed,

@@ -44,6 +44,8 @@ class ProgressDisplay(Observer):
         self._errors += rollout.score is None
         if rollout.score is None and self._errors <= _ERRORS_SHOWN:
             self.said(f"Task {rollout.task_id} is unscored: {rollout.error}")
+        elif rollout.score is None and self._errors == _ERRORS_SHOWN + 1:
+            self.said("More are unscored. `openclaw-skill report` lists them all.")
 
     def said(self, text: str) -> None:
         self._progress.console.print(printable(text))

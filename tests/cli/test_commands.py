@@ -2,15 +2,19 @@
 
 import json
 import os
+import random
 import shutil
 import signal
 import subprocess
 import sys
 import threading
+from collections import Counter
 
 import pytest
 
 from openclaw_skill.rollouts import RunStore
+from openclaw_skill.skills import load_skills
+from tests.support import learnable
 from tests.support.server import ModelServer, Raw, request_text
 
 CLI = [sys.executable, "-m", "openclaw_skill"]
@@ -59,6 +63,8 @@ def test_a_401_stops_the_run_at_once(tasks, out):
         (["--optimizer", "nonsense"], "unknown model 'nonsense'"),
         (["--skill", "{folder}"], "SKILL.md: it must start with front matter"),
         (["--set", "epochs"], "NAME=VALUE"),
+        (["--model", "other"], "takes one --model"),
+        (["--skill", "{folder}", "--skill", "{folder}"], "takes one --skill"),
         (["--sandbox", "jail"], "jail"),
         (["--max-rollouts", "3"], "rollouts"),
     ],
@@ -92,7 +98,8 @@ def test_a_stopped_run_repeats_only_the_calls_in_flight(tasks, out, stop, status
             assert stuck.acquire(timeout=120)
             assert stuck.acquire(timeout=120)
             process.send_signal(stop)
-            assert b"Traceback" not in process.communicate()[1]
+            said = process.communicate()[1]
+        assert b"Traceback" not in said and (b"run the same command" in said) == (stop == signal.SIGINT)
         assert process.returncode == status
         released.set()
         result = json.loads(cli(*arguments).stdout)
@@ -125,3 +132,41 @@ def test_help_and_import_load_nothing_heavy():
         "assert 'torch' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", program], env=os.environ, check=False).returncode == 0
+
+
+@pytest.mark.parametrize("command", ["search", "learn"])
+def test_a_killed_and_moved_run_with_a_fifth_of_calls_failing_equals_the_clean_run(tmp_path, command):
+    faults = [Raw(500), Raw(429, headers={"Retry-After": "0.01"}), Raw(200, '{"choices": [{"mess')]
+    tries, halfway = Counter(), threading.Event()
+
+    def flaky(request):
+        tries[call := json.dumps(request)] += 1
+        if tries.total() > 20:
+            halfway.set()
+        chance = random.Random(f"{call} {tries[call]}")
+        return chance.choice(faults) if chance.random() < 0.2 else learnable.reply(request_text(request))
+
+    def outcome(folder):
+        result = json.loads(cli(*arguments, tmp_path / folder).stdout)
+        del result["out"], result["usage"]["seconds"]
+        return result | {"skills": load_skills(result["skills"])}
+
+    with ModelServer(lambda request: learnable.reply(request_text(request)), models=("a", "b")) as server:
+        tasks = learnable.write_tasks(tmp_path / "tasks.csv", range(12))
+        arguments = [
+            command,
+            tasks,
+            "--model",
+            server.spec("a"),
+            "--model",
+            server.spec("b"),
+            "--json",
+            "--out",
+        ]
+        clean, server.script = outcome("clean"), flaky
+        with subprocess.Popen([*CLI, *arguments, tmp_path / "killed"], stderr=subprocess.DEVNULL) as process:
+            assert halfway.wait(120)
+            process.kill()
+        (tmp_path / "killed").rename(tmp_path / "moved, é?")
+        assert outcome("moved, é?") == clean
+    assert clean["skills"]
