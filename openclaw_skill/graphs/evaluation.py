@@ -67,12 +67,24 @@ def evaluation_graph(
     checkpointer: Checkpointer = None,
 ) -> Graph:
     """The state ends with the totals; each task's result is in the store's "evaluation" record."""
+    return _graph(run, tasks, agent, skills, runs, results=[]).compile(checkpointer, name="evaluate")
+
+
+def _graph(
+    run: Run,
+    tasks: Sequence[Task],
+    agent: Agent,
+    skills: Sequence[Skill],
+    runs: int,
+    results: list[TaskResult],
+) -> StateGraph[EvaluationState]:
+    """Fills `results`, which are too many for the state, and slow to read back from the store."""
 
     async def roll_out(_: EvaluationState) -> EvaluationState:
         requests = [one for repeat in range(runs) for one in requests_for(tasks, [agent], skills, repeat)]
         rollouts = await run.rollouts(requests)
         run.tracer.experiment(requests, rollouts)
-        results = [_task_result(task, rollouts[index :: len(tasks)]) for index, task in enumerate(tasks)]
+        results[:] = [_task_result(task, rollouts[index :: len(tasks)]) for index, task in enumerate(tasks)]
         keys = [rollout.key for rollout in rollouts]
         run.record("evaluation", "evaluation", {"tasks": [vars(r) for r in results], "rollouts": keys})
         scores = [result.score for result in results if result.score is not None]
@@ -80,8 +92,7 @@ def evaluation_graph(
             raise FatalError(f"no task could be scored: {results[0].error}")
         return {"score": fmean(scores), "scored": len(scores), "errors": len(results) - len(scores)}
 
-    builder = StateGraph(EvaluationState).add_node("roll_out", node(roll_out)).add_edge(START, "roll_out")
-    return builder.compile(checkpointer, name="evaluate")
+    return StateGraph(EvaluationState).add_node("roll_out", node(roll_out)).add_edge(START, "roll_out")
 
 
 def _task_result(task: Task, rollouts: Sequence[Rollout]) -> TaskResult:
@@ -119,10 +130,11 @@ async def aevaluate(
             )
         versions = [run.store.add_skill(skill) for skill in loaded]
         run.begin("eval", {"tasks": task_set.name, "skills": versions, "runs": runs}, [target], chosen)
-        totals = await drive(run, evaluation_graph(run, chosen, target, loaded, runs), {})
+        results: list[TaskResult] = []
+        graph = _graph(run, chosen, target, loaded, runs, results).compile(name="evaluate")
+        totals = await drive(run, graph, {})
         totals["usage"] = run.budget.to_json()
         run.store.finish_job(totals)
-        results = [TaskResult(**row) for row in run.store.records("evaluation")["evaluation"]["tasks"]]
         return Evaluation(**totals, tasks=results, out=run.store.folder)
 
 

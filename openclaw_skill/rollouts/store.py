@@ -89,7 +89,8 @@ class RunStore:
 
     def find_rollouts(self, keys: Iterable[str]) -> dict[str, Rollout]:
         """Those of these keys that are stored."""
-        statement = "SELECT summary FROM rollouts WHERE key IN (SELECT value FROM json_each(?))"
+        rows = "SELECT rowid FROM rollouts WHERE key IN (SELECT value FROM json_each(?))"
+        statement = f"SELECT summary FROM rollouts WHERE rowid IN ({rows})"  # read in the file's order
         summaries = ",".join(summary for (summary,) in self._run(statement, (_dump(list(keys)),)))
         return {data["key"]: Rollout(**data) for data in json.loads(f"[{summaries}]")}
 
