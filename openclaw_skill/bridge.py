@@ -2,10 +2,13 @@
 
 import asyncio
 import contextlib
+import contextvars
 import functools
+import os
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from queue import SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -14,12 +17,47 @@ T = TypeVar("T")
 _starting = threading.Lock()
 
 
+class _Threads(ThreadPoolExecutor):
+    """For users' sync code. The usual pool has few threads, and a call that hangs in it blocks the exit."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._calls: SimpleQueue[tuple[Future[Any], Callable[[], object]]] = SimpleQueue()
+        self._idle = threading.Semaphore(0)
+
+    def submit(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        if not self._idle.acquire(blocking=False):
+            threading.Thread(target=self._work, daemon=True).start()
+        future: Future[T] = Future()
+        self._calls.put((future, functools.partial(function, *args, **kwargs)))
+        return future
+
+    def _work(self) -> None:
+        while True:
+            _settle(*self._calls.get())
+            self._idle.release()
+
+
+def _settle(future: Future[Any], call: Callable[[], object]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(call())
+        except StopIteration:  # from a bare `next`; asyncio cannot pass it on, and would wait for ever
+            future.set_exception(RuntimeError("StopIteration"))
+        except BaseException as error:
+            future.set_exception(error)
+
+
+@functools.cache
+def _threads(_pid: int) -> _Threads:
+    return _Threads()
+
+
 @functools.cache
 def _background_loop() -> asyncio.AbstractEventLoop:
     # One loop for the life of the process: HTTP clients stay bound to the loop that first used them.
     loop = asyncio.new_event_loop()
-    # Users' sync agents and tools each hold a thread, and the default allows only four more than the cores.
-    loop.set_default_executor(ThreadPoolExecutor(1024))
+    loop.set_default_executor(_threads(os.getpid()))
     threading.Thread(target=_serve, args=(loop,), name="openclaw-skill", daemon=True).start()
     return loop
 
@@ -32,15 +70,9 @@ def _serve(loop: asyncio.AbstractEventLoop) -> None:
 
 
 async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
-    """`asyncio.to_thread` for a user's code. That waits for ever if a bare `next` raises StopIteration."""
-
-    def call() -> T:
-        try:
-            return function(*arguments)
-        except StopIteration as error:
-            raise RuntimeError("StopIteration") from error
-
-    return await asyncio.to_thread(call)
+    """`asyncio.to_thread` for a user's code, on any loop."""
+    call = _threads(os.getpid()).submit(contextvars.copy_context().run, function, *arguments)
+    return await asyncio.wrap_future(call)
 
 
 def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:

@@ -1,6 +1,7 @@
 """What a verifier is given, and what it gives back."""
 
 import inspect
+import math
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -13,9 +14,12 @@ from openclaw_skill.errors import InputError, OpenClawSkillError, VerifierError
 from openclaw_skill.models import Model, ModelPool
 from openclaw_skill.redaction import describe
 from openclaw_skill.sandboxes.base import Sandbox, SandboxProvider
+from openclaw_skill.tasks.stopwatch import Stopwatch, off_the_clock
 
 if TYPE_CHECKING:
     from openclaw_skill.tasks.task import Task
+
+VERIFIER_SECONDS = 1800
 
 
 @dataclass(frozen=True)
@@ -61,11 +65,32 @@ class Attempt:
 
 
 # Sync or async. Returns a number, (number, feedback), {"score":, "feedback":} or a Score.
-# Set `needs_sandbox` or `needs_judge` on one to ask for those.
+# Set `needs_sandbox` or `needs_judge` on one to ask for those, and `timeout` for that many more seconds.
 Verifier = Callable[[Attempt], Any]
 
 
+class HungVerifier(VerifierError):
+    """Too costly to try again in the same run."""
+
+
 async def verify(attempt: Attempt) -> Score:
+    extra = getattr(attempt.task.verifier, "timeout", None)
+    watch = Stopwatch(VERIFIER_SECONDS + (extra if isinstance(extra, int | float) else 0))
+    try:
+        with off_the_clock():  # of any verifier that calls this one
+            async with watch.limit():
+                score = await _score(attempt)
+    except Exception:
+        if not watch.ran_out:
+            raise
+    if watch.ran_out:  # also if the verifier caught the interruption and made up a result
+        raise HungVerifier(
+            f"the verifier did not end in {watch.seconds:g} s: to allow more, give it a `timeout` attribute"
+        )
+    return score
+
+
+async def _score(attempt: Attempt) -> Score:
     verifier = attempt.task.verifier
     try:
         if inspect.iscoroutinefunction(verifier) or inspect.iscoroutinefunction(type(verifier).__call__):
@@ -91,4 +116,6 @@ def as_score(result: Any) -> Score:
             feedback, details = "", {}
     if not hasattr(value, "__float__") or not 0 <= float(value) <= 1:
         raise VerifierError(f"the verifier returned {value!r:.80}, not a number from 0 to 1")
-    return Score(float(value), str(feedback), {str(name): float(part) for name, part in details.items()})
+    # JSON has no NaN, and one would spoil the mean of its criterion.
+    parts = {str(name): float(part) for name, part in details.items() if math.isfinite(float(part))}
+    return Score(float(value), str(feedback), parts)
