@@ -9,8 +9,9 @@ from typing import Literal
 from langchain_core.messages import BaseMessage
 from langchain_core.tools import BaseTool
 
+from openclaw_skill.agents.prompt import render_skills
 from openclaw_skill.models import ModelPool, Usage
-from openclaw_skill.sandboxes.base import Sandbox, SandboxProvider
+from openclaw_skill.sandboxes.base import SKILLS_DIR, Sandbox, SandboxProvider
 from openclaw_skill.sandboxes.snapshot import Snapshot
 from openclaw_skill.skills import SkillSet
 from openclaw_skill.tasks import Task
@@ -33,6 +34,11 @@ class Episode:
     messages: list[BaseMessage] = field(default_factory=list)  # prompts, replies, results; no skill text
     stop: Stop = "done"
 
+    @property
+    def skill_text(self) -> str:
+        can_open_files = self.sandbox is not None and bool(self.tools)
+        return render_skills(self.skills, files_at=SKILLS_DIR if can_open_files else None)
+
 
 class Agent(ABC):
     name: str
@@ -50,8 +56,8 @@ class Agent(ABC):
     def register(self, models: ModelPool) -> None:  # noqa: B027
         """Name the agent's models, so that they are checked before anything is spent."""
 
-    async def check(self, sandboxes: SandboxProvider) -> None:  # noqa: B027
-        """Raise `FatalError` if the agent cannot work. Runs once, before its first rollout."""
+    async def check(self, sandboxes: SandboxProvider, image: str | None) -> None:  # noqa: B027
+        """Raise if the agent cannot work. Runs before its first rollout in each of the tasks' images."""
 
     def open_sandbox(
         self, sandboxes: SandboxProvider, start: Snapshot | None, task: Task

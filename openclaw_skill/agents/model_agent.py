@@ -13,10 +13,9 @@ from pydantic import ValidationError
 
 from openclaw_skill.agents.base import Agent, Episode
 from openclaw_skill.agents.mistakes import bad_arguments, mistake, unknown_tool, unreadable_calls
-from openclaw_skill.agents.prompt import compose, render_skills, user_message
+from openclaw_skill.agents.prompt import compose, user_message
 from openclaw_skill.models import ModelLike, ModelPool, model_name, resolve_model
 from openclaw_skill.models.spec import model_identity
-from openclaw_skill.sandboxes.base import SKILLS_DIR
 
 
 class ModelAgent(Agent):
@@ -51,9 +50,7 @@ class ModelAgent(Agent):
         model = episode.models.get(self.model, "target")
         tools = {tool.name: tool for tool in (*episode.tools, *self.tools)}
         schemas = [convert_to_openai_tool(tool) for tool in tools.values()]
-        can_open_files = episode.sandbox is not None and bool(episode.tools)
-        skill_text = render_skills(episode.skills, files_at=SKILLS_DIR if can_open_files else None)
-        clock = _Clock(task.timeout or math.inf)
+        skill_text, clock = episode.skill_text, _Clock(task.timeout or math.inf)
         history, start = episode.history, 0
 
         for number, turn in enumerate(task.turns):

@@ -2,10 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.tools import BaseTool
@@ -26,7 +25,8 @@ from openclaw_skill.rollouts.rollout import Request, Rollout
 from openclaw_skill.sandboxes.base import SKILLS_DIR, Sandbox, SandboxProvider
 from openclaw_skill.sandboxes.snapshot import Snapshot
 from openclaw_skill.skills import SkillSet
-from openclaw_skill.tasks.score import Attempt, Score, verify
+from openclaw_skill.tasks.score import Attempt, HungVerifier, Score, verify
+from openclaw_skill.tasks.task import Environment, Task
 from openclaw_skill.tools import NETWORK_TOOLS, WORKSPACE_TOOLS, sandbox_tools
 
 _ATTEMPTS = 3
@@ -68,7 +68,9 @@ class _Progress:
     outside_usage: Usage = field(default_factory=Usage)
 
 
-async def execute(work: Work, models: ModelPool, sandboxes: SandboxProvider) -> Outcome:
+async def execute(
+    work: Work, models: ModelPool, sandboxes: SandboxProvider, check: Callable[[Work], Awaitable[None]]
+) -> Outcome:
     """Retries what may pass; replies already received come from the journal at no cost."""
     request, usage, outside_usage = work.request, Usage(), Usage()
     started = time.monotonic()
@@ -76,12 +78,15 @@ async def execute(work: Work, models: ModelPool, sandboxes: SandboxProvider) -> 
     for attempt in range(0 if error else _ATTEMPTS):
         progress = _Progress(outside_usage=outside_usage)
         try:
+            await check(work)
+            if not attempt:
+                started = time.monotonic()  # the checks are the run's, and would spoil its estimates
             score, error = await _try(work, models.metered(usage), sandboxes, progress), None
             break
         except Unscorable as failure:
             error = redact(str(failure))
             already_retried = isinstance(failure, ModelError) and not isinstance(failure, UnreadableReply)
-            if already_retried or attempt == _ATTEMPTS - 1:
+            if already_retried or isinstance(failure, HungVerifier) or attempt == _ATTEMPTS - 1:
                 break
             await asyncio.sleep(models.patience.delay(attempt))
     for row in outside_usage.rows:
@@ -113,7 +118,7 @@ async def _try(work: Work, models: ModelPool, sandboxes: SandboxProvider, progre
     request, task = work.request, work.request.task
     async with AsyncExitStack() as stack:
         sandbox: Sandbox | None = None
-        environment: Any = None
+        environment: Environment | None = None
         tools: list[BaseTool] = []
         if work.needs_sandbox:
             start = work.start or Snapshot.of(task.files)
@@ -121,13 +126,13 @@ async def _try(work: Work, models: ModelPool, sandboxes: SandboxProvider, progre
             await _prepare(sandbox, work)
             names = (*WORKSPACE_TOOLS, *NETWORK_TOOLS) if task.tools is None else task.tools
             tools += sandbox_tools(sandbox, names, network=sandboxes.network, search=work.web_search)
+        if task.environment:
+            environment = await stack.enter_async_context(_environment(task))
+            tools += environment.tools
+        skills, usage = SkillSet(request.skills), progress.outside_usage
+        episode = Episode(task, skills, sandbox, tools, models, usage, request.repeat, work.history)
+        progress.episode = episode
         try:
-            if task.environment:
-                environment = await stack.enter_async_context(task.environment())
-                tools += environment.tools
-            skills, usage = SkillSet(request.skills), progress.outside_usage
-            episode = Episode(task, skills, sandbox, tools, models, usage, request.repeat, work.history)
-            progress.episode = episode
             await request.agent.run(episode)
         except OpenClawSkillError:
             raise
@@ -144,6 +149,18 @@ async def _try(work: Work, models: ModelPool, sandboxes: SandboxProvider, progre
         return await verify(
             Attempt(task, progress.answer, messages, sandbox, sandboxes, judge, environment, models)
         )
+
+
+@asynccontextmanager
+async def _environment(task: Task) -> AsyncIterator[Environment]:
+    assert task.environment is not None
+    try:
+        async with task.environment() as environment:
+            yield environment
+    except OpenClawSkillError:
+        raise
+    except Exception as error:
+        raise Unscorable(f"the task's environment raised {describe(error)}") from None
 
 
 async def _prepare(sandbox: Sandbox, work: Work) -> None:

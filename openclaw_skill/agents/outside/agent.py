@@ -13,7 +13,7 @@ from openclaw_skill.agents.outside.programs import Program, find_install
 from openclaw_skill.agents.outside.session import Question, Session, open_session
 from openclaw_skill.agents.outside.trace import Trace
 from openclaw_skill.agents.prompt import compose, render_skills, user_message
-from openclaw_skill.errors import FatalError, InputError, Unscorable
+from openclaw_skill.errors import FatalError, InputError, SandboxError, Unscorable
 from openclaw_skill.models import ModelLike, ModelPool, model_name, resolve_model
 from openclaw_skill.models.spec import model_identity
 from openclaw_skill.sandboxes.base import Mounts, Sandbox, SandboxProvider
@@ -57,17 +57,21 @@ class OutsideAgent(Agent):
         env = {"AGENT": self.install.command, "TOOLS": json.dumps(offered or WORKSPACE_TOOLS)}
         return open_session(sandbox, choose + self.program.launcher, prompt, env)
 
-    async def check(self, sandboxes: SandboxProvider) -> None:
+    async def check(self, sandboxes: SandboxProvider, image: str | None) -> None:
         """Plays the model for one command, so it costs no tokens."""
         try:
             async with (
-                sandboxes.open(mounts=self._mounts(sandboxes)) as sandbox,
+                sandboxes.open(image=image, mounts=self._mounts(sandboxes)) as sandbox,
                 self._session(sandbox, "Run one command.", WORKSPACE_TOOLS) as session,
             ):
                 await self._probe(session)
+        except SandboxError:
+            raise
         except Unscorable as error:
-            raise FatalError(
-                f"agent {self.program.name} does not work in the sandbox: {error}. "
+            # One task's image must not stop the tasks that have another.
+            failure, place = (Unscorable, f"the image {image}") if image else (FatalError, "the sandbox")
+            raise failure(
+                f"agent {self.program.name} does not work in {place}: {error}. "
                 f"It is installed by `npm install -g {self.program.package}`"
             ) from None
 
@@ -132,9 +136,9 @@ class _Work:
         while question:
             request = question.request
             messages = trace.for_model(request.messages)
-            if max(trace.turns, asides) >= episode.task.max_turns:
-                return "turns"
             # A request without tools is the program's housekeeping, such as a title or a summary.
+            if (trace.turns if request.tools else asides) >= episode.task.max_turns:
+                return "turns"
             asides += not request.tools
             text, history = (skills, earlier) if request.tools else ("", ())
             prompt = compose(text, messages, history, request.system)

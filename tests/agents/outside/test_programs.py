@@ -1,5 +1,6 @@
 """The real programs, from the install that AGENT_CLIS names (see .ci/install/agent-clis.sh)."""
 
+import asyncio
 import json
 import os
 from dataclasses import replace
@@ -10,10 +11,11 @@ from langchain_openai import ChatOpenAI
 
 from openclaw_skill.agents.outside import outside_agent
 from openclaw_skill.agents.outside.programs import PROGRAMS
-from openclaw_skill.errors import FatalError, InputError
+from openclaw_skill.errors import FatalError, InputError, SandboxError
 from openclaw_skill.graphs.evaluation import evaluate
 from openclaw_skill.review.export import export_skills
 from openclaw_skill.rollouts import Request, Run
+from openclaw_skill.sandboxes.local import LocalProvider
 from openclaw_skill.skills import Skill
 from openclaw_skill.tasks import Command, Task, Turn
 from tests.support.exports import finished_run
@@ -138,6 +140,28 @@ def test_the_probe_stops_a_run_before_any_model_call(tmp_path, out, monkeypatch,
     with pytest.raises(FatalError, match=r"Node is too old.*npm install -g @openai/codex"):
         evaluate([TASK], model, agent="codex", out=out)
     assert not model.calls
+
+
+def test_the_probe_runs_in_each_tasks_image_and_a_bad_one_spares_the_others(installed, out, monkeypatch):
+    opened, real = [], LocalProvider.open
+
+    def open_locally(self, start=None, *, image=None, mounts=None):
+        opened.append(image)
+        if image == "missing":
+            raise SandboxError("no such image")
+        broken = {inside: "/usr/bin/false" for inside in mounts or () if inside.endswith("/node")}
+        return real(self, start, mounts={**(mounts or {}), **(broken if image == "bad" else {})})
+
+    monkeypatch.setattr(LocalProvider, "open", open_locally)
+    monkeypatch.setattr(LocalProvider, "check", lambda _: asyncio.sleep(0))
+    tasks = [Task("Say OK", "OK", id=image, image=image) for image in ("bad", "missing", "good")]
+    tasks.append(Task("Never", image="unused", unrunnable="it needs a GPU"))
+    agent = installed("codex", Scripted(script=lambda _: "OK"))
+    results = asyncio.run(roll_out(out, *(Request(task, agent) for task in tasks)))
+    bad, missing, good, _ = (rollout for rollout, _ in results)
+    assert (bad.score, missing.error, good.score) == (None, "no such image", 1)
+    assert "does not work in the image bad" in bad.error
+    assert opened == ["bad", *["missing"] * 3, "good", "good"]
 
 
 def test_an_unknown_name_and_a_missing_model_are_refused():
