@@ -1,29 +1,24 @@
-"""How to call a user's graph or function, and how to read what it returns."""
+"""How to call a user's graph or function."""
 
 import inspect
-import json
 import uuid
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
-from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, convert_to_messages
+from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
-from pydantic import BaseModel
 
 from openclaw_skill.agents.base import Episode
-from openclaw_skill.agents.prompt import render_skills
 from openclaw_skill.bridge import in_thread
-from openclaw_skill.errors import InputError, Unscorable
-from openclaw_skill.sandboxes import SKILLS_DIR
+from openclaw_skill.errors import InputError
 from openclaw_skill.skills import SkillSet
 
 _REQUEST_KEYS = ("question", "input", "prompt", "query", "request", "task", "text")
-_ANSWER_KEYS = ("structured_response", "answer", "output", "response", "result", "reply", "generation")
 _SUPPLIED = ("messages", "state", "skills", "task", "tools", "sandbox")
 
 
@@ -113,7 +108,7 @@ class Caller:
         episode, parameters = call.episode, inspect.signature(self.target).parameters
         plain = replace(call, skill_text="") if self.route == "parameter" else call
         skills = SkillsArgument(episode.skills)
-        skills.text = skill_text(episode)
+        skills.text = episode.skill_text
         supplied: dict[str, Any] = {
             "messages": plain.conversation,
             "state": {"messages": plain.conversation},
@@ -127,60 +122,6 @@ class Caller:
         return {self.request_key: plain.text} | {
             name: supplied[name] for name in self.inputs if name in supplied
         }
-
-    def new_messages(self, call: Call, output: Any) -> list[BaseMessage]:
-        """What the agent added to the conversation. The last reply is its answer."""
-        if isinstance(output, BaseModel) and hasattr(output, "messages"):
-            output = dict(output)
-        if isinstance(output, Mapping) and output.get("__interrupt__"):
-            raise Unscorable("the agent stopped to wait for a person: optimize it without its interrupts")
-        if isinstance(output, Iterator | AsyncIterator):
-            raise InputError("the agent returned a stream: pass a function that returns its whole answer")
-        if _is_message(output):
-            output = [output]
-        if isinstance(output, list) and output and _is_message(output[-1]):
-            output = {"messages": output}
-        if not isinstance(output, Mapping):
-            return [] if output is None else [_reply(output)]
-        given, known = output.get("messages") or [], {message.id for message in call.messages}
-        messages = convert_to_messages(given if isinstance(given, list) else [given])
-        new = [m for m in messages if m.id not in known and not isinstance(m, SystemMessage)]
-        answer = next((output[key] for key in _ANSWER_KEYS if output.get(key) is not None), None)
-        replied = any(isinstance(message, AIMessage) for message in new)
-        if replied and output.get("structured_response") is None:
-            return new
-        if answer is None and "messages" not in output:
-            rest = {
-                key: value
-                for key, value in output.items()
-                if key not in (self.request_key, "skills", "skill_versions")
-            }
-            answer = next(iter(rest.values())) if len(rest) == 1 else rest or None
-        return new if answer is None else [*new, _reply(answer)]
-
-
-def skill_text(episode: Episode) -> str:
-    can_open_files = episode.sandbox is not None and bool(episode.tools)
-    return render_skills(episode.skills, files_at=SKILLS_DIR if can_open_files else None)
-
-
-def _is_message(value: object) -> bool:
-    """LangChain's, or a reply in OpenAI's form."""
-    if isinstance(value, Mapping):
-        return value.get("role") == "assistant" and "content" in value
-    return isinstance(value, BaseMessage)
-
-
-def _reply(answer: object) -> AIMessage:
-    if isinstance(answer, BaseMessage):
-        return AIMessage(answer.content)
-    if isinstance(answer, BaseModel):
-        return AIMessage(answer.model_dump_json())
-    return AIMessage(
-        json.dumps(answer, default=str, ensure_ascii=False)
-        if isinstance(answer, dict | list)
-        else str(answer)
-    )
 
 
 async def _call(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:

@@ -1,7 +1,7 @@
 """A user's own graph or callable as the agent, so that a skill is learned in the app that will use it."""
 
-import asyncio
 import logging
+import math
 import uuid
 from collections.abc import Sequence
 from typing import Any
@@ -9,14 +9,16 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 from langgraph.errors import GraphRecursionError
 
+from openclaw_skill.agents.answers import new_messages
 from openclaw_skill.agents.base import Agent, Episode
-from openclaw_skill.agents.calling import Call, Caller, skill_text
+from openclaw_skill.agents.calling import Call, Caller
 from openclaw_skill.agents.identity import Survey
 from openclaw_skill.agents.meter import Meter, current_meter
 from openclaw_skill.agents.prompt import user_message
 from openclaw_skill.agents.trial import Trial, current_trial
-from openclaw_skill.errors import FatalError, Unscorable
+from openclaw_skill.errors import FatalError, ModelError, Unscorable
 from openclaw_skill.skills import SkillSet
+from openclaw_skill.tasks.stopwatch import Stopwatch
 
 logger = logging.getLogger(__name__)
 
@@ -41,26 +43,31 @@ class OwnAgent(Agent):
         return Survey(self._caller.target).fingerprint, self._version
 
     async def run(self, episode: Episode) -> None:
-        text, route = skill_text(episode), self._caller.route
+        text, route = episode.skill_text, self._caller.route
         # A part that the survey missed must not show the skills a second time.
         in_prompt = not self._survey.takes_skills and route != "parameter"
         trial = Trial(SkillSet() if in_prompt else episode.skills, episode.tools, episode.sandbox)
-        meter, strays = Meter(episode.usage, self.name, text), self._stray_calls()
+        watch = _stopwatch(episode)
+        meter, strays = Meter(episode.usage, self.name, text, watch), self._stray_calls()
         tokens = current_trial.set(trial), current_meter.set(meter)
         try:
-            async with asyncio.timeout(episode.task.timeout) as limit:
+            async with watch.limit():
                 await self._converse(episode, "" if self._survey.takes_skills else text, meter, trial)
         except Exception as error:
-            if limit.expired():
-                episode.stop = "time"
-            elif meter.refused or isinstance(error, GraphRecursionError):
+            if meter.refused or isinstance(error, GraphRecursionError):
                 episode.stop = "turns"
-            else:
+            elif not (watch.ran_out or watch.waited_too_long):
                 raise
         finally:
             meter.turns_left = 0  # a thread cannot be cancelled, but it can be kept from spending
             current_trial.reset(tokens[0])
             current_meter.reset(tokens[1])
+        if meter.failure:  # the agent caught it, so its answer is an apology or a guess
+            raise meter.failure
+        if watch.waited_too_long:
+            raise ModelError(f"a model of agent {self.name} gave no reply in {watch.longest_wait:g} s")
+        if watch.ran_out:
+            episode.stop = "time"
         shown = meter.saw_skills or (trial.in_middleware and not in_prompt)
         if self._stray_calls() > strays and not trial.consulted:
             raise Unscorable(
@@ -80,7 +87,7 @@ class OwnAgent(Agent):
             meter.turns_left, new = task.max_turns, []
             try:
                 async for state in self._caller.outputs(call):
-                    new = self._caller.new_messages(call, state)
+                    new = new_messages(state, call.messages, self._caller.request_key)
             finally:
                 episode.messages += [request, *new]
             if meter.refused or trial.out_of_turns:
@@ -109,6 +116,13 @@ class OwnAgent(Agent):
         if problem not in self._warnings:
             self._warnings.add(problem)
             logger.warning("Agent %s %s (first on task %s).", self.name, problem, task_id)
+
+
+def _stopwatch(episode: Episode) -> Stopwatch:
+    if not episode.task.timeout:
+        return Stopwatch(math.inf)
+    patience = episode.models.patience
+    return Stopwatch(episode.task.timeout, max(episode.task.timeout, patience.timeout * patience.timeouts))
 
 
 def _with_ids(messages: Sequence[BaseMessage]) -> list[BaseMessage]:

@@ -1,15 +1,18 @@
 import asyncio
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TypedDict
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import wrap_model_call
+from langchain.agents.middleware import ModelRetryMiddleware, wrap_model_call
 from langchain_core.messages import AIMessage
 from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
+from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import entrypoint
 from langgraph.graph import START, MessagesState, StateGraph
@@ -20,6 +23,7 @@ from openclaw_skill.agents.chooser import select_skills
 from openclaw_skill.agents.middleware import SkillMiddleware
 from openclaw_skill.agents.own import OwnAgent
 from openclaw_skill.agents.skill_agent import skill_agent
+from openclaw_skill.bridge import blocking
 from openclaw_skill.errors import FatalError, InputError
 from openclaw_skill.graphs.csts import search
 from openclaw_skill.graphs.learn import learn
@@ -42,6 +46,11 @@ def candidate(word="new"):
 def passwords(messages):
     """Every password in the prompt, so that a doubled or leaked skill is a wrong answer."""
     return " ".join(part.split()[0] for part in text_of(messages).split("The password is ")[1:]) or "none"
+
+
+def warnings_in(caplog):
+    """Without asyncio's, which reports other tests' HTTP clients whenever they are collected."""
+    return [record.message for record in caplog.records if record.name != "asyncio"]
 
 
 class Question(TypedDict):
@@ -129,7 +138,7 @@ async def test_concurrent_rollouts_each_get_their_own_skill_once(out, app, caplo
         transcript = run.store.messages(rollouts[0].key)
     assert transcript[0].text == TASK.prompt and "The password is" not in text_of(transcript)
     assert all(rollout.tokens > 0 for rollout in rollouts)
-    assert not caplog.records
+    assert not warnings_in(caplog)
 
 
 def test_the_app_is_left_as_it_was_and_a_second_run_is_free(out):
@@ -151,7 +160,7 @@ def test_selected_skills_that_reach_no_model_are_reported(out, caplog):
     model = Scripted(script=passwords)
     graph = chain(WithSkills, select_skills(), lambda state: {"messages": model.invoke(state["messages"])})
     evaluate([TASK, replace(TASK, id="other")], agent=graph, skills=candidate(), out=out)
-    assert ["not seen to show the skills" in record.message for record in caplog.records] == [True]
+    assert ["not seen to show the skills" in text for text in warnings_in(caplog)] == [True]
 
 
 def test_a_thread_that_loses_the_context_is_never_scored(out):
@@ -165,8 +174,8 @@ def test_a_thread_that_loses_the_context_is_never_scored(out):
         evaluate([TASK], agent=agent, skills=candidate(), out=out, patience=IMPATIENT)
 
 
-async def roll_out(out, target, task=TASK, skills=()):
-    async with Run(out, patience=IMPATIENT) as run:
+async def roll_out(out, target, task=TASK, skills=(), patience=IMPATIENT):
+    async with Run(out, patience=patience) as run:
         rollout = await run.rollout(Request(task, OwnAgent(target), skills))
         return rollout, run.store.messages(rollout.key)
 
@@ -183,7 +192,7 @@ async def test_running_out_of_turns_is_a_failure_with_its_transcript(out, build,
     model = Scripted(script=lambda _: tool_call("add", a=1, b=1))
     rollout, messages = await roll_out(out, build(model), replace(TASK, max_turns=3))
     assert (rollout.score, rollout.stop) == (0, "turns")
-    assert not caplog.records
+    assert not warnings_in(caplog)
     assert 2 <= len(model.calls) <= 3 and [m.type for m in messages[:3]] == ["human", "ai", "tool"]
 
 
@@ -198,6 +207,54 @@ async def test_running_out_of_time_is_a_failure_but_the_agents_own_timeout_is_no
     assert (rollout.score, rollout.stop) == (0, "time")
     rollout, _ = await roll_out(out, broken, replace(TASK, timeout=60))
     assert rollout.score is None and "database" in rollout.error
+
+
+def client_of(server, retries=0):
+    return ChatOpenAI(model="m", base_url=server.url, api_key="none", max_retries=retries)
+
+
+@pytest.mark.parametrize("by", ["the client", "middleware"])
+def test_retries_in_an_outage_are_not_the_agents_time(out, by):
+    replies = iter([Raw(429, headers={"Retry-After": 3}), "new"])
+    with ModelServer(lambda _: next(replies)) as server:
+        retry = ModelRetryMiddleware(initial_delay=3, jitter=False)
+        graph = create_agent(client_of(server, retries=int(by == "the client")), middleware=[retry])
+        rollout, _ = blocking(roll_out)(out, graph, replace(TASK, timeout=2.5))
+    assert (rollout.score, rollout.stop, len(server.requests)) == (1, "done", 2)
+
+
+def test_time_runs_again_after_a_reply(out):
+    async def agent(prompt):
+        await Scripted(script=passwords).ainvoke(prompt)
+        await asyncio.Event().wait()
+
+    rollout, _ = blocking(roll_out)(out, agent, replace(TASK, timeout=0.2))
+    assert (rollout.score, rollout.stop) == (0, "time")
+
+
+@pytest.mark.parametrize("script", [lambda _: time.sleep(5), lambda _: Raw(500)], ids=["hang", "500"])
+def test_an_outage_without_end_is_unscored(out, script):
+    with ModelServer(script) as server:
+        retry = ModelRetryMiddleware(max_retries=10**6, initial_delay=0.01, backoff_factor=0)
+        graph, patience = create_agent(client_of(server), middleware=[retry]), replace(IMPATIENT, timeout=0.1)
+        rollout, _ = blocking(roll_out)(out, graph, replace(TASK, timeout=2), patience=patience)
+    assert rollout.score is None
+    assert "500" in rollout.error or "no reply in 2 s" in rollout.error
+
+
+def test_an_apology_for_a_failed_call_is_unscored_but_a_fallbacks_answer_is_scored(out):
+    with ModelServer(lambda _: Raw(503)) as server:
+        apologetic = create_agent(client_of(server), middleware=[ModelRetryMiddleware(max_retries=0)])
+        rollout, _ = blocking(roll_out)(out, apologetic)
+        assert rollout.score is None and "503" in rollout.error
+        server.script = lambda _: Raw(400)  # a refusal of this request, which is the agent's to handle
+        handled = client_of(server).with_fallbacks([RunnableLambda(lambda _: "I cannot help with that")])
+        assert blocking(roll_out)(out, handled)[0].score == 0
+        server.script = lambda _: Raw(503)
+        rollout, _ = blocking(roll_out)(
+            out, (client_of(server).with_fallbacks([Scripted(script=lambda _: "new")]))
+        )
+        assert rollout.score == 1
 
 
 async def test_an_interrupt_is_unscored(out):
