@@ -14,11 +14,11 @@ import pickle
 import re
 import sys
 import sysconfig
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from itertools import pairwise
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, TypeGuard
 
 _LIBRARY_FOLDERS = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
@@ -27,6 +27,7 @@ _LIBRARY_FOLDERS = (
 _INSTALLED = re.compile(r"\b(site|dist)-packages\b")
 _COLLECTING_METHODS = {"append", "add", "extend"}
 _CONSTANTS = (str, bytes, int, float, tuple, list, dict, set, frozenset, re.Pattern)
+_PLUMBING = ("logging", "_thread", "threading", "asyncio")
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 
@@ -85,7 +86,7 @@ def parts_of(value: object) -> object:
         return _ADDRESS.sub("", repr(value))
 
 
-def is_users_function(value: object) -> bool:
+def is_users_function(value: object) -> TypeGuard[FunctionType]:
     if not isinstance(value, FunctionType):
         return False
     code = getattr(getattr(value, "__wrapped__", value), "__code__", value.__code__)
@@ -103,16 +104,43 @@ def is_users_module(module: object) -> bool:
     return is_users_file(place) if place else module.__name__ == "__main__"
 
 
+def users_methods(*classes: type) -> list[FunctionType]:
+    """The methods and properties that the user wrote in these classes."""
+    members = (member for kind in classes for member in vars(kind).values())
+    return list(filter(is_users_function, map(_function_of, members)))
+
+
+def class_data(kind: type) -> list[tuple[str, object]]:
+    """The class attributes that the user's methods name, such as a limit or a model."""
+    bases = _users_bases(kind)
+    methods = users_methods(*bases)
+    named = {name for method in methods for code in nested_code(method.__code__) for name in code.co_names}
+    named -= set(getattr(kind, "__dataclass_fields__", ()))  # an instance has its own values of these
+    return [
+        (name, value)
+        for base in bases
+        for name, value in vars(base).items()
+        if name in named and name[:2] != "__" and value is not None
+        if not hasattr(type(value), "__get__") and type(value).__module__.partition(".")[0] not in _PLUMBING
+    ]
+
+
 def _users_members(kind: type) -> list[object]:
     """The methods, properties and constants that the user wrote in a class and its bases."""
     found: list[object] = []
-    for base in kind.__mro__:
-        members = vars(base).items()
-        methods = [f for _, member in members if is_users_function(f := _function_of(member))]
-        found += methods
-        if methods or is_users_module(sys.modules.get(base.__module__)):
-            found += [(name, v) for name, v in members if isinstance(v, _CONSTANTS) and name[:2] != "__"]
-    return found
+    for base in _users_bases(kind):
+        found += users_methods(base)
+        found += [
+            (name, v) for name, v in vars(base).items() if isinstance(v, _CONSTANTS) and name[:2] != "__"
+        ]
+    return found and found + [item for item in class_data(kind) if not isinstance(item[1], _CONSTANTS)]
+
+
+def _users_bases(kind: type) -> list[type]:
+    bases = kind.__mro__[:-1]  # without `object`, whose many members are slow to go through
+    return [
+        base for base in bases if is_users_module(sys.modules.get(base.__module__)) or users_methods(base)
+    ]
 
 
 def _function_of(member: object) -> object:
@@ -121,6 +149,8 @@ def _function_of(member: object) -> object:
             return member.fget
         case functools.cached_property():
             return member.func
+        case MethodType():
+            return member.__func__
         case staticmethod() | classmethod() | functools._lru_cache_wrapper():
             return member.__wrapped__
     return member
@@ -132,7 +162,7 @@ def _function_parts(function: FunctionType) -> object:
     defaults = function.__defaults__, function.__kwdefaults__
     if not is_users_function(function):
         return function.__module__, function.__qualname__, inputs, defaults
-    steps = list(_instructions(code))
+    steps = _instructions(code)
     used = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
     inputs |= {name: function.__globals__[name] for name in sorted(used & function.__globals__.keys())}
     # A log or counter that the function writes to is its output, and must not change its key.
@@ -183,8 +213,10 @@ def _users_sources(module: str, members: Iterable[str]) -> list[Path]:
     return [path for path in paths if is_users_file(str(path)) and path.is_file()]
 
 
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _instructions(constant)
+def nested_code(code: CodeType) -> list[CodeType]:
+    return [code, *(inner for c in code.co_consts if isinstance(c, CodeType) for inner in nested_code(c))]
+
+
+@functools.lru_cache(maxsize=1024)
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    return [step for part in nested_code(code) for step in dis.get_instructions(part)]

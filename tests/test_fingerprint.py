@@ -31,6 +31,8 @@ def defined(source):
         "class C:\n LIMIT = {}\n def __call__(self, a): return self.LIMIT\ncheck = C()",
         "class C:\n @staticmethod\n def n(): return {}\n def __call__(self, a): return self.n()\ncheck = C()",
         "class C:\n @property\n def n(self): return {}\n def __call__(self, a): return self.n\ncheck = C()",
+        "from fractions import Fraction\nclass C:\n cut = Fraction({})\n def go(self, a): return self.cut\n"
+        "check = C().go",
         "class B:\n def __call__(self, a): return {}\nclass C(B): pass\ncheck = C()",
         "import functools\n@functools.wraps(len)\ndef check(a): return {}",
         "import re\nP = re.compile('{}')\ndef check(a): return P.match(a)",

@@ -5,7 +5,7 @@ import logging
 import sys
 from functools import cached_property
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from langchain_core.caches import BaseCache
@@ -23,11 +23,13 @@ from pydantic import BaseModel
 from openclaw_skill.agents.chooser import SkillChooser
 from openclaw_skill.agents.workspaces import Workspaces
 from openclaw_skill.fingerprint import (
+    class_data,
     fingerprint,
     is_users_file,
-    is_users_function,
     is_users_module,
+    nested_code,
     parts_of,
+    users_methods,
 )
 from openclaw_skill.models.spec import model_identity
 
@@ -78,7 +80,7 @@ class Survey:
         if isinstance(value, _STATEFUL):
             return type(value).__name__
         if isinstance(value, BaseChatModel):
-            return type(value).__name__, model_identity(value), _methods(type(value))
+            return type(value).__name__, model_identity(value), users_methods(*type(value).__mro__)
         if isinstance(value, BaseMessage):
             return value.model_dump(exclude={"id"})
         if isinstance(value, Pregel):
@@ -94,7 +96,7 @@ class Survey:
     def _function(self, function: FunctionType) -> object:
         if not is_users_file(function.__code__.co_filename):
             return getattr(function, "__wrapped__", None) or parts_of(function)
-        codes = list(_nested(function.__code__))
+        codes = nested_code(function.__code__)
         names = {name for code in codes for name in code.co_names}
         self.takes_skills |= not _SKILL_AWARE.isdisjoint(names)
         texts = [text for code in codes for text in code.co_consts if isinstance(text, str)]
@@ -112,23 +114,17 @@ def _graph(graph: Pregel[Any, Any, Any, Any]) -> object:
 
 
 def _class(kind: type) -> object:
-    constants = [
+    texts = [
         {name: value for name, value in vars(base).items() if isinstance(value, str) and name[:2] != "__"}
         for base in kind.__mro__
         if is_users_module(sys.modules.get(base.__module__))
     ]
+    data = [(name, value) for name, value in class_data(kind) if not any(name in each for each in texts)]
     schema = None
     if issubclass(kind, BaseModel) and not issubclass(kind, Serializable):
         with contextlib.suppress(Exception):  # not every model has a JSON schema
             schema = kind.model_json_schema()
-    return kind.__qualname__, _methods(kind), constants, schema
-
-
-def _methods(kind: type) -> list[object]:
-    members = (
-        getattr(m, "__func__", getattr(m, "fget", m)) for base in kind.__mro__ for m in vars(base).values()
-    )
-    return [member for member in members if is_users_function(member)]
+    return kind.__qualname__, users_methods(*kind.__mro__), texts, schema, *data
 
 
 def _settings(value: object) -> dict[str, object]:
@@ -154,7 +150,3 @@ def _prompt_file(name: str) -> bytes | None:
     with contextlib.suppress(OSError, ValueError):
         return Path(name).read_bytes() if name.endswith(_PROMPT_FILES) else None
     return None
-
-
-def _nested(code: CodeType) -> list[CodeType]:
-    return [code, *(inner for c in code.co_consts if isinstance(c, CodeType) for inner in _nested(c))]

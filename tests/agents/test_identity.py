@@ -6,6 +6,7 @@ import sys
 from tests.support.server import ModelServer
 
 APP = '''
+from functools import cached_property
 from pathlib import Path
 
 from deepagents import create_deep_agent
@@ -37,12 +38,18 @@ class Rules(BaseModel):
 
 class Greeter:
     GREETING = "Hello"
+    LENGTH = 700
+    editor = ChatOpenAI(model="editor", base_url=URL, api_key="none")
+
+    @cached_property
+    def ending(self):
+        return self.editor.model_name and "Farewell"
 
     def __call__(self, state):
         import late
 
         text = self.GREETING + settings.SUFFIX + late.WORD + Rules().tone + Path("prompt.md").read_text()
-        return {"messages": template.invoke({"text": text})}
+        return {"messages": template.invoke({"text": text[: self.LENGTH] + self.ending})}
 
 
 builder = StateGraph(MessagesState)
@@ -63,6 +70,9 @@ EDITS = [
     ("app", "number: int", "number: float"),
     ("app", "calm", "loud"),
     ("app", '"Hello"', '"Hi"'),
+    ("app", "700", "701"),
+    ("app", '"editor"', '"critic"'),
+    ("app", "Farewell", "Bye"),
     ("app", "Be kind.", "Be curt."),
     ("app", "Think.", "Ponder."),
     ("app", '"Own."), ', '"Own."), mode="on_demand", '),
