@@ -9,9 +9,10 @@ from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
+from openclaw_skill.agents.file_watch import FileWatch
 from openclaw_skill.errors import InputError
 from openclaw_skill.skills import Library, Skill, SkillSet
-from openclaw_skill.skills.folder import LIBRARY_FILE, read_skill
+from openclaw_skill.skills.folder import LIBRARY_FILE, is_document, read_skill, walk_skills
 from openclaw_skill.skills.links import links_of
 
 logger = logging.getLogger(__name__)
@@ -70,8 +71,8 @@ class FolderSkills(SkillSource):
     """A SKILL.md file, a skill's folder, a folder of skills, or a library.
 
     Every call notices skills that were added, removed or saved again, and edits to those in use. The
-    other SKILL.md files, which could have been edited in place, are checked fifty at a time, or all
-    at once when a request gets no skill.
+    other SKILL.md files could have been edited in place. Where many of them cannot be watched, they are
+    checked fifty at a time, or all at once when a request gets no skill.
     """
 
     def __init__(self, path: str | Path) -> None:
@@ -79,20 +80,28 @@ class FolderSkills(SkillSource):
         self._root = Path(path).expanduser().absolute()
         self._watched: dict[str, Stamp] = {}
         self._batches: deque[dict[str, Stamp]] = deque()
+        self._watch: FileWatch | None = None
         self._read: dict[str, tuple[dict[str, Stamp], Skill | InputError]] = {}
         self._skills = SkillSet()
         self._places: dict[str, str] = {}
 
     def read(self) -> SkillSet:
         self._batches.rotate()
-        if self._watched and all(map(_unchanged, [self._watched, *islice(self._batches, 1)])):
+        quiet = self._watched and not (self._watch and self._watch.changed)
+        if quiet and all(map(_unchanged, [self._watched, *islice(self._batches, 1)])):
             return self._skills
         database = self._root / LIBRARY_FILE
-        self._watched, self._batches = _stamps([self._root, database]), deque()
-        found = self._from_library() if database.is_file() else self._from_folders()
-        if (skills := self._sound(found)) != self._skills:
-            self._skills = skills
+        self._watched, self._batches, self._watch = _stamps([self._root, database]), deque(), None
+        try:
+            found = self._from_folders()
+        except FileNotFoundError:  # a skill is being replaced at this moment
+            self._watched = {}
+            return self._skills
         self._places = {s.name: place for place, s in reversed(found.items()) if isinstance(s, Skill)}
+        if (
+            skills := self._sound(self._with_library(found) if database.is_file() else found)
+        ) != self._skills:
+            self._skills = skills
         return self._skills
 
     def is_stale(self, skills: Iterable[Skill]) -> bool:
@@ -102,9 +111,12 @@ class FolderSkills(SkillSource):
         self._watched = {}
         return True
 
-    def _from_library(self) -> dict[str, Skill | InputError]:
+    def _with_library(self, found: dict[str, Skill | InputError]) -> dict[str, Skill | InputError]:
+        """What is broken, or repeats a name, is kept from the library, which would refuse it all."""
+        saved = {p: s for p, s in found.items() if isinstance(s, Skill) and self._places[s.name] == p}
+        rest = {place: skill for place, skill in found.items() if place not in saved}
         try:
-            return {skill.name: skill for skill in Library(self._root)}
+            return {skill.name: skill for skill in Library(self._root).skills_with(saved.values())} | rest
         except InputError as error:
             self._watched = {}  # it may only have been busy
             return {str(self._root): error}
@@ -113,15 +125,17 @@ class FolderSkills(SkillSource):
         if not self._root.exists():
             return {str(self._root): InputError(f"there is no skill at {self._root}")}
         documents = [self._root] if self._root.is_file() else []
-        for folder, children, names in os.walk(self._root, followlinks=True):
-            children[:] = sorted(name for name in children if not name.startswith("."))
-            if "SKILL.md" in names:
-                children.clear()
-                documents.append(Path(folder, "SKILL.md"))
+        for folder, document in walk_skills(self._root):
+            if document:
+                documents.append(document)
             else:
-                self._watched = _stamps([Path(folder)]) | self._watched
-        for start in range(0, len(documents), CHECKED_PER_CALL):
-            self._batches.append(_stamps(documents[start : start + CHECKED_PER_CALL]))
+                self._watched = _stamps([folder]) | self._watched
+        if len(documents) > CHECKED_PER_CALL:
+            self._watch = FileWatch.of(documents)
+        # A watch follows a file, and so misses a link that is pointed at another.
+        polled = [path for path in documents if not self._watch or _is_linked(path)]
+        for start in range(0, len(polled), CHECKED_PER_CALL):
+            self._batches.append(_stamps(polled[start : start + CHECKED_PER_CALL]))
         self._read = {str(document): self._entry(document) for document in documents}
         for stamps, skill in self._read.values():
             if isinstance(skill, InputError):
@@ -131,12 +145,17 @@ class FolderSkills(SkillSource):
     def _entry(self, document: Path) -> tuple[dict[str, Stamp], Skill | InputError]:
         if (known := self._read.get(str(document))) and _unchanged(known[0]):
             return known
-        others = [document.parent, *document.parent.rglob("*")] if document.name == "SKILL.md" else []
+        others = [document.parent, *document.parent.rglob("*")] if is_document(document.name) else []
         stamps = _stamps([document, *others])
         try:
-            return stamps, read_skill(document)
+            links_of(skill := read_skill(document))
+            return stamps, skill
         except InputError as error:
             return stamps, error
+
+
+def _is_linked(document: Path) -> bool:
+    return document.is_symlink() or document.parent.is_symlink()
 
 
 def _stamp(path: str) -> Stamp:

@@ -1,3 +1,4 @@
+import os
 import shutil
 from dataclasses import replace
 
@@ -6,8 +7,9 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.store.memory import InMemoryStore
 from langgraph.store.sqlite import AsyncSqliteStore
 
-from openclaw_skill.agents import sources, store_skills
+from openclaw_skill.agents import file_watch, sources, store_skills
 from openclaw_skill.agents.chooser import SkillChooser
+from openclaw_skill.agents.file_watch import FileWatch
 from openclaw_skill.agents.skill_agent import skill_agent
 from openclaw_skill.agents.store_skills import StoreSkills
 from openclaw_skill.errors import InputError
@@ -81,9 +83,40 @@ def test_edits_in_place_are_seen_and_nothing_else_is_read_again(tmp_path, settle
     assert read == ["weather", "pdf"]
 
 
-def test_in_a_large_folder_an_unused_skill_is_checked_in_its_turn_or_when_nothing_fits(
+@pytest.mark.parametrize("how", ["in place", "renamed over", "linked"])
+def test_in_a_large_folder_an_edit_to_an_unused_skill_is_seen_at_once(tmp_path, settled, monkeypatch, how):
+    if not FileWatch.of([tmp_path]):
+        pytest.skip("files cannot be watched here")
+    monkeypatch.setattr(sources, "CHECKED_PER_CALL", 1)
+    others = [Skill(f"other-{number}", "Sleep.") for number in range(8)]
+    folder = SkillSet([REFUNDS, WEATHER, *others]).save(tmp_path / "skills")
+    document, draft = folder / "weather/SKILL.md", tmp_path / "draft"
+    if how == "linked":
+        document.symlink_to(document.rename(document.with_name("first.md")))
+    chooser = SkillChooser(folder)
+    assert chooser.choose(["Refund"]) == (REFUNDS,)
+    looked_at = []
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            sources, "_stamp", lambda path, real=sources._stamp: looked_at.append(path) or real(path)
+        )
+        assert chooser.choose(["Book a flight"]) == ()
+    assert not any("other" in path for path in looked_at)
+    text = "---\nname: weather\ndescription: Refund.\n---\n"
+    if how == "linked":
+        document.with_name("second.md").write_text(text)
+        draft.symlink_to(document.with_name("second.md"))
+    else:
+        (document if how == "in place" else draft).write_text(text)
+    if os.path.lexists(draft):
+        draft.rename(document)
+    assert "weather" in [skill.name for skill in chooser.choose(["Refund"])]
+
+
+def test_on_a_network_disk_an_unused_skill_is_checked_in_its_turn_or_when_nothing_fits(
     tmp_path, settled, monkeypatch
 ):
+    monkeypatch.setattr(file_watch, "_LOCAL", set())
     monkeypatch.setattr(sources, "CHECKED_PER_CALL", 1)
     chooser = SkillChooser(SkillSet([REFUNDS, PDF, WEATHER]).save(tmp_path))
     assert chooser.choose(["Refund"]) == (REFUNDS,)
@@ -92,6 +125,14 @@ def test_in_a_large_folder_an_unused_skill_is_checked_in_its_turn_or_when_nothin
         assert chooser.choose([f"{name}way"])[0].name == name
     (tmp_path / "pdf/SKILL.md").write_text("---\nname: pdf\ndescription: Refund.\n---\n")
     assert [len(chooser.choose(["Refund"])) for _ in range(3)][-1] == 2
+
+
+def test_a_skill_saved_in_a_librarys_folder_is_used_and_followed(tmp_path):
+    Library(tmp_path).add([PDF])
+    chooser = SkillChooser(SkillSet([REFUNDS]).save(tmp_path))
+    assert [chooser.choose([request]) for request in ("Merge PDFs", "Refund")] == [(PDF,), (REFUNDS,)]
+    (tmp_path / "refunds/SKILL.md").write_text("---\nname: refunds\ndescription: Refund.\n---\nNever.")
+    assert chooser.choose(["Refund"])[0].body == "Never."
 
 
 def test_front_matter_from_a_json_writer(tmp_path):
@@ -117,7 +158,10 @@ def test_a_skill_written_into_a_folder_that_was_empty(tmp_path):
         b"---\nname: zz\ndescription: Links.\nmetadata:\n  paths: '{oops'\n---\n",
     ],
 )
-def test_a_broken_skill_is_reported_once_and_spares_the_others(tmp_path, caplog, text):
+@pytest.mark.parametrize("in_a_library", [False, True])
+def test_a_broken_skill_is_reported_once_and_spares_the_others(tmp_path, caplog, text, in_a_library):
+    if in_a_library:
+        Library(tmp_path).add([WEATHER])
     SkillSet([REFUNDS, PDF]).save(tmp_path)
     (broken := tmp_path / "zz" / "SKILL.md").parent.mkdir()
     broken.write_bytes(text)
