@@ -15,6 +15,7 @@ from openclaw_skill.errors import FatalError
 from openclaw_skill.graphs.evaluation import evaluation_graph
 from openclaw_skill.graphs.verdict import prove
 from openclaw_skill.rollouts import Observer, Request, Run
+from openclaw_skill.tasks import Score
 from tests.support.langsmith_server import KEY
 from tests.support.langsmith_server import server as server
 from tests.support.models import IMPATIENT, Scripted, text_of
@@ -149,7 +150,7 @@ def test_no_key_is_in_a_trace(server, tmp_path, monkeypatch):
             raise RuntimeError(f"Upstream said: {secret}")
         return f"My keys are {secret} and {KEY}"
 
-    tasks = [replace(task, verifier=lambda attempt: (0, attempt.answer)) for task in TASKS]
+    tasks = [replace(task, verifier=lambda attempt: Score(0, attempt.answer, {secret: 0})) for task in TASKS]
     with server.tracing():
         evaluate(
             [*tasks, Task(f"Use {secret}", "x")], Scripted(script=leak), out=tmp_path, patience=IMPATIENT

@@ -30,6 +30,7 @@ class Outbox:
     def put(self, call: Callable[[], object]) -> None:
         with self._changed:
             self._calls.append(call)
+            self._changed.notify_all()  # a long upload that adds its rows' feedback has not stalled
             if len(self._calls) == 1:
                 threading.Thread(target=self._send, name="openclaw-skill-langsmith", daemon=True).start()
 
@@ -38,10 +39,11 @@ class Outbox:
             return
         client, address, project = run.client, run.address, run.session_name or ""
         target: Any = {"run_id": run.id, "trace_id": run.trace_id, "start_time": run.start_time}
+        words: Any = {"key": redact(key), "comment": redact(comment) or None}
 
         def send() -> None:
             where: Any = {"address": address} if address else {"session_id": self._id_of(client, project)}
-            client.create_feedback(key=key, score=score, comment=redact(comment) or None, **target, **where)
+            client.create_feedback(score=score, **words, **target, **where)
 
         self.put(send)
 
