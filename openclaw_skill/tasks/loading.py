@@ -9,7 +9,7 @@ from openclaw_skill.errors import InputError
 from openclaw_skill.tasks.rows import Columns, named_verifier, task_from_row
 from openclaw_skill.tasks.score import Verifier
 from openclaw_skill.tasks.splits import TaskSet
-from openclaw_skill.tasks.tables import SPLIT_NAMES, SUFFIXES, Row, column_name, read_rows
+from openclaw_skill.tasks.tables import SPLIT_NAMES, SUFFIXES, column_name, read_rows
 from openclaw_skill.tasks.task import Task
 
 TasksLike = str | Path | TaskSet | Iterable[Task]
@@ -64,7 +64,7 @@ def _load_checkout(path: Path, judge: bool) -> TaskSet:
     if (suite := load_suite(path, judge=judge)) is not None:
         return replace(suite, name=str(path))
     if path.is_file():
-        raise InputError(f"{path}: a task file ends in one of {', '.join(SUFFIXES)}")
+        raise InputError(f"{path}: a task file ends in one of {', '.join(SUFFIXES)}, .md")
     hint = f"; to use just {others[0].name}, name that file" if (others := _task_files(path)) else ""
     raise InputError(f"{path} holds no train, val or test file, and is not a benchmark checkout{hint}")
 
@@ -78,16 +78,9 @@ def _load_files(files: Mapping[str, Path], columns: Columns, verifier: Verifier 
                 f"{path} holds no tasks" + f": the {file_split} split is empty" * bool(file_split)
             )
         for row in rows:
-            split = file_split or _split_of(row)
+            split = file_split or columns.split(row)
             default_id = f"{split}-{len(splits[split]) + 1}".lstrip("-")
             splits[split].append(task_from_row(row, columns, verifier, default_id))
     if "" in splits and len(splits) > 1:
         raise InputError(f"{name}: task {splits[''][0].id} has no split, although other rows do")
     return TaskSet(splits["train"], splits["val"], splits["test"], splits[""], name=name)
-
-
-def _split_of(row: Row) -> str:
-    label = column_name(str(row.cells.get("split") or ""))
-    if label and label not in SPLIT_NAMES:
-        raise InputError(f"{row.place}: its split is {label!r}, not train, val or test")
-    return SPLIT_NAMES.get(label, "")

@@ -110,7 +110,7 @@ def _near_identical_groups(tasks: Sequence[Task]) -> list[list[Task]]:
     for index, found in enumerate(distinctive):
         twins = [first_with.setdefault(found, index)]
         if twins == [index]:
-            rare = [triple for triple in found if frequency[triple] <= common]
+            rare = [triple for triple in found if 1 < frequency[triple] <= common]
             shared = Counter(other for triple in rare for other in holders[triple])
             for other, count in shared.items():
                 if count >= _NEAR_IDENTICAL * (len(found) + len(distinctive[other]) - count):

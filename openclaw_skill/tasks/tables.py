@@ -1,13 +1,14 @@
 """Rows of a JSONL, JSON, CSV or xlsx file, as people save them. Every value stays text, as typed."""
 
 import csv
-import datetime
 import io
 import json
 import re
 import zipfile
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import zlib
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,6 @@ SPLIT_NAMES = {
 }
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 30  # rows of titles and notes that may stand above the header
-_decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
 
 Lines = list[tuple[int, list[str]]]
 
@@ -38,8 +38,14 @@ class Row:
     cells: dict[str, Any]  # by `column_name`
 
 
+class Uncalculated(str):
+    """In place of a formula's result, why there is none. It matters only in a column that is read."""
+
+
+@lru_cache(maxsize=1024)
 def column_name(text: str) -> str:
-    return re.sub(r"[\s_-]+", "_", text.strip().casefold())
+    """Files that were joined have a byte-order mark before each header."""
+    return re.sub(r"[\s_-]+", "_", text.removeprefix("\ufeff").strip().casefold())
 
 
 def read_rows(path: Path, header_words: Collection[str]) -> list[Row]:
@@ -69,6 +75,21 @@ def parse_json(text: str, place: str) -> Any:
         raise InputError(f"{place} is not valid JSON: {error.msg} ({line}column {error.colno})") from None
     except RecursionError:
         raise InputError(f"{place} is nested too deeply") from None
+    except InputError as error:
+        raise InputError(f"{place} {error}") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    for key, value in pairs if len(found) < len(pairs) else ():
+        if value != found[key]:
+            raise InputError(f"gives two different values for {key!r}")
+    return found
+
+
+_decode = json.JSONDecoder(
+    parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=_without_repeats
+).decode
 
 
 def _check_size(path: Path, size: int) -> None:
@@ -84,7 +105,7 @@ def _object_row(item: object, place: str, **defaults: str) -> Row:
 
 def _jsonl_rows(path: Path, text: str) -> Iterator[Row]:
     for number, line in enumerate(text.split("\n"), 1):  # splitlines would also cut at U+2028
-        if line.strip():
+        if (line := line.removeprefix("\ufeff")).strip():
             yield _object_row(parse_json(line, place := f"{path} line {number}"), place)
 
 
@@ -96,13 +117,19 @@ def _json_rows(path: Path, text: str) -> Iterator[Row]:
         if all(isinstance(item, dict) for item in data.values()):
             yield from (_object_row(item, f"{path} item {key}", id=key) for key, item in data.items())
             return
-        lists = {k: v for k, v in data.items() if isinstance(v, list) and all(isinstance(i, dict) for i in v)}
+        lists = {k: v for k, v in data.items() if _lists_tasks(column_name(k), v)}
     are_splits = all(column_name(key) in SPLIT_NAMES for key in lists)
     if not isinstance(data, dict | list) or not lists or not (are_splits or len(lists) == 1):
         raise InputError(f"{path} must hold one list of tasks, or lists named train, val and test")
     for key, items in lists.items():
         for number, item in enumerate(items, 1):
             yield _object_row(item, f"{path} {key or 'item'} {number}", split=key if are_splits else "")
+
+
+def _lists_tasks(key: str, value: object) -> bool:
+    if not isinstance(value, list) or key == "subtasks":
+        return False
+    return key in SPLIT_NAMES or any(isinstance(item, dict) for item in value)
 
 
 def _csv_rows(path: Path, text: str, header_words: Collection[str]) -> list[Row]:
@@ -130,66 +157,57 @@ def _is_header(cells: Iterable[str], header_words: Collection[str]) -> bool:
 
 
 def _table_rows(place: str, lines: Lines, header_words: Collection[str]) -> list[Row]:
-    lines = [(number, cells) for number, cells in lines if any(cell.strip() for cell in cells)]
+    lines = [(number, cells) for number, cells in lines if "".join(cells).strip()]
     if not lines:
         return []
     top = range(min(len(lines), _HEADER_WITHIN))
     start = next((index for index in top if _is_header(lines[index][1], header_words)), 0)
     header = [column_name(cell) for cell in lines[start][1]]
-    for name in filter(None, header):
-        if header.count(name) > 1:
+    columns = {name: index for index, name in enumerate(header) if name}
+    for index, name in enumerate(header):
+        if name and columns[name] != index:
             raise InputError(f"{place} {lines[start][0]} has two columns named {name!r}")
-    width = max(index for index, name in enumerate(header) if name) + 1
+    width, body = max(columns.values(), default=-1) + 1, lines[start + 1 :]
+    # Where rows end in an empty cell, an unquoted comma pushes nothing but that cell over the edge.
+    ends_empty = any(len(cells) == width and not cells[-1] for _, cells in body)
     rows = []
-    for number, cells in lines[start + 1 :]:
-        if any(cell.strip() for cell in cells[width:]):
+    for number, cells in body:
+        if len(cells) > width and ("".join(cells[width:]).strip() or (ends_empty and cells[width - 1])):
             raise InputError(
-                f"{place} {number} has more cells than the header: quote text that holds a comma"
+                f"{place} {number} has more cells than the header: "
+                "name every column, and in a CSV file quote text that holds the separator"
             )
-        if column_name(cells[0]) != header[0] or [column_name(cell) for cell in cells] != header:
-            padded = [*cells, *[""] * len(header)]
-            rows.append(Row(f"{place} {number}", {n: c for n, c in zip(header, padded, strict=False) if n}))
+        cells += [""] * (width - len(cells))
+        if not all(column_name(cells[index]) == name for name, index in columns.items()):
+            rows.append(Row(f"{place} {number}", {name: cells[index] for name, index in columns.items()}))
     return rows
 
 
 def _workbook_rows(path: Path, header_words: Collection[str]) -> list[Row]:
     """The one sheet with tasks, or sheets named after the splits."""
-    import openpyxl
+    from openclaw_skill.tasks.workbook import sheet_lines  # openpyxl is slow to import
 
     try:
         with zipfile.ZipFile(path) as archive:
             _check_size(path, sum(entry.file_size for entry in archive.infolist()))
-        workbook = openpyxl.load_workbook(path, data_only=True)
-    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
-        raise InputError(f"{path} is not an xlsx workbook: {error}") from None
-    sheets = {sheet.title: _sheet_lines(sheet.iter_rows()) for sheet in workbook.worksheets}
+        sheets = sheet_lines(path)
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, SyntaxError) as error:
+        raise InputError(f"{path} is not an xlsx workbook: {' '.join(str(error).split())}") from None
     titles = [
         title
         for title, lines in sheets.items()
         if any(_is_header(cells, header_words) for _, cells in lines[:_HEADER_WITHIN])
     ] or list(sheets)[:1]
-    if len(titles) > 1 and not all(column_name(title) in SPLIT_NAMES for title in titles):
+    if all(column_name(title) in SPLIT_NAMES for title in titles):  # also a split whose header is misspelt
+        titles = [title for title, lines in sheets.items() if lines and column_name(title) in SPLIT_NAMES]
+    elif len(titles) > 1:
         raise InputError(f"{path} has tasks on sheets {', '.join(titles)}: keep one, or name them by split")
-    return [
-        Row(row.place, {"split": title if len(titles) > 1 else "", **row.cells})
-        for title in titles
-        for row in _table_rows(f"{path} sheet {title} row", sheets[title], header_words)
-    ]
-
-
-def _sheet_lines(rows: Iterable[Sequence[Any]]) -> Lines:
-    return [(number, [_as_shown(cell) for cell in row]) for number, row in enumerate(rows, 1)]
-
-
-def _as_shown(cell: Any) -> str:
-    """What was typed into a cell that the spreadsheet then stored as a number or date."""
-    value, style = cell.value, cell.number_format
-    if isinstance(value, datetime.datetime):
-        return value.isoformat(" ").removesuffix(" 00:00:00")
-    if value is None or isinstance(value, bool) or not isinstance(value, int | float):
-        return "" if value is None else str(value)
-    if digits := re.fullmatch(r"(0+)(?:\.(0+))?(%?)", style):
-        shown, decimals = value * 100 if digits[3] else value, len(digits[2] or "")
-        if abs(round(shown, decimals) - shown) < 1e-9:
-            return f"{shown:0{len(digits[1])}.{decimals}f}{digits[3]}"
-    return str(value) if isinstance(value, int) else f"{value:.15g}"
+    rows = []
+    for title in titles:
+        for row in _table_rows(f"{path} sheet {title} row", sheets[title], header_words):
+            if len(titles) > 1 and not row.cells.get("split"):
+                row.cells["split"] = title
+            rows.append(row)
+    return rows

@@ -14,6 +14,7 @@ _NUMBER = re.compile(
     r"(?<![A-Za-z\d_.])(-?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d+)?)"
     r"(?:/([1-9]\d*)(?![.,]?\d))?"
 )
+_DIGIT_GROUPS = re.compile(r"\d(?:[,.:/'\u2019 \xa0\u202f-]?\d)*")
 # Signs and decimal points change a number's value, and "C++" is not "C".
 _PUNCTUATION = re.compile(
     r"(?P<kept>(?<!\w)-(?=[$€£]?\.?\d)|(?<![\w.])\.(?=\d)|(?<=\d)[./:](?=\d)|(?<=\d),(?=\d\d?(?!,?\d))"
@@ -79,6 +80,13 @@ def last_number(text: str) -> float | None:
     return float(number.replace(",", "")) / float(denominator or 1)
 
 
+def expected_number(answer: str) -> float | None:
+    """Refuses `1,5` and `1 000`, which would be read as 5 and 0."""
+    if (groups := _DIGIT_GROUPS.findall(answer)) and not _NUMBER.fullmatch(groups[-1]):
+        raise InputError(f"the answer {groups[-1]!r} is not one plain number: write it like 1234.5")
+    return last_number(answer)
+
+
 @dataclass(frozen=True)
 class Number:
     """The last number in the answer equals an expected one, within an absolute tolerance."""
@@ -87,7 +95,7 @@ class Number:
 
     def __call__(self, attempt: Attempt) -> Score:
         given = last_number(final_answer(attempt.answer))
-        wanted = [value for value in map(last_number, expected_answers(attempt)) if value is not None]
+        wanted = [value for value in map(expected_number, expected_answers(attempt)) if value is not None]
         if not wanted:
             raise InputError(f"task {attempt.task.id} is scored as a number, but its answer holds none")
         close = given is not None and any(

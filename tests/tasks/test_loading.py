@@ -1,7 +1,10 @@
 import contextlib
 import csv
 import datetime
+import io
 import json
+import re
+import zipfile
 
 import openpyxl
 import pytest
@@ -9,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from openclaw_skill.errors import InputError
-from openclaw_skill.tasks import Command, Regex, Rubric, exact_match, load_tasks, tables, token_f1
+from openclaw_skill.tasks import Command, Regex, Rubric, Task, exact_match, load_tasks, tables, token_f1
 
 ROWS = [("Zip of Agawam, MA?", "01234"), ("Namibia's code; short", "NA"), ("Café price", "1.50")]
 CLEAN = 'question,answer\n"Zip of Agawam, MA?",01234\nNamibia\'s code; short,NA\nCafé price,1.50\n'
@@ -40,6 +43,10 @@ SAVED = {
     "title.csv": "My tasks, March\n,\n" + CLEAN,
     "empty-columns.csv": CLEAN.replace("\n", ",,\n"),
     "joined.csv": CLEAN.replace("Café", "question,answer\nCafé"),
+    "joined-marks.csv": CLEAN.replace("Café", "\ufeffquestion,answer\nCafé"),
+    "trailing-comma.csv": CLEAN.replace("NA", "NA,"),
+    "joined-marks.jsonl": JSONL.replace("{", "\ufeff{"),
+    "tagged.json": json.dumps({"tags": [], "data": OBJECTS}),
     "clean.jsonl": JSONL,
     "bom.jsonl": "\ufeff" + JSONL.replace("\n", "\r\n\r\n"),
     "numbers.jsonl": JSONL.replace('"1.50"', "1.50"),
@@ -61,6 +68,11 @@ def test_a_workbook_gives_what_was_typed(tmp_path):
     book.active.append(["Notes"])
     sheet = book.create_sheet("Tasks")
     typed = [(1234, "00000"), ("NA", "@"), (1.5, "0.00"), (0.25, "0%"), (7.0, "General"), (1.256, "0.0")]
+    typed += [
+        (5.5, '"$"#,##0.00_);[Red]\\("$"#,##0.00\\)'),
+        (datetime.time(9, 30), "h:mm"),
+        ("a_x000D_\nb", "@"),
+    ]
     for row in [["My tasks"], [], ["Question", "Answer"], ["day", datetime.date(2024, 2, 1)]]:
         sheet.append(row)
     for value, style in typed:
@@ -68,12 +80,84 @@ def test_a_workbook_gives_what_was_typed(tmp_path):
         sheet.cell(sheet.max_row, 2).number_format = style
     book.save(tmp_path / "tasks.xlsx")
     answers = [task.answers[0] for task in load_tasks(tmp_path / "tasks.xlsx")]
-    assert answers == ["2024-02-01", "01234", "NA", "1.50", "25%", "7", "1.256"]
+    assert answers == ["2024-02-01", "01234", "NA", "1.50", "25%", "7", "1.256", "5.50", "9:30", "a\nb"]
 
     book.copy_worksheet(sheet)
     book.save(tmp_path / "tasks.xlsx")
     with pytest.raises(InputError, match="sheets Tasks, Tasks Copy"):
         load_tasks(tmp_path / "tasks.xlsx")
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    return book
+
+
+def saved(book):
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def test_a_merged_cell_belongs_to_all_its_rows_and_a_far_formatted_one_costs_nothing(tmp_path):
+    book = workbook(
+        Tasks=[["context", "question", "answer"], ["Ada did.", "Who?", "Ada"], [None, "Did?", "yes"]]
+    )
+    book["Tasks"].merge_cells("A2:A4")
+    book["Tasks"]["XFD1048576"].number_format = "0.00"
+    prompts = [task.prompt for task in load(tmp_path, "t.xlsx", saved(book))]
+    assert prompts == ["Ada did.\n\nQuestion: Who?", "Ada did.\n\nQuestion: Did?"]
+
+
+def with_result(formula_cell, header):
+    """A workbook whose one formula is stored as a spreadsheet program would store it."""
+    file = io.BytesIO()
+    with (
+        zipfile.ZipFile(io.BytesIO(saved(workbook(Tasks=[header, ["q", "a", "=1"]])))) as old,
+        zipfile.ZipFile(file, "w") as new,
+    ):
+        for name in old.namelist():
+            new.writestr(
+                name, re.sub(rb'<c r="C2".*?</c>', b'<c r="C2" %s</c>' % formula_cell, old.read(name))
+            )
+    return file.getvalue()
+
+
+def test_a_formula_gives_its_result_and_one_without_is_refused_where_it_matters(tmp_path):
+    used, unused = ["question", "answer", "context"], ["question", "answer", "note"]
+    for cell, prompt in [(b"><f>1</f><v>1</v>", "1\n\nQuestion: q"), (b't="str"><f>1</f><v></v>', "q")]:
+        assert pairs(load(tmp_path, "t.xlsx", with_result(cell, used))) == [(prompt, "a")]
+    for cell, cause in [(b"><f>1</f>", "has no result"), (b't="e"><f>1</f><v>#REF!</v>', "gives #REF!")]:
+        assert pairs(load(tmp_path, "t.xlsx", with_result(cell, unused))) == [("q", "a")]
+        with pytest.raises(InputError, match=f"row 2: the formula in C2 {cause}"):
+            load(tmp_path, "t.xlsx", with_result(cell, used))
+
+
+def test_a_sheet_that_is_named_after_a_split_is_never_passed_over(tmp_path):
+    rows = [["question", "answer"], ["q", "a"]]
+    tasks = load(tmp_path, "t.xlsx", saved(workbook(Train=rows, Test=rows)))
+    assert (len(tasks.train), len(tasks.test)) == (1, 1)
+    with pytest.raises(InputError, match="sheet Test row 2: there is no 'question' column"):
+        load(tmp_path, "t.xlsx", saved(workbook(Train=rows, Test=[["questions", "answer"], ["q", "a"]])))
+
+
+@pytest.mark.parametrize("cell", ["['a 😀', \"b's\"]", "['a 😀'\n \"b's\"]", json.dumps(["a 😀", "", "b's"])])
+def test_a_cell_lists_answers_as_python_numpy_or_json_writes_them(tmp_path, cell):
+    (task,) = load(tmp_path, "t.csv", 'question,answer\nq,"' + cell.replace('"', '""') + '"')
+    assert task.answers == ("a 😀", "b's", cell)
+
+
+def test_any_column_can_be_renamed_and_then_has_only_its_new_meaning(tmp_path):
+    text = "setup,regex,fold,criteria\nAny digit,\\d,train,\nA poem,,test,Rhymes\n"
+    names = {"question": "setup", "answer": "regex", "split": "fold", "rubric": "criteria"}
+    tasks = load(tmp_path, "t.csv", text, columns=names)
+    assert tasks.train == [Task("Any digit", "\\d", id="train-1")]
+    assert tasks.test == [Task("A poem", id="test-1", verifier=Rubric("Rhymes"))]
+    with pytest.raises(InputError, match="not 'fold'"):
+        load(tmp_path, "t.csv", text, columns={"fold": "split"})
 
 
 def test_given_splits_come_from_file_names_keys_or_a_column(tmp_path):
@@ -149,6 +233,15 @@ def test_other_column_names(tmp_path):
         ("t.jsonl", '{"prompt": "a", "regex": "("}', "not a regular expression"),
         ("t.jsonl", '{"prompt": "a", "answers": {"text": []}}', "line 1: its answer is empty"),
         ("t.json", "[" * 100_000, "nested too deeply"),
+        ("t.json", '[{"prompt": "a", "answer": ' + "[" * 800 + "]" * 800 + "}]", "too deeply|is empty"),
+        ("t.csv", "question,answer,note\na,b,\nWell, what?,b,\n", "line 3 has more cells"),
+        ("t.csv", "question;answer;verifier\na;1,5;number\n", "'1,5' is not one plain number"),
+        ("t.csv", "question;answer;verifier\na;1.234,50 €;number\n", "not one plain number"),
+        ("t.csv", "question;answer;verifier\na;12\xa0000;number\n", "not one plain number"),
+        ("t.jsonl", '{"prompt": "a", "answers": [""]}', "its answer is empty"),
+        ("t.json", json.dumps({"train": OBJECTS, "test": [*OBJECTS, None]}), "test 4 is not an object"),
+        ("t.json", json.dumps({**OBJECTS[0], "subtasks": OBJECTS}), "one list of tasks"),
+        ("t.json", '{"1": {"prompt": "a"}, "1": {"prompt": "b"}}', "two different values for '1'"),
         ("t.xlsx", "text", "not an xlsx workbook"),
     ],
     ids=lambda value: str(value)[:25],
