@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from shlex import join
 from typing import ClassVar
 
 from openclaw_skill.tasks.score import Attempt, Score
@@ -24,8 +25,12 @@ class Command:
     async def __call__(self, attempt: Attempt) -> Score:
         answer_file = "/tmp/answer.txt"
         async with attempt.fork() as sandbox:
-            for path, content in {**self.files, answer_file: attempt.answer}.items():
-                await sandbox.write(path, content.encode() if isinstance(content, str) else content)
+            if self.files:  # the agent may have left a folder there, or a link to its own output
+                await sandbox.exec(join(["rm", "-rf", "--", *self.files]))
+            for path, content in self.files.items():
+                data = content.encode() if isinstance(content, str) else content
+                await sandbox.write(path, data, executable=data.startswith(b"#!"))
+            await sandbox.write(answer_file, attempt.answer.encode(errors="replace"))
             result = await sandbox.exec(self.command, timeout=self.timeout, env={"ANSWER_FILE": answer_file})
         passed = float(result.exit_code == 0 and not result.timed_out)
         output = "The check timed out." if result.timed_out else (result.stdout + result.stderr).strip()

@@ -24,6 +24,7 @@ from openclaw_skill.tasks import (
 from openclaw_skill.tasks.score import verify
 from openclaw_skill.tasks.transcript import count_tokens, render_transcript
 from tests.support.models import Scripted, text_of, tool_call
+from tests.support.suites import runs
 
 
 @pytest.mark.parametrize(
@@ -144,3 +145,12 @@ def test_a_shortened_transcript_fits_and_keeps_each_call_with_its_result(seed):
 async def test_a_verifier_that_exits_or_runs_out_of_items_is_an_error_not_a_hang(verifier, cause):
     with pytest.raises(VerifierError, match=cause):
         await asyncio.wait_for(verify(Attempt(Task("q", verifier=verifier), "")), 60)
+
+
+@pytest.mark.parametrize(
+    ("command", "score"),
+    [("echo 1 >b", 1), ("touch b; ln -s b key", 0), ("touch b; ln b key", 0), ("mkdir key", 0)],
+)
+def test_what_the_agent_leaves_in_place_of_a_hidden_file_gains_it_nothing(out, command, score):
+    check = Command("./check", {"key": "1\n", "check": "#!/bin/sh\ncmp b key"})
+    assert evaluate([Task("Write b", verifier=check)], runs(command), out=out).score == score
