@@ -7,12 +7,11 @@ from itertools import product
 from pathlib import Path
 from shlex import join
 
-import yaml
 from pydantic import Field
 
 from openclaw_skill.errors import InputError
 from openclaw_skill.tasks.suites.document import Document, Fields, FrontMatter, parse_document
-from openclaw_skill.tasks.suites.files import copy_of, read_text, reading
+from openclaw_skill.tasks.suites.files import copy_of, parse_yaml, read_text, reading
 from openclaw_skill.tasks.suites.grader import Grader
 from openclaw_skill.tasks.suites.grading import (
     PINCHBENCH_1,
@@ -45,7 +44,8 @@ class _Manifest(Fields):
 def load_claw_tasks(path: Path, judge: bool) -> list[Task]:
     """`path` is a checkout, a folder of task files or one such file. Empty if it is none of these."""
     if path.is_file():
-        return [_task(path, _listed(path.parent).get(path, ""), judge)] if path.match(_PATTERN) else []
+        is_task = path.suffix.lower() == ".md"
+        return [_task(path, _listed(path.parent).get(path, ""), judge)] if is_task else []
     # QwenClawBench keeps each release under data/; the last by name is the newest.
     for folder in (path, path / "tasks", *sorted(path.glob("data/*/tasks"), reverse=True)):
         if any(folder.glob(_PATTERN)):
@@ -59,7 +59,7 @@ def _listed(folder: Path) -> dict[Path, str]:
     if not file.exists():
         return dict.fromkeys(sorted(folder.glob(_PATTERN)), "")
     with reading(file):
-        manifest = _Manifest.model_validate(yaml.safe_load(read_text(file)))
+        manifest = _Manifest.model_validate(parse_yaml(read_text(file)))
     categories = {name: category for category, names in manifest.categories.items() for name in names or ()}
     names = (*manifest.run_first, *(categories or manifest.tasks))
     return {folder / f"{name}.md": categories.get(name, "") for name in names}

@@ -4,12 +4,16 @@ import json
 import posixpath
 import re
 import shlex
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from string import Template
 
 from openclaw_skill.tasks.suites.files import copy_of, read_text
 
 _STOCK_IMAGE = re.compile(r"(docker\.io/)?(library/)?(ubuntu|debian|python)(:\S+)?")
+_HEREDOC = re.compile(r"""(?<!<)<<-?["']?(\w+)["']?.*\n(?s:.*?)^\t*\1$""", re.MULTILINE)
 
 
 @dataclass
@@ -23,15 +27,27 @@ class Dockerfile:
 def read_dockerfile(path: Path) -> Dockerfile:
     found = Dockerfile()
     copied: dict[str, bytes] = {}
-    lines = re.sub(r"(?m)^\s*#.*\n?", "", read_text(path)).replace("\\\n", " ")
-    for keyword, argument in re.findall(r"(?m)^\s*(\w+)\s+(.*\S)", lines):
+    variables: dict[str, str] = {}
+    workdirs: dict[str, str] = {}  # where each named stage of the build has got to
+    stage = ""
+    folders: set[str] = set()
+    for keyword, argument in _instructions(read_text(path)):
         match keyword.upper():
             case "FROM":
-                found.workdir, found.plain = "/", found.plain and bool(_STOCK_IMAGE.fullmatch(argument))
+                workdirs[stage] = found.workdir
+                base, *naming = [word for word in argument.split() if not word.startswith("--")] or ["-"]
+                found.workdir, stage = workdirs.get(base, "/"), "".join(naming[1:])
+                found.plain &= bool(_STOCK_IMAGE.fullmatch(argument))
             case "WORKDIR":
-                found.workdir = posixpath.normpath(posixpath.join(found.workdir, argument.strip("\"'")))
-            case "COPY" if found.plain and (files := _copy(argument, path.parent, found.workdir)):
-                copied |= files
+                folder = Template(argument.strip("\"'")).safe_substitute(variables)
+                found.workdir = posixpath.normpath(posixpath.join(found.workdir, folder))
+                folders.add(f"{found.workdir}/")
+            case "ENV" | "ARG":
+                variables |= _assignments(Template(argument).safe_substitute(variables))
+                found.plain = False
+            case "COPY" if found.plain:
+                files = _copy(argument, path.parent, found.workdir, {*folders, *copied})
+                copied, found.plain = copied | files, bool(files)
             case "LABEL" | "CMD" | "EXPOSE":
                 pass
             case _:
@@ -43,20 +59,38 @@ def read_dockerfile(path: Path) -> Dockerfile:
     return found
 
 
-def _copy(argument: str, context: Path, workdir: str) -> dict[str, bytes]:
+def _instructions(text: str) -> list[tuple[str, str]]:
+    """A script that is written out in place is dropped, or its `from x import y` would start a new stage."""
+    joined = re.sub(r"\\[ \t]*\n", " ", re.sub(r"(?m)^[ \t]*#.*\n?", "", text))
+    return re.findall(r"(?m)^[ \t]*(\w+)[ \t]+(.*\S)", _HEREDOC.sub("<<", joined))
+
+
+def _assignments(argument: str) -> dict[str, str]:
+    with suppress(ValueError):
+        name, *rest = words = shlex.split(argument)
+        if "=" in name:
+            return dict(word.split("=", 1) for word in words)
+        return {name: " ".join(rest)} if rest else {}
+    return {}
+
+
+def _copy(argument: str, context: Path, workdir: str, existing: Collection[str]) -> dict[str, bytes]:
     """The files by absolute path. Empty for options, wildcards and all else that only a build can do."""
     try:
-        *sources, dest = json.loads(argument) if argument.startswith("[") else shlex.split(argument)
+        *sources, dest = map(str, json.loads(argument)) if argument.startswith("[") else shlex.split(argument)
     except ValueError:
         return {}
+    target = posixpath.normpath(posixpath.join(workdir, dest))
+    into_folder = dest.endswith(("/", ".")) or any(name.startswith(f"{target}/") for name in existing)
     files: dict[str, bytes] = {}
-    for source in (context / name for name in sources):
-        if not source.exists() or any(
-            f.is_file() and f.stat().st_mode & 0o100 for f in (source, *source.rglob("*"))
+    for source in (context / name.lstrip("/") for name in sources):
+        inside = (source, *source.rglob("*"))
+        if (
+            "$" in dest
+            or not source.exists()
+            or any(f.is_file() and f.stat().st_mode & 0o100 for f in inside)
         ):
             return {}
-        target = posixpath.normpath(posixpath.join(workdir, dest))
-        if source.is_file() and (dest.endswith(("/", ".")) or target == workdir):
-            target = posixpath.join(target, source.name)
-        files |= copy_of(source, target, context)
+        place = posixpath.join(target, source.name) if into_folder and source.is_file() else target
+        files |= copy_of(source, place, context)
     return files

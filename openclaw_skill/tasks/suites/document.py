@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
-import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from openclaw_skill.errors import InputError
+from openclaw_skill.skills.markdown import split_front_matter
+from openclaw_skill.tasks.suites.files import parse_yaml
 
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
 _HEADING = re.compile(r"##\s+(.+?)\s*")
 _FENCE = re.compile(r" {0,3}(`{3,}|~{3,})([^`]*)")
 _CLOSING_RULE = re.compile(r"\n---\Z")
 _CHECKLIST_ITEM = re.compile(r"^\s*-\s+\[[ xX]\]\s+(.+)$", re.MULTILINE)
-_PYTHON = re.compile(r"^(`{3,})python\s*\n(.*?)^\1[ \t]*$", re.DOTALL | re.MULTILINE)
+_PYTHON = re.compile(r"^(`{3,})(?i:python3?|py)\s*\n(.*?)^\1[ \t]*$", re.DOTALL | re.MULTILINE)
 _PRIVATE_SECTIONS = ("expected behavior", "grading criteria", "automated checks", "llm judge rubric")
 
 
@@ -30,7 +30,7 @@ class Fields(BaseModel):
         return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
 
 
-class WorkspaceFile(Fields):
+class WorkspaceFile(Fields, extra="allow"):
     path: str = ""
     content: str = ""
     source: str = ""
@@ -38,7 +38,8 @@ class WorkspaceFile(Fields):
 
     @model_validator(mode="after")
     def _has_a_name(self) -> Self:
-        if not (self.path or self.source):
+        is_misspelt = self.model_extra and "content" not in self.model_fields_set
+        if not self.source and (is_misspelt or not self.path):
             raise ValueError("it needs path and content, or source and dest")
         return self
 
@@ -90,11 +91,9 @@ class Document:
 
 
 def parse_document(text: str) -> Document:
-    match = _FRONT_MATTER.fullmatch(text)
-    if not match:
-        raise InputError("it must start with front matter between two '---' lines")
-    front = FrontMatter.model_validate(yaml.safe_load(match[1]) or {})
-    sections = _sections(match[2].split("\n"))
+    header, body = split_front_matter(text)
+    front = FrontMatter.model_validate(parse_yaml(header) or {})
+    sections = _sections(body.split("\n"))
     criteria = _CHECKLIST_ITEM.findall(sections.get("grading criteria", ""))
     code = _PYTHON.search(sections.get("automated checks", ""))
     document = Document(
@@ -109,8 +108,12 @@ def parse_document(text: str) -> Document:
     return document
 
 
+def _title(heading: str) -> str:
+    return " ".join(heading.lower().split()).removesuffix(":").replace("behaviour", "behavior")
+
+
 def _sections(lines: Sequence[str]) -> dict[str, str]:
-    titles = [match[1].lower() if (match := _HEADING.fullmatch(line)) else None for line in lines]
+    titles = [_title(match[1]) if (match := _HEADING.fullmatch(line)) else None for line in lines]
     sections: dict[str, list[str]] = {}
     current: list[str] = []
     fence = ""

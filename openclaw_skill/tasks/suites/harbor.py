@@ -59,8 +59,9 @@ class HarborTests:
 
     async def __call__(self, attempt: Attempt) -> Score:
         sandbox = attempt.workspace
+        link = _link(self.workdir, attempt.task.image)
         # A reward that the agent wrote for itself must not survive.
-        cleared = await sandbox.exec(f"rm -rf /tests {_LOGS} && mkdir -p {_LOGS} && {_link(self.workdir)}")
+        cleared = await sandbox.exec(f"rm -rf /tests {_LOGS} && mkdir -p {_LOGS} && {link}")
         if cleared.exit_code:
             raise VerifierError(f"the tests could not be set up: {' '.join(cleared.stderr.split())}")
         for path, data in self.files.items():
@@ -114,20 +115,23 @@ def _task(folder: Path) -> Task:
             raise InputError("it has no tests/test.sh")
         context, environment = folder / "environment", settings.environment
         built = read_dockerfile(context / "Dockerfile") if (context / "Dockerfile").exists() else Dockerfile()
-        image = environment.docker_image or (None if built.plain else str(context))
         workdir = environment.workdir or (WORKSPACE if built.workdir == "/" else built.workdir)
+        plain = built.plain and (not built.files or Path(workdir) == Path(built.workdir))
+        image = environment.docker_image or (None if plain else str(context))
+        prompt = read_text(folder / "instruction.md").strip()
         tests = copy_of(folder / "tests", "/tests", folder)
         env = environment.env | settings.verifier.env
         return Task(
-            read_text(folder / "instruction.md").strip(),
+            f"{prompt}\n\nWork in {workdir}." if _stays_in_place(workdir, image) else prompt,
             id=folder.name,
             verifier=HarborTests(tests, workdir, settings.verifier.timeout_sec or 600, env),
             family=family,
             files={} if image else built.files,
-            setup=_link(workdir),
+            setup=_link(workdir, image),
             image=image,
             max_turns=_MAX_TURNS,
             timeout=settings.agent.timeout_sec,
+            unrunnable=f"its WORKDIR, {workdir}, is unknown: set workdir in task.toml" * ("$" in workdir),
             # An edited Dockerfile is a new task, although its path stays the same.
             metadata={"environment": fingerprint(copy_of(context, "", folder))},
         )
@@ -142,11 +146,18 @@ def _unsupported(folder: Path, settings: _Settings) -> str:
     return next((need for need, wanted in needs.items() if wanted), "")
 
 
-def _link(workdir: str) -> str:
+def _stays_in_place(workdir: str, image: str | None) -> bool:
+    """An image's /workspace/app cannot become a link to the folder around it without losing its files."""
+    return bool(image) and workdir.rstrip("/").startswith(f"{WORKSPACE}/")
+
+
+def _link(workdir: str, image: str | None) -> str:
     """Makes the task's working folder and the workspace one place, which tools and snapshots then cover."""
     if workdir in ("/", WORKSPACE):
         return "true"
     folder = quote(workdir.rstrip("/"))
+    if _stays_in_place(workdir, image):
+        return f"mkdir -p {folder}"
     return (
         f'{{ [ -L {folder} ] || {{ mkdir -p {folder} && {{ [ -n "$(ls -A {WORKSPACE})" ] || '
         f"cp -a {folder}/. {WORKSPACE}; }} && rm -rf {folder} && ln -s {WORKSPACE} {folder}; }}; }}"

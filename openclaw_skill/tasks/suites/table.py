@@ -94,8 +94,9 @@ class SuiteTable:
 
 def suite_table(results: Sequence[Graded]) -> SuiteTable:
     """`results` is an evaluation's `tasks`."""
-    families = dict.fromkeys([*_QWENCLAWBENCH_CATEGORIES, *(result.family for result in results)])
-    groups = {family: [result for result in results if result.family == family] for family in families}
+    groups: dict[str, list[Graded]] = {family: [] for family in _QWENCLAWBENCH_CATEGORIES}
+    for result in results:
+        groups.setdefault(result.family, []).append(result)
     runs = _run_scores(result.runs for result in results if None not in result.runs)
     return SuiteTable(
         categories=[_category(family or "other", group) for family, group in groups.items() if group],

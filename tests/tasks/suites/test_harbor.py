@@ -72,12 +72,41 @@ def test_a_dockerfile_that_only_copies_needs_no_container(tmp_path):
         DOCKERFILE + "ENV MODE=fast",
         DOCKERFILE + "COPY in.txt /etc/in.txt",
         DOCKERFILE + "COPY *.txt .",
+        DOCKERFILE + "COPY in.txt $HOME/",
         "FROM rust:1\nWORKDIR /app",
     ],
 )
 def test_any_other_dockerfile_is_built(tmp_path, dockerfile):
     (task,) = load_suite(harbor_task(tmp_path, dockerfile=dockerfile))
     assert (task.image, task.files) == (str(tmp_path / "environment"), {})
+
+
+def test_files_are_copied_to_where_a_build_would_put_them(tmp_path):
+    dockerfile = (
+        "FROM debian\nWORKDIR /app/a\nWORKDIR ..\nCOPY in.txt b/x\nCOPY /in.txt \\ \n a\nCOPY in.txt b\n"
+    )
+    (task,) = load_suite(harbor_task(tmp_path, dockerfile=dockerfile))
+    assert set(task.files) == {"a/in.txt", "b/x", "b/in.txt"}
+    (moved,) = load_suite(harbor_task(tmp_path, toml='[environment]\nworkdir = "/data"'))
+    assert moved.image
+
+
+@pytest.mark.parametrize(
+    "dockerfile",
+    [
+        DOCKERFILE + "RUN python3 <<'EOF'\nfrom os import sep\nEOF\n",
+        "FROM a\nARG NAME=app\nENV ROOT /\nENV A=1 DIR=${ROOT}$NAME\nWORKDIR $DIR\n",
+        "FROM --platform=linux/amd64 a AS base\nWORKDIR /app\nFROM b AS tools\nWORKDIR /src\nFROM base\n",
+    ],
+)
+def test_the_working_folder_is_the_one_that_a_build_ends_in(tmp_path, dockerfile):
+    (task,) = load_suite(harbor_task(tmp_path, dockerfile=dockerfile))
+    assert (task.verifier.workdir, task.unrunnable) == ("/app", "")
+
+
+def test_a_working_folder_that_only_the_image_knows_is_not_guessed(tmp_path):
+    (task,) = load_suite(harbor_task(tmp_path, dockerfile="FROM golang\nWORKDIR $GOPATH/src"))
+    assert "set workdir" in task.unrunnable
 
 
 def test_a_published_image_is_preferred_and_an_edited_build_is_a_new_task(tmp_path):
@@ -87,11 +116,12 @@ def test_a_published_image_is_preferred_and_an_edited_build_is_a_new_task(tmp_pa
     assert len(keys) == 2
 
 
-def test_a_task_runs_in_the_image_that_it_builds(tmp_path, out, podman_image):  # noqa: F811
-    dockerfile = f"FROM {podman_image}\nWORKDIR /app\nCOPY in.txt /app/\n"
-    task = harbor_task(tmp_path / "a", dockerfile=dockerfile)
+@pytest.mark.parametrize("folder", ["/app", "/workspace/app"])
+def test_a_task_runs_in_the_image_that_it_builds(tmp_path, out, podman_image, folder):  # noqa: F811
+    dockerfile = f"FROM {podman_image}\nWORKDIR {folder}\nCOPY in.txt .\n"
+    task = harbor_task(tmp_path / "a", COMPARE.replace("/app/", ""), dockerfile)
     podman = ContainerProvider(engine="podman", image=podman_image)  # the default image would be pulled
-    result = graded(task, runs("cp in.txt /app/out.txt"), out, sandbox=podman)["a"]
+    result = graded(task, runs(f"cp {folder}/in.txt {folder}/out.txt"), out, sandbox=podman)["a"]
     subprocess.run(["podman", "rmi", built("podman", task / "environment")], capture_output=True)
     assert result.score == 1
 

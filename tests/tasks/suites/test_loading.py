@@ -145,14 +145,16 @@ def test_a_checkout_its_task_folder_and_one_file_give_the_same_task(tmp_path):
 
 def test_other_paths_are_not_suites(tmp_path):
     write_files(tmp_path, {"README.md": "# Hello", "train.jsonl": ""})
-    assert [load_suite(tmp_path / name) for name in (".", "README.md", "absent")] == [None] * 3
+    assert [load_suite(tmp_path / name) for name in (".", "train.jsonl", "absent")] == [None] * 3
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("## Prompt\nHello", "front matter"),
-        ("---\nid: [\n---\n## Prompt\nHello", "expected"),
+        ("---\nid: [\n---\n## Prompt\nHello", "not valid YAML: expected .* line 3"),
+        ("---\nid: " + "[" * 5000 + "\n---\n", "nested too deeply"),
+        (task_text(workspace_files=[{"path": "a", "contents": "b"}]), "path and content"),
         ("---\n- a\n---\n## Prompt\nHello", "dictionary"),
         (task_text(prompt=""), "no '## Prompt'"),
         (task_text(grading_type="manual"), "grading_type"),
@@ -167,3 +169,15 @@ def test_other_paths_are_not_suites(tmp_path):
 def test_a_bad_file_is_named_with_its_fault_on_one_line(load, text, cause):
     with pytest.raises(InputError, match=rf"\Acannot read .*task_a\.md: .*{cause}.*\Z"):
         load(text)
+
+
+def test_values_and_headings_as_people_type_them_read_like_the_clean_ones(tmp_path):
+    typed = ["01234", "1.50", "no", "2024-02-01", "10:30"]
+    front = {"grading_type": "hybrid", "workspace_files": [{"path": text, "content": text} for text in typed]}
+    clean = task_text(id="007", **front)
+    loose = clean.replace("'", "").replace("```python", "```py").replace("Behavior", "Behaviour")
+    loose = loose.replace("## Prompt", "## Prompt:").replace("Judge Rubric", "Judge\xa0Rubric")
+    write_files(tmp_path, {"task_a.md": clean, "Greeting.MD": loose})
+    (task,) = load_suite(tmp_path / "Greeting.MD")
+    assert (task,) == tuple(load_suite(tmp_path / "task_a.md"))
+    assert (task.id, task.files) == ("007", {text: text for text in typed})
