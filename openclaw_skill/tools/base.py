@@ -43,7 +43,9 @@ class Workbench:
 
     async def locate(self, path: str, *, reading: bool = False) -> str:
         """Where a path really leads, provided that the file tools may go there."""
-        real = (await self.shell(f"realpath -mz -- {quote(path or '.')}")).removesuffix("\0")
+        # As in the model's commands, `~` is the home folder and not a name.
+        word = f"~/{quote(path[2:])}" if f"{path}/".startswith("~/") else quote(path or ".")
+        real = (await self.shell(f"realpath -mz -- {word}")).removesuffix("\0")
         roots = (WORKSPACE, SKILLS_DIR) if reading else (WORKSPACE,)
         if not any(real == root or real.startswith(f"{root}/") for root in roots):
             raise ToolException(f"{path} is outside the workspace, {WORKSPACE}")

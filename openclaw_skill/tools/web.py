@@ -1,6 +1,7 @@
 """`web_fetch` and `web_search`."""
 
 import asyncio
+import base64
 import json
 import re
 from pathlib import Path
@@ -25,22 +26,28 @@ class WebFetch(Call):
     max_chars: int = Field(20_000, ge=1)
 
     async def run(self, bench: Workbench) -> str:
-        page = json.loads(await bench.shell(join(["python3", "-I", "-c", _FETCHER, self.url])))
-        text: str = page["text"]
-        if "\0" in text:
-            raise ToolException(f"{self.url} is not text but {page['type']}; download it with exec")
-        if "html" in page["type"]:
-            text = await asyncio.to_thread(self._extract, text)
+        kind, charset, body = json.loads(await bench.shell(join(["python3", "-I", "-c", _FETCHER, self.url])))
+        text = await asyncio.to_thread(self._text, base64.b64decode(body), kind, charset)
         limit = min(self.max_chars, MAX_CHARACTERS)
         return (
             text[:limit] + f"\n[{len(text) - limit} more characters]" * (len(text) > limit) or "(empty page)"
         )
 
-    def _extract(self, html: str) -> str:
+    def _text(self, body: bytes, kind: str, charset: str | None) -> str:
         from bs4 import BeautifulSoup  # slow to import, and most runs have no network
+        from bs4.dammit import EncodingDetector
         from markdownify import MarkdownConverter
 
-        page = BeautifulSoup(html, "html.parser")
+        charset = charset or EncodingDetector.find_declared_encoding(body, is_html="html" in kind)
+        try:
+            text = body.decode(charset or "utf-8", "replace")
+        except LookupError:
+            text = body.decode(errors="replace")
+        if "\0" in text:
+            raise ToolException(f"{self.url} is not text but {kind}; download it with exec")
+        if "html" not in kind:
+            return text
+        page = BeautifulSoup(text, "html.parser")
         for tag in page(["script", "style", "noscript", "template", "svg"]):
             tag.decompose()
         if self.extract_mode == "text":

@@ -84,3 +84,9 @@ async def test_skills_can_be_read_but_not_written(agent, sandbox):
     await sandbox.write(f"{SKILLS_DIR}/a/SKILL.md", b"skill")
     assert await agent.use("read", path=f"{SKILLS_DIR}/a/SKILL.md") == "skill"
     assert "outside" in await agent.refused("write", path=f"{SKILLS_DIR}/a/SKILL.md", content="x")
+
+
+async def test_a_tilde_is_the_home_folder_and_not_a_name(agent, sandbox):
+    assert "outside the workspace" in await agent.refused("write", path="~/a b.txt", content="x")
+    await agent.use("write", path="~draft.txt", content="x")
+    assert (await sandbox.snapshot()).files() == {"~draft.txt": b"x"}

@@ -13,6 +13,8 @@ PAGES = {
         "text/html; charset=latin-1",
         b'<script>x()</script><h1>Caf\xe9</h1><p><a href="/m">Menu</a></p>',
     ),
+    "/%D0%A0%D0%B8%D0%BC%20a?q=%C3%A9": ("text/html", '<meta charset="windows-1251">Рим'.encode("cp1251")),
+    "/odd": ("text/plain; charset=utf8mb4", "é".encode()),
     "/data": ("application/json", b'{"a": "<b>"}'),
     "/deep": ("text/html", b"<div>" * 3000 + b"bottom"),
     "/image": ("image/png", b"\x89PNG\0"),
@@ -45,6 +47,9 @@ async def test_web_fetch(site, caller):
         assert (
             await agent.use("web_fetch", url=f"{site}/data", maxChars=10) == '{"a": "<b>\n[2 more characters]'
         )
+        for path in ("Рим a?q=é#top", "Рим%20a?q=%C3%A9"):
+            assert await agent.use("web_fetch", url=f"{site}/{path}") == "Рим"
+        assert await agent.use("web_fetch", url=f"{site}/odd") == "é"
         assert await agent.use("web_fetch", url=f"{site}/deep") == "bottom"
         assert "image/png" in await agent.refused("web_fetch", url=f"{site}/image")
         assert "404" in await agent.refused("web_fetch", url=f"{site}/missing")
