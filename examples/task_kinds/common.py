@@ -8,7 +8,8 @@ from typing import Any
 import openclaw_skill
 from openclaw_skill.errors import InputError, OpenClawSkillError
 from openclaw_skill.tasks import Attempt, Score, Task, TaskSet, exact_match, token_f1
-from openclaw_skill.tasks.tables import SUFFIXES, read_rows
+from openclaw_skill.tasks.rows import accepted_answers
+from openclaw_skill.tasks.tables import SPLIT_NAMES, SUFFIXES, Uncalculated, read_rows
 
 Row = dict[str, Any]  # by column name, in lower case
 ANSWER_FORMAT = "Put only the final answer inside <answer></answer> tags."
@@ -19,25 +20,39 @@ def load_rows(data: str | Path, to_task: Callable[[Row, Path], Task]) -> TaskSet
 
     `to_task` also gets the folder that the paths in a row start from.
     """
-    path = Path(data)
+    path = Path(data).expanduser()
     root = path if path.is_dir() else path.parent
 
     def read(file: Path) -> Iterator[Task]:
-        for row in read_rows(file, header_words=["question"]):
+        for row in read_rows(file, header_words=["question", "instruction", "gamefile"]):
             try:
-                yield to_task(row.cells, root)
+                if broken := [cell for cell in row.cells.values() if isinstance(cell, Uncalculated)]:
+                    raise InputError(broken[0])
+                yield to_task({k: v.strip() if isinstance(v, str) else v for k, v in row.cells.items()}, root)
             except KeyError as error:
                 raise InputError(f"{row.place} has no {error}") from None
-            except (OSError, ValueError) as error:
+            except (OSError, ValueError, TypeError, AttributeError) as error:
                 raise InputError(f"{row.place}: {error}") from None
 
     def split(name: str) -> list[Task]:
-        files = sorted([*path.glob(f"{name}.*"), *path.glob(f"{name}/*")])
-        return [task for file in files if file.suffix in SUFFIXES for task in read(file)]
+        places = [p for p in sorted(path.iterdir()) if SPLIT_NAMES.get(p.name.lower().split(".")[0]) == name]
+        files = [file for place in places for file in (place, *sorted(place.glob("[!.~]*")))]
+        return [task for file in files if file.suffix.lower() in SUFFIXES for task in read(file)]
 
-    if not path.is_dir():
-        return TaskSet(unsplit=list(read(path)), name=path.stem)
-    return TaskSet(split("train"), split("val"), split("test"), name=path.resolve().name)
+    if path.is_dir():
+        tasks = TaskSet(split("train"), split("val"), split("test"), name=path.resolve().name)
+    else:
+        tasks = TaskSet(unsplit=list(read(path)), name=path.stem)
+    if not tasks:
+        raise InputError(f"{path} holds no tasks: give a file of rows, or a folder of train, val and test")
+    return tasks
+
+
+def answers(cell: object) -> list[str]:
+    """One answer, or a list of accepted ones."""
+    if not (found := accepted_answers(cell)):
+        raise InputError("its answer is empty")
+    return found
 
 
 def match_and_f1(attempt: Attempt) -> Score:

@@ -8,13 +8,16 @@ import json
 import re
 from pathlib import Path
 
-from examples.task_kinds.common import ANSWER_FORMAT, Row, load_rows, main, match_and_f1
+from examples.task_kinds.common import ANSWER_FORMAT, Row, answers, load_rows, main, match_and_f1
 from openclaw_skill.tasks import Task, TaskSet
 
 
-def file_names(cell: str) -> list[str]:
-    names = json.loads(cell) if cell.startswith("[") else re.split(r"[\n,]", cell)
-    return [Path(name.strip()).name for name in names if name.strip()]
+def file_names(cell: str | list[str]) -> list[str]:
+    if isinstance(cell, str):
+        cell = json.loads(cell) if cell.startswith("[") else re.split(r"[\n,]", cell)
+    if not (names := [Path(name.strip()).name for name in cell if name.strip()]):
+        raise ValueError("it names no source file")
+    return names
 
 
 def load(data: str | Path) -> TaskSet:
@@ -24,7 +27,7 @@ def load(data: str | Path) -> TaskSet:
         files = {name: read(root / "documents" / name) for name in file_names(row["source_files"])}
         return Task(
             f"{row['question']}\n\nUse the documents in your workspace: {', '.join(files)}. {ANSWER_FORMAT}",
-            row["answer"],
+            answers(row["answer"]),
             id=row["uid"],
             verifier=match_and_f1,
             files=files,

@@ -1,11 +1,10 @@
 """DocVQA: answer a question about a scanned page. Passes at ANLS 0.999, with ANLS itself beside it."""
 
-import ast
 import base64
 import mimetypes
 from pathlib import Path
 
-from examples.task_kinds.common import ANSWER_FORMAT, Row, load_rows, main
+from examples.task_kinds.common import ANSWER_FORMAT, Row, answers, load_rows, main
 from openclaw_skill.tasks import Attempt, Score, Task, TaskSet
 from openclaw_skill.tasks.verifiers import final_answer
 
@@ -33,16 +32,11 @@ def anls(attempt: Attempt) -> Score:
     return Score(float(passed), "" if passed else f"Expected: {attempt.task.answers[0]}", {"anls": best})
 
 
-def accepted_answers(cell: str) -> list[str]:
-    """The cell holds one answer, or a Python list of them."""
-    return ast.literal_eval(cell) if cell.startswith(("['", '["')) else [cell]
-
-
 def to_task(row: Row, root: Path) -> Task:
     image = root / row["image_path"]
     url = f"data:{mimetypes.guess_type(image)[0]};base64,{base64.b64encode(image.read_bytes()).decode()}"
     prompt = f"{row['question']}\n{ANSWER_FORMAT}"
-    return Task(prompt, accepted_answers(row["answer"]), id=row["questionid"], verifier=anls, pictures=[url])
+    return Task(prompt, answers(row["answer"]), id=row["questionid"], verifier=anls, pictures=[url])
 
 
 def load(data: str | Path) -> TaskSet:

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from examples.task_kinds.common import ANSWER_FORMAT, Row, load_rows, main, match_and_f1
+from examples.task_kinds.common import ANSWER_FORMAT, Row, answers, load_rows, main, match_and_f1
 from openclaw_skill.tasks import Task, TaskSet
 
 
@@ -12,7 +12,7 @@ def to_task(row: Row, _: Path) -> Task:
     results = (re.sub(r"\s*\[(TLE|PAR)\]\s*", "\n", part).strip() for part in row["context"].split("[DOC]"))
     context = "\n\n".join(filter(None, results))
     prompt = f"Search results:\n\n{context}\n\nQuestion: {row['question']}\n{ANSWER_FORMAT}"
-    return Task(prompt, row["answers"], id=row["id"], verifier=match_and_f1)
+    return Task(prompt, answers(row["answers"]), id=row["id"], verifier=match_and_f1)
 
 
 def load(data: str | Path) -> TaskSet:

@@ -86,6 +86,23 @@ def test_a_missing_field_or_file_is_named(tmp_path):
         document_qa.load(write_csv(tmp_path / "rows.csv", [row]))
 
 
+def test_rows_read_alike_from_a_table_and_from_json(tmp_path):
+    (tmp_path / "documents").mkdir()
+    for name in ("documents/a.txt", "page.png"):
+        (tmp_path / name).write_text("content")
+    row = {**quiz(1, "Oslo"), "uid": 1, "questionId": 1, "source_files": ["a.txt"], "image_path": "page.png"}
+    row["answer"] = row["answers"]
+    write_json(tmp_path / "Validation.JSON", [row])
+    write_csv(tmp_path / "test.csv", [{**row, "source_files": " a.txt "}])
+    for kind in (search_qa, document_qa, image_qa):
+        tasks = kind.load(tmp_path)
+        (listed,), (written,) = tasks.val, tasks.test
+        assert (listed.prompt, listed.files) == (written.prompt, written.files)
+        assert listed.answers == written.answers[:2] == ("Oslo", "alias")
+        with pytest.raises(InputError, match="item 1: its answer is empty"):
+            kind.load(write_json(tmp_path / "blank.json", [{**row, "answer": "", "answers": []}]))
+
+
 def test_document_qa_searches_the_documents_in_the_sandbox(tmp_path):
     (tmp_path / "documents").mkdir()
     (tmp_path / "documents/1941.txt").write_text("Filler\n" * 5000 + "Receipts: 2,602\n")
