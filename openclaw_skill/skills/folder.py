@@ -78,13 +78,12 @@ def walk_skills(root: Path) -> Iterator[tuple[Path, Path | None]]:
     """Each folder at or below `root`, with its SKILL.md if it is a skill's. Those are not entered."""
     seen = set()  # links can lead in a circle
     for place, children, names in os.walk(root, followlinks=True):
-        folder = Path(place)
-        status = folder.stat()
-        is_new = (status.st_dev, status.st_ino) not in seen
-        seen.add((status.st_dev, status.st_ino))
+        folder, real = Path(place), os.path.realpath(place)
         document = min(filter(is_document, names), default=None)
-        children[:] = sorted(name for name in children if is_new and not document and name[0] != ".")
-        if is_new:
+        is_entered = real not in seen and not document
+        children[:] = sorted(name for name in children if is_entered and not name.startswith("."))
+        if real not in seen:
+            seen.add(real)
             yield folder, folder / document if document else None
 
 
@@ -141,15 +140,16 @@ def _read_stamped(path: Path) -> tuple[Skill, str | None]:
 
 def _files_beside(document: Path) -> dict[str, Path]:
     root, paths = document.parent, {}
-    for folder, children, names in os.walk(root):
-        children[:] = sorted(set(children) - _CLUTTER)
-        for path in (Path(folder, name) for name in sorted({*names, *children} - _CLUTTER)):
-            if path == document:
-                continue
+    for folder, children, names in os.walk(root, followlinks=True):
+        entries = [Path(folder, name) for name in sorted({*names, *children} - _CLUTTER)]
+        children.clear()
+        for path in entries:
             if path.is_symlink() and not path.resolve().is_relative_to(root.resolve()):
                 raise InputError(f"{path} links to a place outside the skill's folder")
-            if path.is_file():
+            if path.is_file() and path != document:
                 paths[path.relative_to(root).as_posix()] = path
+            elif path.is_dir() and not (path.is_symlink() and any(map(path.samefile, path.parents))):
+                children.append(path.name)
     return paths
 
 

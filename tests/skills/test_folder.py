@@ -177,4 +177,10 @@ def test_a_lower_case_file_name_and_links_in_a_circle_change_nothing(tmp_path):
     document.rename(document.with_name("skill.md"))
     for name in ("loop", "self"):
         (tmp_path / name).symlink_to(tmp_path)
+    (tmp_path / "report" / "scripts" / "up").symlink_to("..")
     assert load_skills(tmp_path) == skills
+
+
+def test_a_linked_folder_inside_a_skill_is_there_for_the_agent(tmp_path):
+    (SkillSet([FULL]).save(tmp_path) / "report" / "bin").symlink_to("scripts")
+    assert load_skills(tmp_path)[0].files == {**FULL.files, "bin/go.sh": b"echo hi\n"}
