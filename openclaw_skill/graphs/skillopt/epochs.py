@@ -3,7 +3,6 @@
 import random
 
 from openclaw_skill.graphs.skillopt.lab import Lab, together
-from openclaw_skill.graphs.skillopt.replies import Text
 from openclaw_skill.graphs.skillopt.state import State, patch_of
 from openclaw_skill.graphs.skillopt.updates import candidate
 from openclaw_skill.graphs.skillopt.views import section, show_cases, show_history, show_skill
@@ -31,10 +30,10 @@ async def compare(lab: Lab, state: State) -> State:
 
 async def slow_update(lab: Lab, state: State) -> State:
     """Guidance for the protected field. It faces the same gate as any other edit."""
-    reply = None
+    text = None
     if lab.settings.slow_update and state["pairs"]:
-        reply = await lab.ask("slow_update", Text, **_comparison(lab, state))
-    return candidate(lab, state, "slow", [patch_of("slow", Edit("guide", reply.text))] if reply else [])
+        text = await lab.write("slow_update", **_comparison(lab, state))
+    return candidate(lab, state, "slow", [] if text is None else [patch_of("slow", Edit("guide", text))])
 
 
 async def meta(lab: Lab, state: State) -> State:
@@ -43,10 +42,10 @@ async def meta(lab: Lab, state: State) -> State:
         return {}
     updates = lab.recorded(("update", f"{lab.prefix}update-{n + 1}") for n in range(state["updates"]))
     memo = section("Your notes so far:", state["memo"])
-    reply = await lab.ask("meta", Text, history=show_history(updates), memo=memo, **_comparison(lab, state))
-    if reply is None:
+    notes = await lab.write("meta", history=show_history(updates), memo=memo, **_comparison(lab, state))
+    if notes is None:
         return {}
-    epoch, text = lab.epoch(state["step"]), shorten(reply.text, _MEMO_CHARACTERS)
+    epoch, text = lab.epoch(state["step"]), shorten(notes, _MEMO_CHARACTERS)
     lab.record("meta", f"meta-{epoch}", {"epoch": epoch, "memo": text})
     return {"memo": text}
 

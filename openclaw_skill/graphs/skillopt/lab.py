@@ -12,6 +12,7 @@ from openclaw_skill.agents import Agent
 from openclaw_skill.errors import ModelError
 from openclaw_skill.graphs.running import prompt
 from openclaw_skill.graphs.skillopt.cases import Case, Evidence
+from openclaw_skill.graphs.skillopt.replies import Text
 from openclaw_skill.graphs.skillopt.settings import OptimizeSettings
 from openclaw_skill.graphs.verdict import requests_for
 from openclaw_skill.models import Model
@@ -20,6 +21,7 @@ from openclaw_skill.skills import Skill
 from openclaw_skill.skills.edits import MAX_BODY_BYTES, Edit, EditReport, apply_edits
 from openclaw_skill.tasks import Task
 from openclaw_skill.tasks.transcript import BYTES_PER_TOKEN
+from openclaw_skill.tasks.verifiers import normalise
 
 T = TypeVar("T")
 Schema = TypeVar("Schema", bound=BaseModel)
@@ -97,6 +99,15 @@ class Lab:
         except ModelError as error:
             self.run.say(f"The optimizer's {name} call failed: {error}")
             return None
+
+    async def write(self, name: str, /, **values: object) -> str | None:
+        """The optimizer's text for a prompt, or None if it gave none of its own."""
+        reply = await self.ask(name, Text, **values)
+        instructions = normalise(fill(name, **dict.fromkeys(values, "")))
+        if reply and reply.text.strip() and all(normalise(s) in instructions for s in reply.text.split(".")):
+            self.run.say(f"The optimizer's {name} reply only repeats its prompt, so it is not used")
+            return None
+        return reply.text if reply else None
 
     def record(self, kind: str, name: str, data: Json) -> tuple[str, str]:
         self.run.record(kind, self.prefix + name, {"name": self.initial.name, **data})

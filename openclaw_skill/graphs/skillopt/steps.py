@@ -13,7 +13,6 @@ from openclaw_skill.graphs.skillopt.merging import (
     rank_by_optimizer,
 )
 from openclaw_skill.graphs.skillopt.reflection import Reflector
-from openclaw_skill.graphs.skillopt.replies import Text
 from openclaw_skill.graphs.skillopt.rounds import draft
 from openclaw_skill.graphs.skillopt.spending import screen_cost
 from openclaw_skill.graphs.skillopt.state import State, edits_of, patch_of
@@ -112,8 +111,8 @@ async def apply(lab: Lab, state: State) -> State:
         to_body = [edit for edit in edits_of(*patches) if edit.path == Edit.path]
         to_files = [edit for edit in edits_of(*patches) if edit.path != Edit.path]
         shown = "\n".join(show_edit(vars(edit)) for edit in to_body)
-        reply = await lab.ask("rewrite", Text, skill=show_skill(skill), edits=shown) if to_body else None
-        rewrite = [Edit("rewrite", without_slow_field(reply.text))] if reply else []
+        text = await lab.write("rewrite", skill=show_skill(skill), edits=shown) if to_body else None
+        rewrite = [] if text is None else [Edit("rewrite", without_slow_field(text))]
         patches = [patch_of(patches[0]["style"], *rewrite, *to_files)]
     return candidate(lab, state, "step", patches)
 

@@ -104,6 +104,16 @@ async def test_the_slow_update_is_gated(out, guidance, decision):
     assert (guidance in slow_field(result.skills[0].body)) == (decision == "accepted")
 
 
+@pytest.mark.parametrize(
+    "echo",
+    ["the guidance", "Undo regressions first, then address persistent failures. Do not repeat the rest."],
+)
+async def test_a_slow_update_that_only_repeats_its_prompt_is_not_tried(out, echo):
+    teacher = optimizer(failures=appends("use cedar"), slow_update={"text": echo})
+    result = await paper(out, teacher, skill=HALF, epochs=2, gate=False)
+    assert decisions(out)[-1] == ("slow", "empty") and echo not in result.skills[0].body
+
+
 async def test_the_slow_update_compares_the_last_two_epochs(out):
     swap = [{"op": "delete", "anchor": "use amber"}, *appends("use cedar", "use delta")["edits"]]
     replies = iter([appends("be nice"), {"edits": swap}])
