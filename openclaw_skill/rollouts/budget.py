@@ -23,7 +23,7 @@ class Budget:
         self, rollouts: int | None, tokens: int | None, seconds: float | None, concurrency: int
     ) -> None:
         for name, limit in {"rollouts": rollouts, "tokens": tokens, "seconds": seconds}.items():
-            if limit is not None and limit <= 0:
+            if limit is not None and not limit > 0:  # NaN too
                 raise InputError(f"max_{name} must be above 0, not {limit}")
         self.max_rollouts = rollouts or math.inf
         self.max_tokens = tokens or math.inf

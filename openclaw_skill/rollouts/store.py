@@ -30,7 +30,7 @@ class Job:
     kind: str
     config: Json
     started: float
-    result: Json | None  # None while it is unfinished
+    result: Json | None  # None until it first finishes
 
 
 class RunStore:
@@ -54,8 +54,11 @@ class RunStore:
         self.close()
 
     def begin_job(self, job_id: str, kind: str, config: Json) -> None:
+        """A job that is run again keeps its result until it has a new one."""
         self.job_id = job_id
-        self._run("REPLACE INTO jobs VALUES (?, ?, ?, ?, NULL)", (job_id, kind, _dump(config), time.time()))
+        again = "ON CONFLICT DO UPDATE SET config = excluded.config, started = excluded.started"
+        row = (job_id, kind, _dump(config), time.time())
+        self._run(f"INSERT INTO jobs VALUES (?, ?, ?, ?, NULL) {again}", row)
 
     def finish_job(self, result: Json) -> None:
         self._run("UPDATE jobs SET result = ? WHERE id = ?", (_dump(result), self.job_id))

@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 
 from benchmarks.skillopt.ours import run_ours
 from benchmarks.skillopt.worlds import NullWorld, World
+from openclaw_skill import Result, report
 from openclaw_skill.errors import FatalError, InputError
 from openclaw_skill.graphs.evaluation import aevaluate
 from openclaw_skill.graphs.skillopt import Evidence, aoptimize, optimize
@@ -166,6 +167,19 @@ async def test_a_run_clears_away_only_the_skills_that_it_saved_itself(out, tmp_p
     assert load_skills(tmp_path / "shared") == mine
 
 
+async def test_stopping_the_replay_of_a_finished_run_keeps_its_result(out):
+    class Stopper(Observer):
+        def said(self, text):
+            if text.startswith("Step"):
+                replay.cancel()
+
+    result = await run(out)
+    replay = asyncio.create_task(run(out, observers=[Stopper()]))
+    with pytest.raises(asyncio.CancelledError):
+        await replay
+    assert Result.load(out).skills == result.skills and "improved" in report(out).read_text(encoding="utf-8")
+
+
 async def test_the_best_patch_is_tried_alone_when_another_sinks_it(out):
     trace = Evidence([HumanMessage("A live request about mud"), AIMessage("wrong")], 0.0, "Too slow.")
     teacher = optimizer(failures=lambda p: appends("poison" if "mud" in p else f"use {topics_in(p)[0]}"))
@@ -247,6 +261,7 @@ async def test_a_token_limit_stops_learning_in_time_for_the_final_test(out):
     ("options", "message"),
     [
         ({"max_rollouts": 47}, "at least 48 rollouts, 24 of them"),
+        ({"max_seconds": float("nan")}, "max_seconds must be above 0"),
         ({"preset": "best"}, "unknown preset"),
         ({"settings": {"epoch": 2}}, "bad setting epoch"),
         ({"skill": [Skill("a", "A."), Skill("b", "B.")]}, "one skill"),
