@@ -258,3 +258,11 @@ def test_a_loss_that_diverged_leaves_the_rest_of_its_curve():
 def test_a_malformed_tool_call_is_shown():
     reply = AIMessage("", invalid_tool_calls=[{"name": "exec", "args": '{"command": ', "id": "1"}])
     assert transcripts.parts([reply]) == [("call", 'exec (malformed)\n{"command": ')]
+
+
+def test_skills_of_one_name_in_two_families_get_a_curve_each(read, out):
+    optimized(out)
+    with RunStore(out, write=True) as store:
+        for key, update in store.records("update").items():
+            store.add_record("update", f"1.0/{key}", update)
+    assert read(report(out)).locator("#curve .line").count() == 2

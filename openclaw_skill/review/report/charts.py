@@ -46,8 +46,8 @@ def selection_curve(updates: Sequence[Json]) -> Json | None:
     x = axis(0, max(mark["rollouts"] for mark in marks), 1, 44, 500)
     y = axis(min(scores), max(scores), 0.05, 188, 12)
     lines = []
-    for name in dict.fromkeys(mark["name"] for mark in marks):
-        first, *rest = (mark for mark in marks if mark["name"] == name)
+    for series in dict.fromkeys(mark["series"] for mark in marks):
+        first, *rest = (mark for mark in marks if mark["series"] == series)
         steps = "".join(f"H{x(mark['rollouts'])}V{y(mark['score'])}" for mark in rest)
         lines.append(f"M{x(first['rollouts'])},{y(first['score'])}{steps}")
     return {"x": x, "y": y, "lines": lines, "marks": marks}

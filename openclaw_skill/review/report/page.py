@@ -52,7 +52,9 @@ def _choose(store: RunStore, prefix: str | None) -> Job:
 def _render(store: RunStore, job: Job) -> str:
     result = job.result or {}
     rollouts = list(store.rollouts(job_only=True))
-    updates, forest = list(store.records("update").values()), list(store.records("tree").values())
+    # An id's prefix tells apart the skills that `learn` trains, which may share a name across families.
+    updates = [{**data, "series": key.rpartition("/")[0]} for key, data in store.records("update").items()]
+    forest = list(store.records("tree").values())
     test, evaluation = store.record("test", "test"), store.record("evaluation", "evaluation")
     versions = {"skills": _latest_skills(updates), **job.config, **result}["skills"]
     if test:
@@ -107,7 +109,7 @@ def _shortener(agents: Sequence[str]) -> Callable[[str], str]:
 
 
 def _latest_skills(updates: Sequence[Json]) -> list[str]:
-    return list({u["name"]: u["candidate"] for u in updates if u["decision"] == "accepted"}.values())
+    return list({u["series"]: u["candidate"] for u in updates if u["decision"] == "accepted"}.values())
 
 
 def _usage_so_far(store: RunStore, rollouts: Sequence[Rollout]) -> Json:
