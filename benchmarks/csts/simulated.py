@@ -12,6 +12,7 @@ import tempfile
 import time
 from dataclasses import dataclass, replace
 from statistics import fmean, stdev
+from unittest.mock import patch
 
 from openclaw_skill.graphs.csts import (
     SearchSettings,
@@ -130,7 +131,15 @@ class World:
 
 def simulate(work):
     """The result of `work(folder)`, and the simulated seconds that it took."""
-    with tempfile.TemporaryDirectory() as folder, asyncio.Runner(loop_factory=SimulatedClock) as runner:
+
+    async def at_once(function, *arguments):  # the clock would jump to a time limit while a thread works
+        return function(*arguments)
+
+    with (
+        patch("openclaw_skill.tasks.score.in_thread", at_once),
+        tempfile.TemporaryDirectory() as folder,
+        asyncio.Runner(loop_factory=SimulatedClock) as runner,
+    ):
         return runner.run(work(folder)), runner.get_loop().time()
 
 
