@@ -114,6 +114,13 @@ async def test_the_openai_key_is_not_sent_to_another_server(run, monkeypatch):
     assert server.keys == ["Bearer none"]
 
 
+def test_a_server_is_asked_once_for_each_call_whichever_loop_makes_it():
+    with ModelServer(lambda _: "ok") as server:
+        for _ in range(3):
+            assert asyncio.run(resolve_model(server.spec()).ainvoke("hi")).content == "ok"
+    assert len(server.requests) == 3
+
+
 def test_a_spec_that_names_no_provider_lists_the_forms():
     with pytest.raises(InputError, match="unknown model 'nonsense': write provider:model"):
         resolve_model("nonsense")
