@@ -53,6 +53,11 @@ class PackedBatch:
         self.rows = torch.tensor([row for run in self.runs for row in run.rows], device=device)
         self.masks: dict[int | None, list[torch.Tensor | None]] = {}
         self.slot = 0
+        # On a CPU, attention for a single query is several times faster in float32 than in bfloat16.
+        # Runs are converted into one buffer, since a fresh one costs more in page faults than attention does.
+        longest = max(self.runs, key=lambda run: run.end - run.start).memory[0]
+        dtype = torch.float32 if longest.is_cpu else longest.dtype
+        self.scratch = longest.new_empty((2, *longest.shape) if dtype != longest.dtype else (0,), dtype=dtype)
 
     def attend(
         self,
@@ -72,19 +77,25 @@ class PackedBatch:
         _, heads, tokens, size = key.shape
         group = query.shape[1] // heads
         grouped = query[0].unflatten(0, (heads, group)).permute(2, 1, 0, 3)
-        gathered = grouped.contiguous().to(self.runs[0].memory[keys].dtype).index_select(0, self.rows)
+        gathered = grouped.contiguous().to(self.scratch.dtype).index_select(0, self.rows)
         sizes = [len(run.rows) * group for run in self.runs]
         queries = gathered.view(1, -1, heads, size).transpose(1, 2).split(sizes, 2)
         if window not in self.masks:
             self.masks[window] = [self._mask(run, window, group) for run in self.runs]
         parts = [
-            _attend(rows, run.memory[keys], run.memory[values], mask, scale, softcap)
+            _attend(rows, *self._read(run.memory[keys], run.memory[values]), mask, scale, softcap)
             for rows, run, mask in zip(queries, self.runs, self.masks[window], strict=True)
         ]
         outputs = torch.cat([output.transpose(1, 2) for output, _ in parts], 1).view(-1, group * heads, size)
         totals = torch.cat([total.transpose(1, 2) for _, total in parts], 1).view(-1, group * heads)
         merged = self._merge(outputs, totals).view(1, tokens, group, heads, size)
         return merged.to(query.dtype).transpose(2, 3).flatten(2, 3)
+
+    def _read(self, keys: torch.Tensor, values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        if keys.dtype == self.scratch.dtype:
+            return keys, values
+        wide_keys, wide_values = self.scratch.narrow(-2, 0, keys.shape[-2]).unbind()
+        return wide_keys.copy_(keys), wide_values.copy_(values)
 
     def _mask(self, run: Run, window: int | None, group: int) -> torch.Tensor | None:
         positions = [self.positions[row] for row in run.rows]

@@ -3,15 +3,13 @@
 import threading
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 
-from openclaw_skill.errors import InputError
 from openclaw_skill.models.local.engine import Engine
 from openclaw_skill.models.local.prompts import ChatFormat
 from openclaw_skill.models.local.runner import PackedRunner, Runner, can_pack
@@ -37,6 +35,9 @@ class LoadedModel:
         packed = can_pack(model.config)
         if frozen and packed and model.device.type == "cpu" and model.dtype == torch.bfloat16:
             _prepack(model)
+            # The weights that are left would keep the whole file mapped, beside its packed copy.
+            for tensor in (*model.parameters(), *model.buffers()):
+                tensor.data = tensor.data.clone()
         self.engine = Engine(PackedRunner(model) if packed else Runner(model), memory)
         self._changing = [] if frozen else list(model.parameters())
         self.forget()
@@ -54,30 +55,17 @@ def load(source: Source) -> LoadedModel:
     with _lock:
         if source.name not in _loaded or _loaded[source.name][0] != source:
             _loaded.pop(source.name, None)
-            _loaded[source.name] = source, LoadedModel(*_read(source), frozen=True)
+            _loaded[source.name] = source, LoadedModel(*source.read(_read), frozen=True)
         return _loaded[source.name][1]
 
 
-def _read(source: Source) -> tuple[Any, Any]:
+def _read(name: str, **where: Any) -> tuple[Any, Any]:
     device = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
     has_bfloat16 = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     dtype = "auto" if device or has_bfloat16 else torch.float32
-    revision = None if Path(source.name).is_dir() else source.revision
-
-    def read(offline: bool) -> tuple[Any, Any]:
-        where = {"revision": revision, "local_files_only": offline, "trust_remote_code": False}
-        model = AutoModelForCausalLM.from_pretrained(source.name, dtype=dtype, **where)
-        return model.to(device or "cpu"), AutoTokenizer.from_pretrained(source.name, **where)
-
-    try:
-        try:
-            with _no_progress_bars():
-                return read(offline=True)
-        except OSError:
-            return read(offline=False)
-    except Exception as error:  # each file format has errors of its own
-        reason = str(error).strip().partition("\n")[0]
-        raise InputError(f"cannot load the model {source.name}: {reason}") from error
+    with _no_progress_bars() if where["local_files_only"] else nullcontext():
+        model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, **where)
+        return model.to(device or "cpu"), AutoTokenizer.from_pretrained(name, **where)
 
 
 @contextmanager
@@ -107,7 +95,8 @@ def _memory_budget(model: Any) -> int:
     if model.device.type == "cuda":
         return int(torch.cuda.mem_get_info(model.device)[0] // 4)
     weights: int = sum(parameter.nbytes for parameter in model.parameters())
-    return min(max(2 * weights, GIB // 4), 3 * GIB)
+    in_float32 = min(max(2 * weights, GIB // 4), 3 * GIB)
+    return int(in_float32 * model.dtype.itemsize // 4)
 
 
 class PrepackedLinear(torch.nn.Module):
@@ -116,7 +105,7 @@ class PrepackedLinear(torch.nn.Module):
     def __init__(self, linear: torch.nn.Linear) -> None:
         super().__init__()
         self.weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), 16)
-        self.bias = None if linear.bias is None else linear.bias.detach()
+        self.bias = None if linear.bias is None else linear.bias.detach().clone()
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         if not x.numel():

@@ -29,7 +29,7 @@ def can_pack(config: Any) -> bool:
 
 
 @contextmanager
-def _set(target: object, name: str, value: object) -> Iterator[None]:
+def replaced(target: object, name: str, value: object) -> Iterator[None]:
     before = getattr(target, name)
     setattr(target, name, value)
     try:
@@ -95,12 +95,10 @@ class PackedRunner(Runner):
         layers = config.num_hidden_layers - len(self.recurrent)
         size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
         self.shape = (2 * layers, 1, config.num_key_value_heads, 0, size)
-        # On a CPU, attention for a single query is several times faster in float32 than in bfloat16.
-        self.dtype = torch.float32 if model.device.type == "cpu" else model.dtype
-        self.token_bytes = 2 * layers * config.num_key_value_heads * size * self.dtype.itemsize
+        self.token_bytes = 2 * layers * config.num_key_value_heads * size * model.dtype.itemsize
 
     def new_context(self) -> Context:
-        block = Block(0, torch.empty(self.shape, dtype=self.dtype, device=self.model.device))
+        block = Block(0, torch.empty(self.shape, dtype=self.model.dtype, device=self.model.device))
         return Context([], [block], DynamicCache(config=self.model.config) if self.stateful else None)
 
     def _forward(self, feeds: list[Feed]) -> list[torch.Tensor]:
@@ -108,9 +106,11 @@ class PackedRunner(Runner):
         ends = zip(feeds, accumulate(batch.sizes), strict=True)
         wanted = [row for feed, end in ends for row in range(end - feed.logits, end)]
         with ExitStack() as changes:
-            changes.enter_context(_set(self.model.config, "_attn_implementation", IMPLEMENTATION))
+            changes.enter_context(replaced(self.model.config, "_attn_implementation", IMPLEMENTATION))
             for layer in self.recurrent:
-                changes.enter_context(_set(layer, "forward", partial(_each_context, layer.forward, feeds)))
+                changes.enter_context(
+                    replaced(layer, "forward", partial(_each_context, layer.forward, feeds))
+                )
             output = self.model(
                 input_ids=self._row([token for feed in feeds for token in feed.tokens]),
                 position_ids=self._row(batch.positions),

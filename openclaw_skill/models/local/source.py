@@ -1,10 +1,14 @@
 """Where a model's files are and which version they are, without loading them."""
 
 import hashlib
+import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from openclaw_skill.errors import InputError
+from openclaw_skill.redaction import describe
 
 MODEL_FILES = {".json", ".safetensors", ".bin", ".jinja", ".model", ".txt"}
 
@@ -16,14 +20,25 @@ class Source:
     name: str
     revision: str
 
+    def read(self, load: Callable[..., Any]) -> Any:
+        """`load(name, **options of from_pretrained)` on this very version, offline if its files are here."""
+        where = {"revision": None if Path(self.name).is_dir() else self.revision, "trust_remote_code": False}
+        try:
+            try:
+                return load(self.name, local_files_only=True, **where)
+            except OSError:
+                return load(self.name, local_files_only=False, **where)
+        except Exception as error:  # each file format has errors of its own
+            raise InputError(f"cannot load the model {self.name}: {describe(error)}") from error
+
 
 def locate(model: str) -> Source:
     folder = Path(model).expanduser()
     if folder.is_dir():
-        if not any((folder / name).is_file() for name in ("config.json", "adapter_config.json")):
-            raise InputError(f"the folder {model} holds no model: it has no config.json")
         stats = [(path.name, path.stat()) for path in sorted(folder.iterdir()) if path.suffix in MODEL_FILES]
         stamp = repr([(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats])
+        if not (folder / "config.json").is_file():
+            stamp += repr(_adapters_base(folder))
         return Source(str(folder.resolve()), hashlib.sha256(stamp.encode()).hexdigest()[:16])
 
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
@@ -36,3 +51,16 @@ def locate(model: str) -> Source:
         cause = type(error).__name__
         raise InputError(f"{model} is not a folder, nor a model that the hub gives us ({cause})") from error
     return Source(model, Path(config).parent.name)
+
+
+def _adapters_base(folder: Path) -> Source:
+    config = folder / "adapter_config.json"
+    if not config.is_file():
+        raise InputError(f"the folder {folder} holds no model: it has no config.json")
+    try:
+        base = json.loads(config.read_bytes())["base_model_name_or_path"]
+        if Path(base).is_dir() and not Path(base, "config.json").is_file():
+            raise InputError(f"{base} has no config.json")
+        return locate(base)
+    except (InputError, ValueError, LookupError, TypeError) as error:
+        raise InputError(f"cannot find the base model of the adapter {folder}: {describe(error)}") from None

@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 from typing import Annotated, Literal
 
 import huggingface_hub
@@ -185,6 +186,41 @@ def test_a_live_peft_model_is_served_as_it_trains(model, tmp_path, folder):
     model.save_pretrained(tmp_path / "adapter")
     tiny_tokenizer().save_pretrained(tmp_path / "adapter")
     assert ChatLocal(model=str(tmp_path / "adapter"), max_tokens=6).invoke("x").content == trained.content
+
+
+def test_an_adapter_follows_its_base_model(model, folder):
+    adapter = get_peft_model(type(model).from_pretrained(folder), LoraConfig(target_modules="all-linear"))
+    for part in adapter, tiny_tokenizer():
+        part.save_pretrained(folder / "adapter")
+    chat = ChatLocal(model=str(folder / "adapter"), max_tokens=6, return_token_ids=True)
+    chat.invoke("x")
+    identity = chat._identifying_params
+
+    retrained = tiny_model(seed=1)
+    retrained.save_pretrained(folder)
+    reply = chat.invoke("x")
+    assert chat._identifying_params != identity
+    assert reply.response_metadata["token_ids"] == generated(retrained, reply)
+
+    (folder / "config.json").unlink()
+    with pytest.raises(InputError, match="cannot find the base model of the adapter"):
+        chat.invoke("x")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_packed_weights_are_held_once_and_their_cache_in_bfloat16(folder):
+    tiny_model("qwen2", tie_word_embeddings=True).bfloat16().save_pretrained(folder)
+    chat = ChatLocal(model=str(folder), max_tokens=1)
+    chat.invoke("x")
+    runner = chat._loaded().engine.runner
+    assert str(folder) not in Path("/proc/self/maps").read_text()
+    assert runner.new_context().blocks[0].memory.dtype == runner.model.dtype
+
+
+@pytest.mark.parametrize("setting", [{"max_new_tokens": 5}, {"temperature": -1}], ids=str)
+def test_a_bad_setting_is_named_not_ignored(setting):
+    with pytest.raises(InputError, match=f"bad argument {min(setting)}"):
+        ChatLocal(model="any", **setting)
 
 
 def test_reset_cache_covers_changes_that_torch_does_not_count(chat, model):
