@@ -1,7 +1,7 @@
 """The log-probabilities of a tree's trained tokens, through the model's own forward pass."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.distributed.fsdp import FSDPModule
 from transformers import AttentionInterface
 
+from openclaw_skill.models.local.runner import replaced
 from openclaw_skill.training.layers import Layout, tree_attention, tree_delta_net
 from openclaw_skill.training.tree import Tree
 
@@ -33,20 +34,14 @@ def reads_trees(config: Any) -> bool:
 @contextmanager
 def tree_layers(model: Any) -> Iterator[None]:
     """Keep this open through the backward pass too, where gradient checkpointing runs the layers again."""
-    if not reads_trees(model.config):
+    with ExitStack() as changes:
+        if reads_trees(model.config):
+            config = model.config.get_text_config()
+            changes.enter_context(replaced(config, "_attn_implementation", IMPLEMENTATION))
+            for layer in model.modules():
+                if type(layer).__name__ == "Qwen3_5GatedDeltaNet":
+                    changes.enter_context(replaced(layer, "forward", partial(tree_delta_net, layer)))
         yield
-        return
-    config = model.config.get_text_config()
-    recurrent = [module for module in model.modules() if type(module).__name__ == "Qwen3_5GatedDeltaNet"]
-    usual, config._attn_implementation = config._attn_implementation, IMPLEMENTATION
-    for layer in recurrent:
-        layer.forward = partial(tree_delta_net, layer)
-    try:
-        yield
-    finally:
-        config._attn_implementation = usual
-        for layer in recurrent:
-            del layer.forward
 
 
 def token_logprobs(wrapped: Any, model: Any, tree: Tree, device: torch.device) -> Tensor:
@@ -66,7 +61,15 @@ def token_logprobs(wrapped: Any, model: Any, tree: Tree, device: torch.device) -
             head.unshard()
 
     language_model = model.get_base_model() if hasattr(model, "get_base_model") else model
-    with language_model.base_model.register_forward_hook(keep_trained):
+    with ExitStack() as changes:
+        changes.enter_context(language_model.base_model.register_forward_hook(keep_trained))
+        if reads_trees(model.config):
+            # Only trained positions are read from the last layer. Its backward pass comes first, so
+            # checkpointing it would save next to no memory.
+            last = language_model.get_decoder().layers[-1]
+            shorter = partial(_only_at, predicted_at.unique(), last.mlp.forward)
+            changes.enter_context(replaced(last.mlp, "forward", shorter))
+            changes.enter_context(replaced(last, "gradient_checkpointing", False))
         output = wrapped(
             input_ids=torch.tensor([tree.tokens], device=device),
             position_ids=torch.tensor([tree.positions], device=device),
@@ -75,3 +78,8 @@ def token_logprobs(wrapped: Any, model: Any, tree: Tree, device: torch.device) -
             **({"layout": Layout(tree, device)} if reads_trees(model.config) else {}),
         )
     return output.log_probs[0, torch.tensor([distinct[pair] for pair in pairs], device=device)]
+
+
+def _only_at(positions: Tensor, mlp: Callable[[Tensor], Tensor], states: Tensor) -> Tensor:
+    output = mlp(states.index_select(1, positions))
+    return output.new_zeros(states.shape).index_copy_(1, positions, output)

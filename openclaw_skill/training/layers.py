@@ -36,7 +36,7 @@ class Layout:
         paths = [[*chain.before, *range(chain.start, chain.end)] for chain in chains]
         self.path_sizes = [len(path) for path in paths]
         self.paths = torch.tensor([token for path in paths for token in path], device=device)
-        self.masks = list(map(causal_lower_right, self.sizes, self.path_sizes))
+        self.masks = [_causal(*sizes, device) for sizes in zip(self.sizes, self.path_sizes, strict=True)]
         parent_end = {chain.start: chain.before[-1] + 1 if chain.before else 0 for chain in chains}
         cuts = sorted({*parent_end, *parent_end.values(), len(tree.tokens)})
         self.segments = [Segment(start, end, parent_end.get(start, start)) for start, end in pairwise(cuts)]
@@ -46,6 +46,12 @@ class Layout:
             depth[segment.end] = depth[segment.parent_end] + 1
             batches[depth[segment.end], ((segment.size - 1) // CHUNK).bit_length()].append(segment)
         self.batches = [batches[key] for key in sorted(batches)]
+
+
+def _causal(queries: int, keys: int, device: torch.device) -> Tensor:
+    if device.type == "cpu" and queries < keys:  # torch would write this mask out again in every call
+        return torch.full((queries, keys), -torch.inf).triu_(keys - queries + 1)
+    return causal_lower_right(queries, keys)
 
 
 def tree_attention(
