@@ -104,10 +104,10 @@ def export(
     without_skills: Bare = None,
 ) -> None:
     """Write the SFT examples as a data set of messages and tools."""
-    from openclaw_skill.training import SFTRecipe, export_examples
+    from openclaw_skill.training import export_examples
 
-    share = SFTRecipe.of("paper", without_skills=without_skills or 0).without_skills
-    show(False, None, f"Wrote {export_examples(run, file, without_skills=share)} examples to {file}")
+    count = export_examples(run, file, without_skills=without_skills or 0)
+    show(False, None, f"Wrote {count} examples to {file}")
 
 
 @app.command()

@@ -40,6 +40,9 @@ class CSRLTrainer(TreeUpdates, GRPOTrainer):
         )
         self.recipe, self.subtasks, self.sample = recipe, subtasks, sample
         self.steps_per_epoch = recipe.batches_per_epoch(subtasks) * recipe.updates_per_batch
+        # A checkpoint holds no rollouts, so it must not fall between two updates on one batch.
+        if self.args.save_steps >= 1:
+            self.args.save_steps += -self.args.save_steps % recipe.updates_per_batch
         self.trees: list[Tree] = []
         self.old: dict[Tree, Tensor] = {}
         self.totals: list[Tensor] = []

@@ -42,10 +42,14 @@ def load_examples(
 
     It records the sandbox's tools only: give any others that the agent had, and its system prompt.
     """
+    if not 0 <= without_skills <= 1:
+        raise InputError(f"without_skills is a share between 0 and 1, not {without_skills}")
     if isinstance(data, str | Path):
         path = Path(data).expanduser()
         if path.is_file():
             data = _from_file(path)
+        elif not path.exists():
+            raise InputError(f"there is no file or search folder {path}")
         else:
             paths = _verified_paths(path, without_skills, seed)
             data = [_from_search(example, tools, system_prompt) for example in paths]
@@ -110,17 +114,29 @@ def _checked(row: Mapping[str, Any], name: str) -> Example:
     if not isinstance(row, Mapping) or not isinstance(row.get("messages"), list):
         raise InputError(f"{name} has no list of `messages`")
     try:
-        messages = convert_to_messages(row["messages"])
+        messages = convert_to_messages(map(_completed, row["messages"]))
         turns = [_turn(message) for message in messages]
     except Exception as error:  # LangChain has no one error for a malformed message
         raise InputError(f"{name} has a message that cannot be read: {describe(error)}") from None
     if isinstance(messages[0] if messages else None, AIMessage) or all(m.type != "ai" for m in messages):
         raise InputError(f"{name} needs a prompt and, after it, an assistant message")
+    if any(message.additional_kwargs.get("weight") not in (None, 1) for message in messages):
+        raise InputError(f"{name} gives a message a `weight`, but all assistant turns are trained on alike")
     try:
-        tools = [convert_to_openai_tool(tool) for tool in row.get("tools") or ()]
+        tools = row.get("tools") or ()
+        tools = [*map(convert_to_openai_tool, json.loads(tools) if isinstance(tools, str) else tools)]
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} has a tool that cannot be read: {describe(error)}") from None
     return {"messages": turns, "tools": tools}
+
+
+def _completed(message: Any) -> Any:
+    """Hugging Face's data sets leave out the ids of calls, and the text beside them. LangChain needs both."""
+    if isinstance(message, Mapping) and message.get("role") == "tool":
+        return {**message, "tool_call_id": message.get("tool_call_id") or ""}
+    if isinstance(message, Mapping) and (calls := message.get("tool_calls")):
+        return {"content": "", **message, "tool_calls": [{"id": "", **call} for call in calls]}
+    return message
 
 
 def _turn(message: BaseMessage) -> dict[str, Any]:

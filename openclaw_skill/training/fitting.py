@@ -4,6 +4,7 @@ import math
 import sys
 import time
 from collections.abc import Callable
+from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -34,22 +35,23 @@ def fit(
         return output.result
     patience = timedelta(seconds=recipe.trainer_args.get("ddp_timeout", _SLOWEST_PROCESS_SECONDS))
     processes = PartialState(cpu=not torch.accelerator.is_available(), timeout=patience)
-    model, tokenizer = weights.load(source.name, recipe)
+    model, tokenizer = weights.load(source, recipe)
     processes.wait_for_everyone()
-    if processes.is_main_process:
-        output.begin()
-    processes.wait_for_everyone()
+    with closing(output):
+        if processes.is_main_process:
+            output.begin()
+        processes.wait_for_everyone()
 
-    trainer = build(model, tokenizer, output.scratch)
-    trainer.add_callback(Progress())
-    trainer.train(resume_from_checkpoint=output.checkpoint)
+        trainer = build(model, tokenizer, output.scratch)
+        trainer.add_callback(Progress())
+        trainer.train(resume_from_checkpoint=output.checkpoint)
 
-    history = [step for step in trainer.state.log_history if "loss" in step]
-    result = TrainResult(output.folder, {"base": source.name, **recipe.model_dump(mode="json")}, history)
-    state = trainer.accelerator.get_state_dict(trainer.model)
-    if processes.is_main_process:
-        weights.save(state, tokenizer, source.name, recipe, output.folder)
-        output.finish(result)
+        settings = {"base": source.name, **recipe.model_dump(mode="json")}
+        result = TrainResult(output.folder, settings, [s for s in trainer.state.log_history if "loss" in s])
+        state = trainer.accelerator.get_state_dict(trainer.model)
+        if processes.is_main_process:
+            weights.save(state, tokenizer, source, recipe, output.folder)
+            output.finish(result)
     processes.wait_for_everyone()
     return result
 
@@ -59,6 +61,10 @@ class Progress(TrainerCallback):
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.started, self.first_step = time.monotonic(), state.global_step
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        # Whatever `logging_steps` is, weights are checked before they are saved.
+        control.should_log |= control.should_save or control.should_training_stop
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **_: Any) -> None:
         if "loss" not in logs:

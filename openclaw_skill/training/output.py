@@ -7,7 +7,9 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from openclaw_skill.errors import InputError
+from filelock import FileLock, Timeout
+
+from openclaw_skill.errors import FatalError, InputError
 
 VERSION = 1
 RECORD = "training.json"
@@ -43,6 +45,7 @@ class Output:
     def __init__(self, folder: str | Path, job: str) -> None:
         self.folder, self.job = Path(folder).expanduser(), job
         self.scratch = self.folder / "in-progress"
+        self._lock = FileLock(self.scratch / "lock")
         self.record = self._read()
         if self.record is None and self.folder.exists():
             if not self.folder.is_dir() or any(self.folder.iterdir()):
@@ -67,12 +70,25 @@ class Output:
         return str(max(complete, key=lambda path: int(path.name.partition("-")[2]))) if complete else None
 
     def begin(self) -> None:
-        self.scratch.mkdir(parents=True, exist_ok=True)
+        busy = FatalError(f"another job is using {self.folder}: wait for it, or choose another folder")
+        if self._read() != self.record:  # while our model loaded
+            raise busy
+        try:
+            self.scratch.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            raise busy from None
+        except OSError as error:
+            raise FatalError(f"cannot write to {self.folder}: {error}") from None
         self._write({})
 
     def finish(self, result: TrainResult) -> None:
         self._write(_contents(result))
+        self.close()
         shutil.rmtree(self.scratch)
+
+    def close(self) -> None:
+        self._lock.release()
 
     def _read(self) -> dict[str, Any] | None:
         path = self.folder / RECORD

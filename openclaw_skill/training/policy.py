@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 from accelerate import PartialState
-from torch.distributed.tensor import DTensor
 
 from openclaw_skill.models.local import ChatLocal
+from openclaw_skill.training.checkpoints import whole_tensor
 from openclaw_skill.training.recipe import CSRLRecipe
 from openclaw_skill.training.vllm import ChatVllm, vllm_engine
 
@@ -32,7 +32,7 @@ class EmbeddedPolicy:
     def current(self, trainer: Any) -> Iterator[ChatLocal]:
         with torch.no_grad():
             for ours, trained in zip(self.copy.parameters(), trainer.model.parameters(), strict=True):
-                ours.copy_(trained.full_tensor() if isinstance(trained, DTensor) else trained)
+                ours.copy_(whole_tensor(trained))
         self.chat.reset_cache()
         yield self.chat
 

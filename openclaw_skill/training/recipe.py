@@ -4,9 +4,10 @@ import math
 import random
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_serializer, model_validator
 
 from openclaw_skill.errors import InputError
+from openclaw_skill.redaction import redact
 
 LORA_RATE_FACTOR = 20
 
@@ -30,7 +31,7 @@ class Recipe(BaseModel):
     gradient_checkpointing: bool = True
     pass_tokens: int = Field(default=16_384, ge=1)  # bounds memory, and does not change the update
     thinking: bool = False
-    seed: int = 0
+    seed: int = Field(default=0, ge=0, lt=2**32)
     trainer_args: dict[str, Any] = {}
 
     @classmethod
@@ -83,6 +84,10 @@ class CSRLRecipe(Recipe):
     temperature: float = Field(default=1.0, gt=0)
     max_reply_tokens: int = Field(default=1024, ge=1)
     vllm: str = Field(default="", pattern="^(|colocate|https?://.+)$")  # "": the embedded model samples
+
+    @field_serializer("vllm")
+    def _without_credentials(self, url: str) -> str:
+        return redact(url)
 
     @model_validator(mode="after")
     def _each_process_generates_alone(self) -> Self:

@@ -8,10 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
-from transformers import PrinterCallback, Trainer
+from transformers import PrinterCallback
+from transformers.integrations import get_reporting_integration_callbacks
 
 from openclaw_skill.errors import InputError
 from openclaw_skill.redaction import describe
+from openclaw_skill.training.checkpoints import Checkpoints
 from openclaw_skill.training.forward import reads_trees, token_logprobs, tree_layers
 from openclaw_skill.training.recipe import Recipe
 from openclaw_skill.training.rows import Row
@@ -39,12 +41,15 @@ def configure(config: Any, recipe: Recipe, folder: Path, **own: Any) -> Any:
         "save_total_limit": 1,
     }
     try:
-        return config(**arguments | own | recipe.trainer_args)
-    except (TypeError, ValueError) as error:
+        configured = config(**arguments | own | recipe.trainer_args)
+        for reporter in get_reporting_integration_callbacks(configured.report_to):
+            reporter()  # fails if its package is missing
+    except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"bad trainer_args: {describe(error)}") from error
+    return configured
 
 
-class TreeUpdates(Trainer):
+class TreeUpdates(Checkpoints):
     """One `training_step` is one update. Gradients accumulate inside it, over as many passes as it needs."""
 
     recipe: Recipe
@@ -53,6 +58,9 @@ class TreeUpdates(Trainer):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.remove_callback(PrinterCallback)
+        # DeepSpeed would update after every pass, and neither tells a checkpoint how it shards.
+        if self.is_deepspeed_enabled or (self.is_fsdp_enabled and not self.accelerator.is_fsdp2):
+            raise InputError("DeepSpeed and FSDP 1 are not supported: see `openclaw-skill train fsdp-config`")
 
     def get_train_dataloader(self) -> Any:
         """It only counts steps: a batch is a function of the step's number."""
@@ -71,6 +79,8 @@ class TreeUpdates(Trainer):
         accelerator = self.accelerator
         total = torch.zeros((), device=accelerator.device)
         wrapped.train()
+        # Dropout is then the same in a resumed job, with no random state to save.
+        torch.manual_seed(hash((self.recipe.seed, self.state.global_step, accelerator.process_index)))
         with tree_layers(self.model):
             for tree in trees:
                 # FSDP would have to hold whole gradients to put off their exchange.

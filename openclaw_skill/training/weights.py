@@ -10,35 +10,38 @@ from trl.trainer.utils import create_model_from_path
 
 from openclaw_skill.errors import InputError
 from openclaw_skill.models.local import tool_template
-from openclaw_skill.redaction import describe
+from openclaw_skill.models.local.source import Source
 from openclaw_skill.training.recipe import Recipe
 
 
-def load(name: str, recipe: Recipe) -> tuple[Any, Any]:
+def load(source: Source, recipe: Recipe) -> tuple[Any, Any]:
     """The model, and its tokenizer with the template that the embedded model serves it with."""
     # Small updates vanish in bfloat16, so only frozen weights are kept in it.
     dtype = torch.bfloat16 if recipe.lora_rank and recipe.bf16 else torch.float32
-    try:
-        tokenizer, model = AutoTokenizer.from_pretrained(name), _read(name, dtype)
-    except Exception as error:  # each file format has errors of its own
-        raise InputError(f"cannot load the model {name}: {describe(error)}") from error
+    if not Path(source.name, "config.json").exists() and Path(source.name).is_dir():
+        raise InputError(f"{source.name} is an adapter: merge it into its base model, and train that")
+    model, tokenizer = _read(source, dtype)
     tokenizer.chat_template = tool_template(tokenizer)
     return _trainable(model, recipe), tokenizer
 
 
-def save(state: dict[str, torch.Tensor], tokenizer: Any, name: str, recipe: Recipe, folder: Path) -> None:
-    """Through a fresh copy of the model `name`, which no trainer has sharded, patched or configured."""
-    model = _trainable(_read(name, torch.float32), recipe)
+def save(state: dict[str, Any], tokenizer: Any, source: Source, recipe: Recipe, folder: Path) -> None:
+    """Through a fresh copy of the model, which no trainer has sharded, patched or configured."""
+    model = _trainable(_read(source, torch.float32)[0], recipe)
     model.load_state_dict(state)
     if recipe.lora_rank:
         model = model.merge_and_unload()
-    model.to(AutoConfig.from_pretrained(name).dtype or torch.float32).save_pretrained(folder)
+    model.to(source.read(AutoConfig.from_pretrained).dtype or torch.float32).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
 
 
-def _read(name: str, dtype: torch.dtype) -> Any:
-    # The checkpoint's own class: vLLM knows Qwen3.5's weights by the names they have beside its vision tower.
-    return create_model_from_path(name, dtype=dtype, device_map=None)
+def _read(source: Source, dtype: torch.dtype) -> Any:
+    def read(name: str, **where: Any) -> tuple[Any, Any]:
+        # The checkpoint's own class: vLLM knows Qwen3.5's weights by their names beside its vision tower.
+        model = create_model_from_path(name, dtype=dtype, device_map=None, **where)
+        return model, AutoTokenizer.from_pretrained(name, **where)
+
+    return source.read(read)
 
 
 def _trainable(model: Any, recipe: Recipe) -> Any:

@@ -1,7 +1,9 @@
 """Random groups of rollouts, and the paper's loss written out with no regard for speed."""
 
 import random
+from contextlib import contextmanager
 
+import pytest
 import torch
 from transformers import AutoConfig, AutoModelForImageTextToText
 
@@ -92,6 +94,21 @@ def csrl_trainer(model, batch, folder, **settings):
         return batch[trainer.accelerator.process_index * size :][:size]
 
     return CSRLTrainer(model, tiny_tokenizer(), 1, sample, recipe, folder)
+
+
+@contextmanager
+def interrupted(trainer_class, step):
+    """Ctrl-C once `step` updates have been made."""
+    usual = trainer_class.training_step
+
+    def until(trainer, *arguments):
+        if trainer.state.global_step == step:
+            raise KeyboardInterrupt
+        return usual(trainer, *arguments)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(trainer_class, "training_step", until)
+        yield
 
 
 def flat(tensors):

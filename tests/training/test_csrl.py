@@ -16,7 +16,7 @@ from openclaw_skill.training.csrl import CSRLTrainer
 from tests.support.models import Scripted, tool_call
 from tests.training.demonstrations import QUICK, TASKS, arbitrary, rewarded_by
 from tests.training.fake_vllm import FakeServer, FakeVllm
-from tests.training.groups import small_model
+from tests.training.groups import interrupted, small_model
 
 
 def assert_on_policy(result, steps):
@@ -47,14 +47,12 @@ def test_rollouts_start_from_their_layers_files_and_transcript(searched, base, o
     assert sorted(starts) == [("1", False, False)] * 8 + [("2", True, True)] * 8
 
 
-def test_an_interrupted_job_resumes_with_the_same_batches_and_samples(searched, base, tmp_path, monkeypatch):
+@pytest.mark.parametrize("updates", [1, 2])
+def test_an_interrupted_job_resumes_with_the_same_batches_and_samples(searched, base, tmp_path, updates):
     settings = {**QUICK, "tasks": rewarded_by(arbitrary), "trainer_args": {"save_steps": 1}}
+    settings["updates_per_batch"] = updates
     whole = train_csrl(searched, base, out=tmp_path / "whole", **settings)
-    step = CSRLTrainer.training_step
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(
-            CSRLTrainer, "training_step", lambda s, *a: 1 / 0 if s.state.global_step else step(s, *a)
-        )
+    with interrupted(CSRLTrainer, 2 * updates - 1):
         train_csrl(searched, base, out=tmp_path / "resumed", **settings)
     resumed = train_csrl(searched, base, out=tmp_path / "resumed", **settings)
     assert resumed.history == [pytest.approx(logs, rel=1e-3, abs=1e-4) for logs in whole.history]
@@ -66,10 +64,11 @@ def test_vllm_is_sent_the_weights_before_each_batch(searched, base, out, monkeyp
     monkeypatch.setattr("trl.trainer.grpo_trainer.VLLMGeneration", vllm)
     monkeypatch.setattr(jobs, "_require", lambda *_: None)
     with FakeServer(vllm) as server:
-        where = server.url if mode == "server" else mode
+        where = server.url.replace("//", "//me:hunter2@") if mode == "server" else mode
         result = train_csrl(searched, base, out=out, tasks=rewarded_by(arbitrary), vllm=where, **QUICK)
     assert_on_policy(result, 2)
     assert (vllm.mode, vllm.events) == (mode, ["sync", "sleep"] * 2)
+    assert "hunter2" not in (out / "training.json").read_text()
 
 
 def test_the_command_finds_the_tasks_and_keeps_to_its_budget(searched, base, out):

@@ -9,8 +9,10 @@ from safetensors.torch import load_file
 from typer.testing import CliRunner
 
 from openclaw_skill.cli.train import app
+from openclaw_skill.training import train_sft
+from tests.training.demonstrations import EXAMPLES
 from tests.training.groups import flat, relative_error, small_model
-from tests.training.two_processes import CASES, jobs
+from tests.training.two_processes import CASES, RESUMED, jobs
 
 
 def test_two_processes_make_the_same_updates_as_one(tmp_path, base, searched):
@@ -38,7 +40,10 @@ def test_two_processes_make_the_same_updates_as_one(tmp_path, base, searched):
     for rank in "01":
         together = load_file(two / f"updates-{rank}.safetensors")
         assert max(relative_error(together[name], alone[name]) for name in CASES) < 1e-3
-    for job, model in {"sft": base, "csrl": base, "fsdp": hybrid}.items():
+    assert (two / "resumed/in-progress/checkpoint-2").exists()
+    for folder in one, two:
+        train_sft(EXAMPLES, base, out=folder / "resumed", **RESUMED)
+    for job, model in {"sft": base, "csrl": base, "fsdp": hybrid, "resumed": base}.items():
         start, alone, together = (
             flat(load_file(folder / "model.safetensors").values()) for folder in (model, one / job, two / job)
         )

@@ -12,7 +12,6 @@ from openclaw_skill.models import resolve_model
 from openclaw_skill.models.local import tool_template
 from openclaw_skill.training import SFTRecipe, export_examples, load_examples, train_sft
 from openclaw_skill.training.rendering import Renderer
-from openclaw_skill.training.sft import SkillSFTTrainer
 from tests.models.local.tiny import tiny_tokenizer
 from tests.training.demonstrations import EXAMPLES, demonstration
 from tests.training.groups import SGD, flat, gradient, plain_logprobs, relative_error, small_model
@@ -53,31 +52,6 @@ def test_the_output_is_a_plain_folder_with_the_template_it_was_trained_on(base, 
     assert resolve_model(result.model).invoke("Hi", max_tokens=2).usage_metadata["output_tokens"]
 
 
-@pytest.mark.parametrize("lora_rank", [0, 4])
-def test_an_interrupted_job_resumes_to_the_same_weights(base, tmp_path, monkeypatch, lora_rank):
-    settings = {"batch_size": 2, "learning_rate": 1e-2, "bf16": False, "lora_rank": lora_rank}
-    settings["trainer_args"] = {"save_steps": 2}
-    whole = train_sft(EXAMPLES, base, out=tmp_path / "whole", **settings)
-    step, steps = SkillSFTTrainer.training_step, []
-
-    def interrupted(self, *arguments):
-        steps.append(self.state.global_step)
-        if len(steps) == 6:
-            raise KeyboardInterrupt
-        return step(self, *arguments)
-
-    monkeypatch.setattr(SkillSFTTrainer, "training_step", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        train_sft(EXAMPLES, base, out=tmp_path / "resumed", **settings)
-    for _ in range(2):
-        resumed = train_sft(EXAMPLES, base, out=tmp_path / "resumed", **settings)
-    assert steps == [0, 1, 2, 3, 4, 5, 4, 5]
-    assert torch.equal(weights(resumed.folder), weights(whole.folder))
-    assert [logs["loss"] for logs in resumed.history] == pytest.approx(
-        [logs["loss"] for logs in whole.history]
-    )
-
-
 def test_nothing_is_overwritten(base, out):
     train_sft(EXAMPLES[:1], base, out=out, epochs=1)
     with pytest.raises(InputError, match="other data or settings"):
@@ -86,9 +60,18 @@ def test_nothing_is_overwritten(base, out):
         train_sft(EXAMPLES, base, out=base)
 
 
-def test_a_job_that_diverges_saves_no_model(base, out):
+def test_an_adapter_is_refused_as_a_base(base, out):
+    (base / "adapter").mkdir()
+    (base / "adapter/adapter_config.json").write_text(json.dumps({"base_model_name_or_path": str(base)}))
+    with pytest.raises(InputError, match="is an adapter: merge it"):
+        train_sft(EXAMPLES, base / "adapter", out=out)
+
+
+@pytest.mark.parametrize("logging_steps", [1, 10])
+def test_a_job_that_diverges_saves_no_model(base, out, logging_steps):
+    arguments = SGD | {"logging_steps": logging_steps}
     with pytest.raises(FatalError, match="diverged"):
-        train_sft(EXAMPLES[:1], base, out=out, learning_rate=1e38, epochs=3, trainer_args=SGD)
+        train_sft(EXAMPLES[:1], base, out=out, learning_rate=1e38, epochs=3, trainer_args=arguments)
     assert not (out / "config.json").exists()
 
 
@@ -100,6 +83,10 @@ def test_a_job_that_diverges_saves_no_model(base, out):
         ([EXAMPLES[0], {"messages": [{"role": "user", "content": "Hi"}]}], {}, "example 2 needs a prompt"),
         ([{"messages": [{"role": "narrator", "content": "Hi"}]}], {}, "cannot be read"),
         ([{**EXAMPLES[0], "tools": [{"colour": "red"}]}], {}, "example 1 has a tool that cannot be read"),
+        ([{"messages": [("user", "Hi"), {"role": "assistant", "content": "No", "weight": 0}]}], {}, "weight"),
+        ("typo.jsonl", {}, "no file or search folder typo.jsonl"),
+        (EXAMPLES, {"seed": -1}, "setting seed"),
+        (EXAMPLES, {"trainer_args": {"report_to": "clearml"}}, "bad trainer_args.*clearml"),
         (EXAMPLES, {"epochs": 0}, "setting epochs"),
         (EXAMPLES, {"lr": 1}, "setting lr"),
         (EXAMPLES, {"preset": "best"}, "unknown preset"),
@@ -118,6 +105,15 @@ def test_openai_style_rows_export_with_objects_for_arguments(tmp_path):
     example["messages"][1]["tool_calls"][0]["function"]["arguments"] = '{"command": "echo apple"}'
     assert export_examples([example], tmp_path / "data.jsonl") == 1
     assert load_examples(tmp_path / "data.jsonl") == [demonstration()]
+
+
+def test_hugging_face_style_rows_need_no_ids_and_give_the_same_tokens():
+    example = demonstration()
+    _, call, result, _ = example["messages"]
+    del call["content"], call["tool_calls"][0]["id"], result["tool_call_id"]
+    (loaded,) = load_examples([example | {"tools": json.dumps(example["tools"])}])
+    renderer = Renderer(tiny_tokenizer(), None, False)
+    assert renderer.rows(loaded, "") == renderer.rows(demonstration(), "")
 
 
 def test_the_command_trains_on_a_file_and_prints_one_object(base, out, tmp_path):

@@ -12,8 +12,9 @@ from accelerate.state import AcceleratorState
 from safetensors.torch import save_file
 
 from openclaw_skill.training import train_csrl, train_sft
+from openclaw_skill.training.sft import SkillSFTTrainer
 from tests.training.demonstrations import EXAMPLES, QUICK, arbitrary, rewarded_by
-from tests.training.groups import SGD, csrl_trainer, random_batch, small_model, update_of
+from tests.training.groups import SGD, csrl_trainer, interrupted, random_batch, small_model, update_of
 
 CASES = {
     "one group, split": (random_batch(0, subtasks=1, skills=3), {}),
@@ -26,6 +27,8 @@ CASES = {
 
 # The second batch is one example, so one process is idle.
 SFT = {"batch_size": 4, "epochs": 1, "learning_rate": 0.1, "bf16": False, "trainer_args": SGD}
+# Adam, for its state. With the usual epsilon it would blow rounding errors up into whole steps.
+RESUMED = SFT | {"epochs": 2, "learning_rate": 0.01, "trainer_args": {"save_steps": 1, "adam_epsilon": 0.01}}
 
 
 def shard_on_cpus():
@@ -57,6 +60,9 @@ def jobs(folder, base, search, before_last=lambda: None):
     train_csrl(
         search, base.with_name("hybrid"), out=folder / "fsdp", tasks=rewarded_by(arbitrary), **settings
     )
+    for step in (1, 2) if "RANK" in os.environ else ():  # the test resumes it once more, alone
+        with interrupted(SkillSFTTrainer, step):
+            train_sft(EXAMPLES, base, out=folder / "resumed", **RESUMED)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,88 @@
+from contextlib import closing
+
+import pytest
+from transformers import Trainer
+
+from openclaw_skill.errors import FatalError, InputError
+from openclaw_skill.training import TrainResult, checkpoints, train_sft
+from openclaw_skill.training.output import Output
+from openclaw_skill.training.sft import SkillSFTTrainer
+from tests.models.local.tiny import tiny_model
+from tests.training.demonstrations import EXAMPLES
+from tests.training.groups import interrupted
+
+
+def train(base, out, lora_rank=0, **trainer_args):
+    settings = {"batch_size": 3, "learning_rate": 1e-2, "bf16": False, "lora_rank": lora_rank}
+    return train_sft(EXAMPLES, base, out=out, trainer_args={"save_steps": 1, **trainer_args}, **settings)
+
+
+def assert_resumes_after(step, base, out, capsys, **settings):
+    capsys.readouterr()
+    resumed = train(base, out, **settings)
+    assert capsys.readouterr().err.count("  loss ") == 4 - step
+    whole = train(base, out.with_name("whole"), **settings)
+    assert (out / "model.safetensors").read_bytes() == (whole.folder / "model.safetensors").read_bytes()
+    assert resumed.history == whole.history == train(base, out, **settings).history
+
+
+@pytest.mark.parametrize("settings", [{}, {"lora_rank": 4}, {"optim": "adafactor"}], ids=str)
+def test_a_job_resumes_to_the_same_weights_with_no_pickle(base, out, capsys, settings):
+    tiny_model(attention_dropout=0.3, tie_word_embeddings=True).save_pretrained(base)
+    with interrupted(SkillSFTTrainer, 3):
+        train(base, out, **settings)
+    files = {str(path.relative_to(out)) for path in out.rglob("*.*")}
+    saved = {f"in-progress/checkpoint-3/{name}" for name in ("state.safetensors", "trainer_state.json")}
+    assert files == {"training.json", *saved}
+    assert_resumes_after(3, base, out, capsys, **settings)
+
+
+def test_a_checkpoint_that_transformers_wrote_resumes(base, out, capsys, monkeypatch):
+    with monkeypatch.context() as patch, interrupted(SkillSFTTrainer, 2):
+        patch.setattr(SkillSFTTrainer, "_save_checkpoint", Trainer._save_checkpoint)
+        train(base, out)
+    assert (out / "in-progress/checkpoint-2/optimizer.pt").exists()
+    assert_resumes_after(2, base, out, capsys)
+
+
+def test_a_full_disk_leaves_the_last_checkpoint(base, out, capsys, monkeypatch):
+    with interrupted(SkillSFTTrainer, 1):
+        train(base, out)
+    with monkeypatch.context() as patch, pytest.raises(FatalError, match="cannot write a checkpoint"):
+        save = checkpoints.save_file
+        patch.setattr(checkpoints, "save_file", lambda tensors, path, header: save(tensors, path / "no"))
+        train(base, out)
+    assert_resumes_after(1, base, out, capsys)
+
+
+def test_a_damaged_checkpoint_is_named(base, out):
+    with interrupted(SkillSFTTrainer, 1):
+        train(base, out)
+    state = out / "in-progress/checkpoint-1/state.safetensors"
+    state.write_bytes(state.read_bytes()[:-9])
+    with pytest.raises(InputError, match=r"state\.safetensors is damaged"):
+        train(base, out)
+
+
+def test_one_job_at_a_time_writes_to_a_folder(out):
+    first, early = Output(out, "a"), Output(out, "b")
+    with closing(first):
+        first.begin()
+        with pytest.raises(FatalError, match="another job is using"):
+            Output(out, "a").begin()
+        first.finish(TrainResult(out, {}, []))
+    with pytest.raises(FatalError, match="another job is using"):
+        early.begin()
+    assert Output(out, "a").result
+
+
+def test_deepspeed_is_refused(base, out, monkeypatch):
+    usual = Trainer.__init__
+
+    def with_deepspeed(trainer, *arguments, **options):
+        usual(trainer, *arguments, **options)
+        trainer.is_deepspeed_enabled = True
+
+    monkeypatch.setattr(Trainer, "__init__", with_deepspeed)
+    with pytest.raises(InputError, match="DeepSpeed and FSDP 1 are not supported"):
+        train(base, out)
