@@ -16,6 +16,8 @@ logger = logging.getLogger(__name__)
 SHARES = {"train": 0.4, "val": 0.2, "test": 0.4}
 _NEAR_IDENTICAL = 0.8  # Jaccard similarity of word triples
 _COMMON = 50  # a triple in more tasks than this is their shared template
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # in Thai, Japanese and Chinese, a character is a word
+_WORD = re.compile(rf"[^\W{_UNSPACED}]+|[{_UNSPACED}]")
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ def _content(task: Task) -> str:
 def _triples(task: Task) -> frozenset[int]:
     texts = (part if isinstance(part, str) else fingerprint(part) for part in task.files.values())
     extras = [fingerprint(task.pictures, task.environment)] if task.pictures or task.environment else []
-    words = re.findall(r"\w+", " ".join([task.prompt, task.setup, *texts]).casefold())
+    words = _WORD.findall(" ".join([task.prompt, task.setup, *texts]).casefold())
     triples = zip(words, words[1:], words[2:], strict=False) if len(words) > 2 else [tuple(words)]
     return frozenset(hash((*triple, *extras)) for triple in triples)
 

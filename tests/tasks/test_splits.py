@@ -27,6 +27,15 @@ def test_twins_stay_together_and_order_does_not_matter(seed):
     assert where != places(split_tasks(tasks, seed + 1))
 
 
+def test_twins_stay_together_in_a_script_without_spaces():
+    rng = random.Random(0)
+    texts = ["".join(chr(rng.randrange(0x4E00, 0x9000)) for _ in range(30)) for _ in range(40)]
+    tasks = [Task(text, id=f"a{n}") for n, text in enumerate(texts)]
+    tasks += [Task(f"请{text}吗", id=f"b{n}") for n, text in enumerate(texts[:15])]
+    where = places(split_tasks(tasks))
+    assert all(where[f"a{n}"] == where[f"b{n}"] for n in range(15))
+
+
 def test_a_shared_template_does_not_make_tasks_twins_and_each_family_is_spread():
     template = sentence(random.Random(0), 200)
     tasks = [Task(f"{template} {n} plus {n + 1}", family=f"f{n % 2}") for n in range(100)]
