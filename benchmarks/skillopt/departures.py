@@ -41,8 +41,8 @@ async def measure(name, world):
         result = run_gepa(world, max_rollouts=380, **GEPA_ROWS[name])
     else:
         result = await run_ours(world, **{"max_rollouts": 540, **ROWS[name]})
-    skill = result["curve"][-1][2]
-    return world.true_score(skill), result["rollouts"], world.calls["optimizer"], len(LINE.findall(skill))
+    end = result["curve"][-1]
+    return world.true_score(end.skill), end.rollouts, end.calls, len(LINE.findall(end.skill))
 
 
 async def ablate():
@@ -58,7 +58,7 @@ async def ablate():
 async def noise():
     results = [await run_ours(NullWorld(seed), max_rollouts=540) for seed in range(100)]
     print("verdicts:", dict(Counter(result["verdict"] for result in results)))
-    print("runs whose gate accepted an edit:", sum(len(result["curve"]) > 1 for result in results))
+    print("runs whose gate accepted an edit:", sum(bool(result["curve"][-1].skill) for result in results))
 
 
 if __name__ == "__main__":

@@ -91,7 +91,7 @@ class SimulatedGepa:
     def on_valset_evaluated(self, event):
         if event["is_best_program"]:
             seconds = time.monotonic() - self.started
-            self.curve.append((self.world.calls["target"], seconds, event["candidate"]["skill"]))
+            self.curve.append(self.world.point(event["candidate"]["skill"], seconds))
 
 
 def run_gepa(world, max_rollouts=800, workers=DEFAULT_WORKERS, **options):
@@ -100,5 +100,4 @@ def run_gepa(world, max_rollouts=800, workers=DEFAULT_WORKERS, **options):
     best = optimize_with_gepa(
         peer.run, peer, train, val, max_rollouts, world.seed, callbacks=[peer], **options
     )
-    rollouts, seconds = world.calls["target"], time.monotonic() - peer.started
-    return {"curve": [*peer.curve, (rollouts, seconds, best)], "rollouts": rollouts, "seconds": seconds}
+    return {"curve": [*peer.curve, world.point(best, time.monotonic() - peer.started)]}

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
-from benchmarks.skillopt.worlds import LINE, OPTIMIZER_SECONDS, SPLITS, TARGET_SECONDS
+from benchmarks.skillopt.worlds import LINE, OPTIMIZER_SECONDS, SPLITS, TARGET_SECONDS, Point
 
 
 class Client:
@@ -21,7 +21,7 @@ class Client:
 
     def __init__(self, world, best_file):
         self.world, self.best_file = world, best_file
-        self.started, self.curve = None, [(0, 0, "")]
+        self.started, self.curve = None, [Point("")]
         self.chat = SimpleNamespace(completions=self)
 
     def create(self, model, messages, **_):
@@ -50,8 +50,8 @@ class Client:
         return json.dumps({"patch": {"edits": edits}, "edits": edits, "selected_indices": ranking, **memory})
 
     def note_best(self):
-        if self.best_file.exists() and (best := self.best_file.read_text()) not in ("", self.curve[-1][2]):
-            self.curve.append((self.world.calls["target"], time.monotonic() - self.started, best))
+        if self.best_file.exists() and (best := self.best_file.read_text()) not in ("", self.curve[-1].skill):
+            self.curve.append(self.world.point(best, time.monotonic() - self.started))
 
 
 def load_official(checkout):
@@ -99,8 +99,5 @@ def run_official(world, checkout):
         ]
         runpy.run_path(f"{checkout}/scripts/train.py", run_name="__main__")
         client.note_best()
-        return {
-            "curve": client.curve,
-            "rollouts": world.calls["target"],
-            "seconds": time.monotonic() - client.started,
-        }
+        end = world.point(client.curve[-1].skill, time.monotonic() - client.started)
+        return {"curve": [*client.curve, end]}

@@ -57,12 +57,17 @@ class Simulated(BaseChatModel):
 
 
 class Progress(Observer):
-    def __init__(self):
-        self.updates = []
+    """Notes each new best skill, by its version."""
+
+    def __init__(self, world):
+        self.world, self.started, self.points = world, time.monotonic(), []
 
     def recorded(self, kind, record_id, data):
         if kind == "update" and data["decision"] == "accepted":
-            self.updates.append(data)
+            self.note(data["candidate"])
+
+    def note(self, version):
+        self.points.append(self.world.point(version, time.monotonic() - self.started))
 
 
 def passed(attempt):
@@ -72,7 +77,7 @@ def passed(attempt):
 async def run_ours(world, max_rollouts=None, workers=24, **options):
     splits = [[Task(i.prompt, id=str(i.number), verifier=passed) for i in world.split(s)] for s in SPLITS]
     target, optimizer = Simulated(world=world, role="target"), Simulated(world=world, role="optimizer")
-    progress, started = Progress(), time.monotonic()
+    progress = Progress(world)
     with tempfile.TemporaryDirectory() as out:
         result = await aoptimize(
             TaskSet(*splits),
@@ -85,14 +90,7 @@ async def run_ours(world, max_rollouts=None, workers=24, **options):
             observers=[progress],
             **options,
         )
-        seconds = time.monotonic() - started
+        progress.note(progress.points[-1].skill)
         with RunStore(out) as store:
-            curve = [
-                (u["rollouts"], u["seconds"], store.skill(u["candidate"]).body) for u in progress.updates
-            ]
-    return {
-        "curve": curve,
-        "rollouts": result.usage["rollouts"],
-        "seconds": seconds,
-        "verdict": result.verdict,
-    }
+            curve = [point._replace(skill=store.skill(point.skill).body) for point in progress.points]
+    return {"curve": curve, "verdict": result.verdict}

@@ -17,28 +17,25 @@ from statistics import fmean
 from benchmarks.skillopt.gepa_peer import TUNED, run_gepa
 from benchmarks.skillopt.official_peer import load_official, run_official
 from benchmarks.skillopt.ours import run_ours
-from benchmarks.skillopt.worlds import WORLDS, World
+from benchmarks.skillopt.worlds import WORLDS, Point, World
 
 LATENCIES = ("heavy", "fixed")
-COSTS = ("rollouts", "calls", "tokens", "tokens if long", "seconds")
-LONG_REQUEST_TOKENS = 1000  # the simulated requests are one line, far shorter than real ones
+COSTS = Point._fields[1:]
 GOAL = 0.83
 METHODS = {
     "GEPA, default": lambda world, _: run_gepa(world),
     "official SkillOpt": run_official,
     "GEPA, tuned": lambda world, _: run_gepa(world, workers=24, **TUNED),
-    "optimize": lambda world, _: asyncio.run(run_ours(world, max_rollouts=540)),
+    "optimize, 400": lambda world, _: asyncio.run(run_ours(world, max_rollouts=400)),
+    "optimize, 540": lambda world, _: asyncio.run(run_ours(world, max_rollouts=540)),
 }
 
 
 def measure(job):
     method, name, latency, seed, checkout = job
     world = WORLDS[name](seed, latency)
-    result = METHODS[method](world, checkout)
-    curve = [(rollouts, seconds, world.true_score(skill)) for rollouts, seconds, skill in result["curve"]]
-    counts = {"calls": world.calls["optimizer"], "tokens": world.calls["tokens"]}
-    counts["tokens if long"] = counts["tokens"] + LONG_REQUEST_TOKENS * world.calls["requests"]
-    return (name, latency, method), {**result, **counts, "curve": curve}
+    curve = METHODS[method](world, checkout)["curve"]
+    return (name, latency, method), [(point, world.true_score(point.skill)) for point in curve]
 
 
 def staggered(jobs):
@@ -47,15 +44,23 @@ def staggered(jobs):
         time.sleep(0.5)
 
 
-def mean_curve(runs, axis):
+def mean_cost(runs, cost):
+    return fmean(getattr(run[-1][0], cost) for run in runs)
+
+
+def mean_curve(runs, cost):
     """The mean true score of the best skill so far, until the mean end of the runs."""
-    end = fmean(run[("rollouts", "seconds")[axis]] for run in runs)
-    xs = [end * n / 200 for n in range(201)]
+    xs = [mean_cost(runs, cost) * n / 200 for n in range(201)]
 
     def best(run, x):
-        return next((point[2] for point in reversed(run["curve"]) if point[axis] <= x), run["curve"][0][2])
+        return next((score for point, score in reversed(run) if getattr(point, cost) <= x), run[0][1])
 
     return xs, [fmean(best(run, x) for run in runs) for x in xs]
+
+
+def cost_to_goal(runs, cost):
+    curve = zip(*mean_curve(runs, cost), strict=True)
+    return next((f"{x:.1f}" for x, score in curve if score >= GOAL), "never")
 
 
 def plot(results, path):
@@ -63,18 +68,18 @@ def plot(results, path):
 
     figure = Figure(figsize=(11, 6), layout="constrained")
     panels = [
-        ("fixed", 0, "rollouts"),
-        ("fixed", 1, "seconds, fixed latency"),
-        ("heavy", 1, "seconds, heavy tail"),
+        ("fixed", "rollouts", "rollouts"),
+        ("fixed", "seconds", "seconds, fixed latency"),
+        ("heavy", "seconds", "seconds, heavy tail"),
     ]
     for name, axes_row in zip(WORLDS, figure.subplots(len(WORLDS), 3, sharey="row"), strict=True):
-        for axes, (latency, axis, label) in zip(axes_row, panels, strict=True):
+        for axes, (latency, cost, label) in zip(axes_row, panels, strict=True):
             for method in reversed(METHODS):
                 if runs := results.get((name, latency, method)):
                     axes.plot(
-                        *mean_curve(runs, axis), label=method, linewidth=2.5 if method == "optimize" else 1.3
+                        *mean_curve(runs, cost), label=method, linewidth=2.5 if "optimize" in method else 1.3
                     )
-            axes.set(xlabel=label, ylabel="" if axis else f"true score ({name}, simulated)")
+            axes.set(xlabel=label, ylabel="" if cost == "seconds" else f"true score ({name}, simulated)")
             axes.grid(alpha=0.25)
     figure.axes[0].legend(loc="lower right")
     figure.savefig(path, dpi=100)
@@ -97,13 +102,11 @@ def main():
         for key, result in pool.imap_unordered(measure, staggered(jobs)):
             results[key].append(result)
 
-    print("world | latency | method | score (worst)", *COSTS, f"rollouts, seconds to {GOAL}", sep=" | ")
+    print("world | latency | method | score (worst)", *(f"{c} (to {GOAL})" for c in COSTS), sep=" | ")
     for key, runs in sorted(results.items()):
-        scores = [run["curve"][-1][2] for run in runs]
-        costs = (f"{fmean(run[name] for run in runs):.1f}" for name in COSTS)
-        curves = (zip(*mean_curve(runs, axis), strict=True) for axis in (0, 1))
-        reached = ", ".join(next((f"{x:.1f}" for x, y in curve if y >= GOAL), "never") for curve in curves)
-        print(*key, f"{fmean(scores):.3f} ({min(scores):.2f})", *costs, reached, sep=" | ")
+        scores = [run[-1][1] for run in runs]
+        costs = (f"{mean_cost(runs, cost):.1f} ({cost_to_goal(runs, cost)})" for cost in COSTS)
+        print(*key, f"{fmean(scores):.3f} ({min(scores):.2f})", *costs, sep=" | ")
     if arguments.plot:
         plot(results, arguments.plot)
 

@@ -10,14 +10,27 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 from statistics import fmean
+from typing import NamedTuple
 
 TARGET_SECONDS, OPTIMIZER_SECONDS, HEAVY_SIGMA = 0.2, 1.0, 1.2
+LONG_REQUEST_TOKENS = 1000  # the simulated requests are one line, far shorter than real ones
 SPLITS = ("train", "val", "test")
 _NAMES = "amber birch cedar delta ember flint grove heron inlet jade kelp larch".split()  # noqa: SIM905
 _FILLER = "check find list name count give sort pick show state today record figure entry total item".split()  # noqa: SIM905
 _ITEM = re.compile(r"Case (\d+):")
 _FAILED = re.compile(r"missed case (\d+)")
 LINE = re.compile(r"Always (apply|skip|recall) the (\w+) method \(note \d+\)\.")
+
+
+class Point(NamedTuple):
+    """The best skill at a moment, and what had been spent."""
+
+    skill: str
+    rollouts: int = 0
+    calls: int = 0  # of the optimizer
+    tokens: float = 0
+    tokens_if_long: float = 0
+    seconds: float = 0
 
 
 @dataclass(frozen=True)
@@ -96,6 +109,11 @@ class World:
         if self.latency == "heavy":
             return self.dice.lognormvariate(math.log(mean) - HEAVY_SIGMA**2 / 2, HEAVY_SIGMA)
         return mean if self.latency == "fixed" else 0
+
+    def point(self, skill, seconds):
+        calls = self.calls
+        if_long = calls["tokens"] + LONG_REQUEST_TOKENS * calls["requests"]
+        return Point(skill, calls["target"], calls["optimizer"], calls["tokens"], if_long, seconds)
 
     def _random(self, *parts):
         return random.Random(json.dumps([self.seed, *parts]))

@@ -313,10 +313,10 @@ async def test_a_tiny_real_optimizer_is_held_to_replies_that_can_be_read(out):
 async def test_the_simulated_task_is_mastered_within_540_rollouts():
     world = World(seed=0)
     result = await run_ours(world, max_rollouts=540)
-    assert world.true_score(result["curve"][-1][2]) >= 0.83 and world.calls["target"] <= 540
+    assert world.true_score(result["curve"][-1].skill) >= 0.83 and world.calls["target"] <= 540
 
 
 async def test_noise_that_passes_the_gate_is_not_called_a_gain():
     results = [await run_ours(NullWorld(seed), max_rollouts=400) for seed in range(4)]
-    assert any(len(result["curve"]) > 1 for result in results)
+    assert any(result["curve"][-1].skill for result in results)
     assert "improved" not in [result["verdict"] for result in results]
