@@ -23,7 +23,6 @@ ROWS = {
     "no early gate": {"settings": {"early_gate": False}},
     "no reuse": {"settings": {"reuse_rollouts": False}},
     "paper": {"preset": "paper"},
-    "default, 400 rollouts": {"max_rollouts": 400},
     "default, 960 rollouts": {"max_rollouts": 960},
     "default, no limit": {"max_rollouts": None},
     "no early gate, no limit": {"max_rollouts": None, "settings": {"early_gate": False}},
