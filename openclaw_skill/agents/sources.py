@@ -98,9 +98,9 @@ class FolderSkills(SkillSource):
             self._watched = {}
             return self._skills
         self._places = {s.name: place for place, s in reversed(found.items()) if isinstance(s, Skill)}
-        if (
-            skills := self._sound(self._with_library(found) if database.is_file() else found)
-        ) != self._skills:
+        if database.is_file():
+            found = self._with_library(found)
+        if (skills := self._sound(found)) != self._skills:
             self._skills = skills
         return self._skills
 

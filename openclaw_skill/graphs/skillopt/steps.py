@@ -74,7 +74,7 @@ async def reflect(lab: Lab, state: State) -> State:
     errors = [record["reason"] for record in records if record["outcome"] == "unreadable"]
     calls = sum(record["style"] not in ("form", "examples") for record in records)
     # What a draft solves does not count as solved, since the gate may yet reject it.
-    latest = {} if state["drafted"] else {rollout.task_id: rollout.key for rollout in scored}
+    latest = {rollout.task_id: rollout.key for rollout in scored} if round_ == 1 else {}
     return {
         "patches": [proposal.patch for proposal in proposals if proposal.patch],
         "failed": [rollout.task_id for rollout in scored if rollout.score != 1],
