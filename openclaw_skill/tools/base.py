@@ -38,7 +38,8 @@ class Workbench:
         """The output of one of the tools' own scripts. What it prints when it fails goes to the model."""
         result = await self.sandbox.exec(script, timeout=timeout)
         if result.exit_code:
-            raise ToolException("Timed out" if result.timed_out else result.stderr.strip() or "Killed")
+            reason = result.stderr.strip() or f"Failed with exit code {result.exit_code}"
+            raise ToolException("Timed out" if result.timed_out else reason)
         return result.stdout
 
     async def locate(self, path: str, *, reading: bool = False) -> str:

@@ -1,15 +1,18 @@
 # Background commands: ACTION [SESSION] [ARGUMENT...]. Each has a folder, outside the workspace.
+# A command can end between any two steps of an action, and that must not fail the action.
 sessions=/tmp/.sessions
 action=$1
 
 fail() { echo "$1" >&2; exit 1; }
 running() { [[ ! -s $1/exit ]] && kill -0 -- "-$(<"$1/group")" 2>/dev/null; }
-state() { if running "$1"; then echo running; elif [[ -s $1/exit ]]; then cat "$1/exit"; else echo 137; fi; }
-close_input() { [[ ! -e $here/keeper ]] || { kill "$(<"$here/keeper")"; rm "$here/keeper"; } 2>/dev/null; }
+state() { if running "$1"; then echo running; elif [[ -s $1/exit ]]; then head -n 1 "$1/exit"; else echo 137; fi; }
+signal() { kill "-$1" -- "-$(<"$here/group")" 2>/dev/null || :; }
+ended() { echo "$1" >>"$here/exit"; }  # the first line counts
+close_input() { { read -r keeper <"$here/keeper" && rm "$here/keeper" && kill -KILL "$keeper"; } 2>/dev/null || :; }
 stop() {
     if running "$here"; then
-        kill -KILL -- "-$(<"$here/group")"
-        echo 137 >"$here/exit"
+        signal KILL
+        ended 137
     fi
     close_input
 }
@@ -31,12 +34,13 @@ start)
     {
         set +m
         trap : INT
-        [[ $seconds =~ ^[0.]+$ ]] || { sleep "$seconds" && running "$here" && echo 124 >"$here/exit" && kill -KILL 0; } </dev/null &
-        "$@" 2>&1 | (trap '' INT; exec cat >>"$here/log")
-        echo "${PIPESTATUS[0]}" >"$here/exit"
+        [[ $seconds =~ ^[0.]+$ ]] || { sleep "$seconds" && running "$here" && ended 124 && kill -KILL 0; } </dev/null &
+        (: >"$here/begun"; exec "$@") 2>&1 | (trap '' INT; exec cat >>"$here/log")
+        ended "${PIPESTATUS[0]}"
         close_input
     } 3>&- &
     echo $! >"$here/group"
+    until [[ -e $here/begun ]] || ! running "$here"; do sleep 0.002; done  # an earlier C-c would be lost
     exit
     ;;
 list)
@@ -64,11 +68,13 @@ poll)
     ;;
 log) cat "$here/log" ;;
 send)
-    running "$here" && [[ -e $here/keeper ]] || fail "Session $2 takes no more input"
-    printf %s "$3" >"$here/input"
+    trap '' PIPE
+    exec 3<>"$here/input" 4>"$here/input" 3>&-  # opening only to write would wait for a reader
+    running "$here" && [[ -e $here/keeper ]] && printf %s "$3" >&4 2>/dev/null ||
+        fail "Session $2 takes no more input"
     ;;
 close) close_input ;;
-interrupt) ! running "$here" || kill -INT -- "-$(<"$here/group")" ;;
+interrupt) ! running "$here" || signal INT ;;
 kill) stop; printf "Stopped session %s" "$2" ;;
 clear | remove)
     [[ $action == clear ]] && running "$here" && fail "Session $2 is still running; use kill or remove"

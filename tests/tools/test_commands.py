@@ -1,4 +1,8 @@
-from openclaw_skill.tools import sandbox_tools
+import asyncio
+import random
+
+from openclaw_skill.sandboxes import LocalProvider
+from openclaw_skill.tools import ALL_TOOLS, sandbox_tools
 from tests.support.waiting import eventually
 
 
@@ -62,3 +66,28 @@ async def test_sessions_can_be_listed_stopped_and_removed(agent, sandbox):
     assert "no session p1" in await agent.refused("process", action="poll", sessionId="p1")
     assert "must name a session" in await agent.refused("process", action="log", sessionId="../..")
     assert (await sandbox.snapshot()).files() == {}
+
+
+async def test_steering_a_command_as_it_ends_is_no_error(caller):
+    async def steer(seed):
+        async with LocalProvider().open() as sandbox:
+            agent, chance = caller(sandbox_tools(sandbox, ALL_TOOLS)), random.Random(seed)
+            for command, step, codes in [
+                ("cat", {"action": "write", "data": "", "eof": True}, {5}),
+                ("sleep {}", {"action": "send-keys", "keys": ["C-d"]}, {5}),
+                ("sleep {}", {"action": "send-keys", "keys": ["C-c"]}, {5, 130}),
+                ("sleep {}", {"action": "kill"}, {5, 137}),
+            ] * 4:
+                script = f"{command.format(chance.randrange(20) / 1000)}; exit 5"
+                session = (await agent.message("exec", command=script, background=True)).artifact
+                await agent.use("process", **session, **step)
+                ended = await agent.message("process", **session, action="poll", timeout=60_000)
+                assert ended.artifact["exitCode"] in codes
+
+    await asyncio.gather(*map(steer, range(6)))
+
+
+async def test_a_command_that_ends_before_reading_its_input_is_said_to_take_no_more(agent):
+    await agent.use("exec", command="head -c 1", background=True)
+    said = await agent.refused("process", action="write", sessionId="p1", data="x" * 100_000)
+    assert "no more input" in said
