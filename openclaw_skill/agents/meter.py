@@ -16,7 +16,7 @@ from langchain_core.tracers.context import register_configure_hook
 from openclaw_skill.errors import Unscorable
 from openclaw_skill.models import Usage
 from openclaw_skill.models.failures import permanent_failure, status_of
-from openclaw_skill.tasks.stopwatch import Stopwatch
+from openclaw_skill.stopwatch import Stopwatch
 
 _BACK_OFF = "back-off"
 

@@ -18,7 +18,7 @@ from openclaw_skill.agents.prompt import user_message
 from openclaw_skill.agents.trial import Trial, current_trial
 from openclaw_skill.errors import FatalError, ModelError, Unscorable
 from openclaw_skill.skills import SkillSet
-from openclaw_skill.tasks.stopwatch import Stopwatch
+from openclaw_skill.stopwatch import Stopwatch
 
 logger = logging.getLogger(__name__)
 

@@ -16,6 +16,7 @@ from openclaw_skill.models.failures import Patience, RejectedRequest
 from openclaw_skill.models.spec import ModelLike
 from openclaw_skill.models.structured import correction, parse_reply, response_format, with_schema
 from openclaw_skill.models.usage import Usage
+from openclaw_skill.stopwatch import off_the_clock
 
 Schema = TypeVar("Schema", bound=BaseModel)
 Prompt = str | Sequence[BaseMessage]
@@ -64,7 +65,7 @@ class Model:
     async def reply(
         self, prompt: Prompt, *, tools: Sequence[ToolSchema] = (), sample: int = 0, **hints: Any
     ) -> AIMessage:
-        return await self.pool.journal.answer(self._call(_as_messages(prompt), tools, sample, hints))
+        return await self._answer(self._call(_as_messages(prompt), tools, sample, hints))
 
     async def structured(
         self, prompt: Prompt, schema: type[Schema], *, sample: int = 0, **hints: Any
@@ -76,7 +77,7 @@ class Model:
         keys = []
         for _ in range(2):
             call = self._call(messages, (), sample, hints, schema)
-            reply = await self.pool.journal.answer(call)
+            reply = await self._answer(call)
             try:
                 return parse_reply(reply, schema)
             except ValueError as error:
@@ -86,6 +87,10 @@ class Model:
         for key in keys:
             self.pool.journal.forget(key)
         raise UnreadableReply(f"model {self.name} gave two unreadable replies: {problem}")
+
+    async def _answer(self, call: Call) -> AIMessage:
+        with off_the_clock():
+            return await self.pool.journal.answer(call)
 
     def _call(
         self,

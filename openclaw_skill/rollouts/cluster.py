@@ -24,7 +24,6 @@ from openclaw_skill.rollouts.execution import Outcome, Work
 from openclaw_skill.rollouts.executor import LocalExecutor
 from openclaw_skill.rollouts.journal import usage_of
 from openclaw_skill.sandboxes import SandboxProvider
-from openclaw_skill.tasks.stopwatch import off_the_clock
 
 _ATTEMPTS = 4
 
@@ -33,8 +32,7 @@ class _Unstored:
     """A node's journal. The driver stores each rollout whole when it ends."""
 
     async def answer(self, call: Call) -> AIMessage:
-        with off_the_clock():
-            reply = await call.send()
+        reply = await call.send()
         if call.meter is not None:
             call.meter.add(*usage_of(call, reply))
         return reply

@@ -11,7 +11,6 @@ from openclaw_skill.models.client import Call
 from openclaw_skill.models.usage import UsageRow
 from openclaw_skill.rollouts.budget import Budget
 from openclaw_skill.rollouts.store import RunStore
-from openclaw_skill.tasks.stopwatch import off_the_clock
 
 
 class StoredReplies:
@@ -23,10 +22,9 @@ class StoredReplies:
         self._longest_reply = 64
 
     async def answer(self, call: Call) -> AIMessage:
-        with off_the_clock():
-            while twin := self._in_flight.get(call.key):
-                await twin.wait()
-            reply = self._store.reply(call.key) or await self._send(call)
+        while twin := self._in_flight.get(call.key):
+            await twin.wait()
+        reply = self._store.reply(call.key) or await self._send(call)
         row = usage_of(call, reply)
         self._longest_reply = max(self._longest_reply, row[4])
         self.charge(call.key, row)

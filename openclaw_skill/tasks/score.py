@@ -14,7 +14,7 @@ from openclaw_skill.errors import InputError, OpenClawSkillError, VerifierError
 from openclaw_skill.models import Model, ModelPool
 from openclaw_skill.redaction import describe
 from openclaw_skill.sandboxes.base import Sandbox, SandboxProvider
-from openclaw_skill.tasks.stopwatch import Stopwatch, off_the_clock
+from openclaw_skill.stopwatch import Stopwatch, off_the_clock
 
 if TYPE_CHECKING:
     from openclaw_skill.tasks.task import Task
