@@ -5,7 +5,6 @@ from contextlib import contextmanager
 
 import pytest
 import torch
-from transformers import AutoConfig, AutoModelForImageTextToText
 
 from openclaw_skill.training.csrl import CSRLTrainer
 from openclaw_skill.training.recipe import CSRLRecipe
@@ -17,17 +16,6 @@ SGD = {"optim": "sgd", "max_grad_norm": 0.0, "lr_scheduler_type": "constant", "s
 
 
 def small_model(architecture="llama"):
-    if architecture == "qwen3_5":  # as it is published, beside a vision tower
-        text = tiny_model("qwen3_5_text").config.to_dict()
-        vision = {
-            "depth": 1,
-            "hidden_size": 16,
-            "intermediate_size": 16,
-            "num_heads": 2,
-            "out_hidden_size": 32,
-        }
-        config = AutoConfig.for_model("qwen3_5", text_config=text, vision_config=vision)
-        return AutoModelForImageTextToText.from_config(config)
     return tiny_model(architecture, **(NO_WINDOW if architecture in ("qwen2", "qwen3") else {}))
 
 

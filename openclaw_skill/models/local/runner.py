@@ -17,7 +17,7 @@ from openclaw_skill.models.local.context import Block, Context, Feed
 # architecture that mixes tokens in some other way, so the rest run a sequence at a time.
 PACKED_ARCHITECTURES = (
     *("llama", "smollm3", "mistral", "mixtral", "phi3", "olmo2", "granite", "gemma2", "gemma3_text"),
-    *("qwen2", "qwen3", "qwen3_moe", "qwen3_5_text", "qwen3_5_moe_text"),
+    *("qwen2", "qwen3", "qwen3_moe", "qwen3_5", "qwen3_5_text", "qwen3_5_moe_text"),
 )
 
 
@@ -25,7 +25,7 @@ def can_pack(config: Any) -> bool:
     if config.model_type not in PACKED_ARCHITECTURES:
         return False
     # These scale positions by the longest sequence in the batch, which would tie a reply to its batch mates.
-    return config.rope_parameters.get("rope_type") not in ("dynamic", "longrope")
+    return config.get_text_config().rope_parameters.get("rope_type") not in ("dynamic", "longrope")
 
 
 @contextmanager
@@ -89,7 +89,7 @@ class PackedRunner(Runner):
 
     def __init__(self, model: Any) -> None:
         super().__init__(model)
-        config = model.config
+        self.config = config = model.config.get_text_config()
         self.recurrent = [module.linear_attn for module in self.modules if hasattr(module, "linear_attn")]
         self.stateful = bool(self.recurrent)
         layers = config.num_hidden_layers - len(self.recurrent)
@@ -99,14 +99,14 @@ class PackedRunner(Runner):
 
     def new_context(self) -> Context:
         block = Block(0, torch.empty(self.shape, dtype=self.model.dtype, device=self.model.device))
-        return Context([], [block], DynamicCache(config=self.model.config) if self.stateful else None)
+        return Context([], [block], DynamicCache(config=self.config) if self.stateful else None)
 
     def _forward(self, feeds: list[Feed]) -> list[torch.Tensor]:
         batch = PackedBatch(feeds, self.model.device)
         ends = zip(feeds, accumulate(batch.sizes), strict=True)
         wanted = [row for feed, end in ends for row in range(end - feed.logits, end)]
         with ExitStack() as changes:
-            changes.enter_context(replaced(self.model.config, "_attn_implementation", IMPLEMENTATION))
+            changes.enter_context(replaced(self.config, "_attn_implementation", IMPLEMENTATION))
             for layer in self.recurrent:
                 changes.enter_context(
                     replaced(layer, "forward", partial(_each_context, layer.forward, feeds))

@@ -11,7 +11,6 @@ import torch
 from langchain_core.messages import HumanMessage
 from peft import LoraConfig, get_peft_model
 from pydantic import BaseModel, Field
-from transformers import Qwen3_5Config, Qwen3_5ForConditionalGeneration
 
 from openclaw_skill.errors import ContextOverflow, InputError, UnreadableReply
 from openclaw_skill.models.local import ChatLocal
@@ -258,9 +257,7 @@ def test_a_real_model_answers_and_calls_the_shell():
 
 
 def test_a_multimodal_checkpoint_is_served_as_its_text_model(folder):
-    text = tiny_model("qwen3_5_text").config.to_dict()
-    vision = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2, "out_hidden_size": 32}
-    model = Qwen3_5ForConditionalGeneration(Qwen3_5Config(text_config=text, vision_config=vision)).eval()
+    model = tiny_model("qwen3_5")
     model.save_pretrained(folder)
     chat = ChatLocal(model=str(folder), max_tokens=6, return_token_ids=True)
 

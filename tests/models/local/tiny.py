@@ -5,7 +5,12 @@ from pathlib import Path
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    PreTrainedTokenizerFast,
+)
 
 CHATML = (
     "{% for m in messages %}{{ '<|im_start|>' + m.role + '\\n' + m.content + '<|im_end|>\\n' }}{% endfor %}"
@@ -22,6 +27,7 @@ HYBRID = {
     "linear_num_key_heads": 2,
     "linear_num_value_heads": 4,
 }
+VISION = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2, "out_hidden_size": 32}
 ARCHITECTURES = {
     "llama": {},
     "smollm3": {"no_rope_layers": [1, 0]},
@@ -35,6 +41,7 @@ ARCHITECTURES = {
     "qwen2": {**MIXED, "use_sliding_window": True},
     "qwen3": {**MIXED, "use_sliding_window": True, "head_dim": 16},
     "qwen3_moe": EXPERTS,
+    "qwen3_5": HYBRID,  # as it is published, beside a vision tower
     "qwen3_5_text": HYBRID,
     "qwen3_5_moe_text": {**HYBRID, **EXPERTS, "shared_expert_intermediate_size": 16},
     # These run a sequence at a time.
@@ -76,8 +83,11 @@ def tiny_model(architecture="llama", seed=0, **changes):
         "pad_token_id": 257,
     }
     torch.manual_seed(seed)
-    config = AutoConfig.for_model(architecture, **settings | ARCHITECTURES[architecture] | changes)
-    return AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+    settings, kind = settings | ARCHITECTURES[architecture] | changes, AutoModelForCausalLM
+    if architecture == "qwen3_5":
+        settings, kind = {"text_config": settings, "vision_config": VISION}, AutoModelForImageTextToText
+    config = AutoConfig.for_model(architecture, **settings)
+    return kind.from_config(config, attn_implementation="eager").eval()
 
 
 def generated(model, reply):
