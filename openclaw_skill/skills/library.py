@@ -72,6 +72,14 @@ class Library:
         """Returns each skill as stored: merged into its duplicate, or renamed if another has its name."""
         return self._write(Revision.add, skills, origin, provenance)
 
+    def add_groups(self, groups: Iterable[tuple[Iterable[Skill], Provenance]], *, origin: str = "") -> None:
+        """`add` for each pair of skills and provenance, in one revision."""
+        with self._revise(origin, None) as revision:
+            for skills, provenance in groups:
+                revision.provenance = provenance
+                for skill in skills:
+                    revision.add(skill)
+
     def add_path(
         self,
         skills: Sequence[Skill],

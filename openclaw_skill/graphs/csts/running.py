@@ -85,8 +85,7 @@ async def asearch(
         stopped = (await drive(run, graph, {})).get("stopped")
         trees = load_trees(run.store)
         stop_reason = stopped[0] if stopped else "every task was searched"
-        if all(layer.best_reward is None for tree in trees for layer in tree.layers):
-            raise FatalError(f"no task could be searched: {trees[0].reason if trees else stop_reason}")
+        _require_some_result(trees, stop_reason)
 
         prompts = {task.id: task.prompt for task in train}
         paths = {
@@ -96,8 +95,8 @@ async def asearch(
         skills = merge_skills(skill for path in paths.values() for skill in path)
         versions = save_skills(run.store, skills)
         if shelf:
-            for task_id, path in paths.items():
-                shelf.add(path, origin=run.store.job_id, provenance={"run": str(out), "task": task_id})
+            groups = ((path, {"run": str(out), "task": task_id}) for task_id, path in paths.items())
+            shelf.add_groups(groups, origin=run.store.job_id)
         run.store.finish_job({"skills": versions, "stop_reason": stop_reason, "usage": run.budget.to_json()})
         return SearchResult(trees, skills, stop_reason, run.budget.to_json(), run.store.folder)
 
@@ -128,6 +127,15 @@ def begin(
     }
     run.begin(kind, {**roles, **config}, agents, tasks)
     return shelf, shelf.skills(shelf.revision_before(run.store.job_id)) if shelf else SkillSet()
+
+
+def _require_some_result(trees: Sequence[Tree], stop_reason: str) -> None:
+    layers = [layer for tree in trees for layer in tree.layers]
+    if all(layer.best_reward is None for layer in layers):
+        raise FatalError(f"no task could be searched: {trees[0].reason if trees else stop_reason}")
+    nodes = [node for layer in layers for node in layer.nodes if node.origin != "none"]
+    if nodes and not any(node.skill for node in nodes) and all(tree.status != "verified" for tree in trees):
+        raise FatalError(f"the synthesizer wrote no skill: {nodes[0].error}")
 
 
 def _tested_on(tree: Tree) -> list[str]:

@@ -63,10 +63,16 @@ async def test_a_layer_with_no_usable_candidate_is_incomplete(grow, policy, caus
     assert tree.reason in str(result)
 
 
-async def test_an_unreadable_synthesizer_is_reported(grow):
-    mute = Scripted(script=lambda _: "?", model="mute")
-    [tree] = (await grow([stepped()], players(teacher), synthesizer=mute, preset="paper")).trees
-    assert tree.status == "incomplete" and "unreadable" in tree.reason
+@pytest.mark.parametrize(("preset", "skill"), [("paper", teacher), ("default", lambda _: 0)])
+async def test_a_synthesizer_that_leaves_no_result_is_an_error_and_no_rollout_is_lost(
+    grow, tmp_path, preset, skill
+):
+    mute, options = Scripted(script=lambda _: "?", model="mute"), {"preset": preset, "out": tmp_path / "run"}
+    with pytest.raises(FatalError, match="wrote no skill: model mute gave two unreadable"):
+        await grow([stepped()], players(skill), synthesizer=mute, **options)
+    agents = players(skill)
+    await grow([stepped()], agents, **options)
+    assert not [move for agent in agents for move in agent.moves if move.depth == 0 and not move.skill]
 
 
 async def test_a_search_in_which_nothing_ran_is_an_error(grow):
@@ -139,6 +145,14 @@ async def test_a_later_run_reuses_the_library_and_extends_it(grow, tmp_path):
     assert {change.provenance["task"] for change in Library(library).history()} == {"old", "new"}
 
 
+async def test_a_search_is_one_revision_of_its_library_and_credits_each_task(grow, tmp_path):
+    library, tasks = Library(tmp_path / "library"), family()
+    for _ in range(2):
+        await grow(tasks, players(teacher), library=library, out=tmp_path / "run")
+    assert library.revision == 1
+    assert {change.provenance["task"] for change in library.history()} == {task.id for task in tasks}
+
+
 async def test_a_library_skill_that_does_not_help_is_searched_past(grow, tmp_path):
     await grow([stepped("old")], players(teacher), library=tmp_path / "library")
     agents = players(lambda move: move.agent == "b" or move.skill == "b")
@@ -192,9 +206,9 @@ def test_explicit_settings_override_a_preset():
     assert settings.bound and not settings.lift
 
 
-async def test_a_failing_synthesizer_or_judge_is_named_once_even_if_no_model_solves_the_step(grow, caplog):
+async def test_a_failing_synthesizer_or_judge_is_named_once(grow, caplog):
     mute = Scripted(script=lambda _: "?", model="mute")
-    result = await grow(family(), players(lambda _: 0), synthesizer=mute)
+    result = await grow(family(), players(lambda move: move.depth == 0), synthesizer=mute)
     assert all("no model solved it, and model mute gave two unreadable" in t.reason for t in result.trees)
     await grow(family(), players(teacher), judges=[mute])
     assert [message.split()[1] for message in caplog.messages] == ["synthesizer", "judge"]
