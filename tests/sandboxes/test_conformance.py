@@ -5,6 +5,7 @@ import dataclasses
 import os
 import pickle
 import random
+import signal
 import socket
 import tarfile
 from io import BytesIO
@@ -216,3 +217,18 @@ async def test_any_loop_may_call_until_it_is_closed(provider):
             raise KeyError
     with pytest.raises(SandboxError):
         await sandbox.exec("true")
+
+
+async def test_commands_do_not_depend_on_how_the_host_was_started(provider):
+    ignored = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGHUP, signal.SIGINT)}
+    mask = os.umask(0o077)  # as under `nohup ... &`, for a careful user
+    try:
+        async with provider.open() as sandbox:
+            for name, code in [("HUP", 129), ("INT", 130)]:
+                result = await sandbox.exec(f"bash -c 'kill -{name} $$'; echo $?")
+                assert result.stdout == f"{code}\n"
+            assert (await sandbox.exec("umask")).stdout == "0022\n"
+    finally:
+        os.umask(mask)
+        for number, handler in ignored.items():
+            signal.signal(number, handler)

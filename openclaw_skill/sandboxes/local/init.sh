@@ -2,6 +2,7 @@
 # It ends when the host's end of standard input closes, which also happens when the host is killed.
 exec {GATE}>&-  # bubblewrap leaves its --userns-block-fd open
 unset INIT GATE
+umask 022  # whatever the host's is
 echo ready
 exec >/dev/null 2>&1
 set -m  # each job gets a process group of its own

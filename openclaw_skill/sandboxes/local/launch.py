@@ -128,7 +128,8 @@ def _spawn(command: list[str]) -> Init:
         else:
             command += ["--uid", user, "--gid", user]
         process = subprocess.Popen(
-            [*command, "bash", "--norc", "-c", 'eval "$INIT"'],
+            # Under nohup or `&` the host ignores some signals, and commands would inherit that.
+            [*command, "env", "--default-signal", "bash", "--norc", "-c", 'eval "$INIT"'],
             stdin=theirs.fileno(),
             stdout=theirs.fileno(),
             stderr=theirs.fileno(),
