@@ -28,6 +28,9 @@ METHODS = {
     "GEPA, tuned": lambda world, _: run_gepa(world, workers=24, **TUNED),
     "optimize, 400": lambda world, _: asyncio.run(run_ours(world, max_rollouts=400)),
     "optimize, 540": lambda world, _: asyncio.run(run_ours(world, max_rollouts=540)),
+    "optimize, 540, minibatches of 1": lambda world, _: asyncio.run(
+        run_ours(world, max_rollouts=540, settings={"minibatch_size": 1})
+    ),
 }
 
 

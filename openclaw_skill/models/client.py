@@ -68,14 +68,16 @@ class Model:
         return await self._answer(self._call(_as_messages(prompt), tools, sample, hints))
 
     async def structured(
-        self, prompt: Prompt, schema: type[Schema], *, sample: int = 0, **hints: Any
+        self, prompt: Prompt, schema: type[Schema], *, sample: int = 0, described: bool = False, **hints: Any
     ) -> Schema:
-        """A reply checked against `schema`, and asked for again once. Raises `UnreadableReply`."""
-        messages = _as_messages(prompt)
-        if not self.endpoint.embedded:
-            messages = with_schema(messages, schema)
-        keys = []
-        for _ in range(2):
+        """A reply checked against `schema`, and asked for again once. Raises `UnreadableReply`.
+
+        If the prompt has `described` the reply, the schema is spelled out only for the second try.
+        """
+        messages, keys = _as_messages(prompt), []
+        for add_schema in (not described, described):
+            if add_schema and not self.endpoint.embedded:
+                messages = with_schema(messages, schema)
             call = self._call(messages, (), sample, hints, schema)
             reply = await self._answer(call)
             try:

@@ -13,7 +13,7 @@ from openclaw_skill.models import resolve_model
 from openclaw_skill.models.spec import model_identity
 from openclaw_skill.models.structured import parse_reply
 from openclaw_skill.rollouts import Run
-from tests.support.models import IMPATIENT, Scripted
+from tests.support.models import IMPATIENT, Scripted, text_of
 from tests.support.server import ModelServer, Raw, request_text
 
 
@@ -57,6 +57,13 @@ async def test_two_unreadable_replies_are_an_error_that_is_not_remembered(run):
     with pytest.raises(UnreadableReply):
         await model.structured("Count", Count)
     assert (await model.structured("Count", Count)).n == 3
+
+
+@pytest.mark.parametrize("described", [False, True])
+async def test_a_reply_that_the_prompt_describes_gets_its_schema_only_after_a_miss(run, described):
+    chat = Scripted(script=in_turn("eight", '{"n": 8}'))
+    assert (await run.model(chat, "judge").structured("Count", Count, described=described)).n == 8
+    assert [text_of(call).count('"properties"') for call in chat.calls] == [int(not described), 1]
 
 
 async def test_a_server_without_schemas_is_asked_in_plain_text(run):

@@ -5,6 +5,7 @@ import json
 from tests.support.models import Scripted, text_of
 
 _SCHEMA_FOLLOWS = "matches this schema:\n"
+_ADVICE = "Reply with just the word."
 
 
 def write_tasks(path, numbers=range(60)):
@@ -17,6 +18,8 @@ def reply(text):
     if _SCHEMA_FOLLOWS in text:
         schema, _ = json.JSONDecoder().raw_decode(text.partition(_SCHEMA_FOLLOWS)[2])
         return json.dumps(_plainest(schema, schema.get("$defs", {})))
+    if "\nReply as {" in text or "\nReply in JSON" in text:
+        return json.dumps({"edits": [{"op": "append", "text": _ADVICE}], "best": [1], "text": _ADVICE})
     word = text.split()[-1]
     return word if len(text.split()) > 2 else f"Certainly, here it is: {word}"
 
@@ -41,4 +44,4 @@ def _plainest(schema, definitions):
             return schema.get("maximum", 1)
         case {"type": "boolean"}:
             return True
-    return "Reply with just the word."
+    return _ADVICE

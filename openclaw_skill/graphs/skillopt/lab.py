@@ -95,7 +95,9 @@ class Lab:
     async def ask(self, name: str, schema: type[Schema], /, **values: object) -> Schema | None:
         """The optimizer's reply to a prompt, or None if it gave none that could be read."""
         try:
-            return await self.optimizer.structured(fill(name, **values), schema, sample=self.seed)
+            return await self.optimizer.structured(
+                fill(name, **values), schema, sample=self.seed, described=True
+            )
         except ModelError as error:
             self.run.say(f"The optimizer's {name} call failed: {error}")
             return None

@@ -79,7 +79,7 @@ async def analyse(
     )
     endpoint = lab.optimizer.endpoint
     schema = brief_reflection(dict(endpoint.chat)["max_tokens"]) if endpoint.embedded else Reflection
-    reply = await lab.optimizer.structured(text, schema, sample=sample, temperature=0.5)
+    reply = await lab.optimizer.structured(text, schema, sample=sample, described=True, temperature=0.5)
     return Draft(as_edits(reply.edits[:most]), reply.analysis)
 
 
