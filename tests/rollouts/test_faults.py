@@ -51,9 +51,9 @@ def test_a_persistent_fault_leaves_the_task_unscored_and_the_next_run_retries_it
 def test_a_hang_is_an_error_not_the_agents_timeout(out):
     released = threading.Event()
     with ModelServer(lambda _: released.wait(30) and "late") as server:
-        patience = Patience(timeout=0.2, first_delay=0.001)
-        with pytest.raises(FatalError, match=r"no task could be scored.*no reply in 0\.2 s"):
-            evaluate([Task("Say 1", "1", timeout=0.1)], server.spec(), out=out, patience=patience)
+        patience = Patience(timeout=1, first_delay=0.001)
+        with pytest.raises(FatalError, match=r"no task could be scored.*no reply in 1 s"):
+            evaluate([Task("Say 1", "1", timeout=2.5)], server.spec(), out=out, patience=patience)
         released.set()
 
 

@@ -163,7 +163,7 @@ def test_a_live_peft_model_is_served_as_it_trains(model, tmp_path, folder):
     model = type(model).from_pretrained(folder)
     lora = LoraConfig(target_modules="all-linear", lora_dropout=0.5, task_type="CAUSAL_LM")
     model = get_peft_model(model, lora)
-    model.gradient_checkpointing_enable()
+    model.activation_checkpointing_enable()
     chat = ChatLocal.from_model(model, tiny_tokenizer(), max_tokens=6, return_token_ids=True)
     optimizer = torch.optim.AdamW(model.parameters(), lr=0.05)
     identities = []
