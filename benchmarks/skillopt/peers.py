@@ -84,7 +84,7 @@ def plot(results, path):
                     )
             axes.set(xlabel=label, ylabel="" if cost == "seconds" else f"true score ({name}, simulated)")
             axes.grid(alpha=0.25)
-    figure.axes[0].legend(loc="lower right")
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     figure.savefig(path, dpi=100)
 
 
