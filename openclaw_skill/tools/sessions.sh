@@ -34,7 +34,7 @@ start)
     {
         set +m
         trap : INT
-        [[ $seconds =~ ^[0.]+$ ]] || { sleep "$seconds" && running "$here" && ended 124 && kill -KILL 0; } </dev/null &
+        [[ $seconds =~ ^[0.]+$ ]] || { sleep "$seconds" && [[ ! -s $here/exit ]] && ended 124 && kill -KILL 0; } </dev/null &
         (: >"$here/begun"; exec "$@") 2>&1 | (trap '' INT; exec cat >>"$here/log")
         ended "${PIPESTATUS[0]}"
         close_input

@@ -87,6 +87,12 @@ async def test_steering_a_command_as_it_ends_is_no_error(caller):
     await asyncio.gather(*map(steer, range(6)))
 
 
+async def test_the_shortest_timeout_still_stops_a_background_command(agent):
+    for _ in range(10):
+        said = await agent.use("exec", command="sleep 600", yieldMs=60_000, timeoutSeconds=0.0001)
+        assert said == "(exit code 124)"
+
+
 async def test_a_command_that_ends_before_reading_its_input_is_said_to_take_no_more(agent):
     await agent.use("exec", command="head -c 1", background=True)
     said = await agent.refused("process", action="write", sessionId="p1", data="x" * 100_000)
