@@ -162,7 +162,7 @@ async def test_everything_dies_when_the_host_is_killed(user):
             try:
                 print(name, file=host.stdin, flush=True)
                 assert host.stdout.readline() == "b'b' {'a': b'b'}\n"
-                assert host_processes(name)
+                await eventually(lambda: host_processes(name))
             finally:
                 host.send_signal(signal.SIGKILL)
     await eventually(lambda: not host_processes(name))
