@@ -43,7 +43,7 @@ async def prove(
     Hold `2 * len(tasks) * len(agents)` rollouts for this from the start. Returns what
     `Result.from_stored` takes.
     """
-    run.budget.hold(0)
+    await run.release_reserve()
     run.say(f"Final test on {len(tasks)} held-out tasks")
     without = requests_for(tasks, agents, before, split="test", arm="baseline")
     learned = requests_for(tasks, agents, after, split="test", arm="learned")

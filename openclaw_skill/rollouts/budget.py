@@ -4,11 +4,12 @@ Work is charged the first time a run asks for it, whether or not it is already s
 meets each limit at the same step as an unbroken one.
 """
 
+import asyncio
 import math
 import time
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from statistics import fmean
 
 from openclaw_skill.errors import BudgetExhausted, InputError
@@ -34,6 +35,7 @@ class Budget:
         self._started = time.monotonic()
         self._held = 0
         self._promised_tokens = 0
+        self._call_ended = asyncio.Event()
         self._recent: deque[Rollout] = deque(maxlen=64)
 
     @property
@@ -54,10 +56,11 @@ class Budget:
 
     @property
     def tokens_left(self) -> float:
+        """Not counting those that are held back. Calls in flight have yet to be charged."""
         if self.max_tokens == math.inf:
             return math.inf
         held = _MARGIN * self.rollout_tokens * self._held
-        return self.max_tokens - self.usage.tokens - self._promised_tokens - held
+        return self.max_tokens - self.usage.tokens - held
 
     @property
     def rollout_tokens(self) -> float:
@@ -76,15 +79,20 @@ class Budget:
         if self.seconds_left <= 0:
             raise BudgetExhausted("time")
 
-    @contextmanager
-    def promise(self, tokens: int) -> Iterator[None]:
+    @asynccontextmanager
+    async def promise(self, tokens: int) -> AsyncIterator[None]:
         """Count a call's tokens while it is in flight, so that concurrent calls cannot overspend."""
+        # Estimates are high, so a call that does not fit beside the others may well fit after them.
+        while tokens <= self.tokens_left < tokens + self._promised_tokens:
+            await self._call_ended.wait()
         self.require(tokens=tokens)
         self._promised_tokens += tokens
         try:
             yield
         finally:
             self._promised_tokens -= tokens
+            self._call_ended.set()
+            self._call_ended.clear()
 
     def observe(self, rollout: Rollout) -> None:
         self._recent.append(rollout)

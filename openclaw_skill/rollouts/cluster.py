@@ -85,7 +85,7 @@ class RayExecutor:
         for attempt in range(_ATTEMPTS):
             await asyncio.sleep(attempt)
             try:
-                with self._budget.promise(round(self._budget.rollout_tokens)):
+                async with self._budget.promise(round(self._budget.rollout_tokens)):
                     outcome = await self._send(replace(work, judge=None))
             except RayTaskError as error:
                 raise error.cause if isinstance(error.cause, OpenClawSkillError) else error from None

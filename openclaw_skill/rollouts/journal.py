@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections import defaultdict
 
 from langchain_core.messages import AIMessage
 from langchain_core.messages.utils import count_tokens_approximately
@@ -19,14 +20,14 @@ class StoredReplies:
         self._charged: set[str] = set()
         self._metered: set[str] = set()  # a reply charged on resume still belongs to its unfinished rollout
         self._in_flight: dict[str, asyncio.Event] = {}
-        self._longest_reply = 64
+        self._longest_reply: dict[str, int] = defaultdict(lambda: 64)  # by role
 
     async def answer(self, call: Call) -> AIMessage:
         while twin := self._in_flight.get(call.key):
             await twin.wait()
         reply = self._store.reply(call.key) or await self._send(call)
         row = usage_of(call, reply)
-        self._longest_reply = max(self._longest_reply, row[4])
+        self._longest_reply[call.role] = max(self._longest_reply[call.role], row[4])
         self.charge(call.key, row)
         if call.meter is not None and call.key not in self._metered:
             self._metered.add(call.key)
@@ -47,10 +48,11 @@ class StoredReplies:
     async def _send(self, call: Call) -> AIMessage:
         budget, estimate = self._budget, 0
         if budget.max_tokens < math.inf:
-            estimate = count_tokens_approximately(call.messages, chars_per_token=3) + self._longest_reply
+            sent = count_tokens_approximately(call.messages, chars_per_token=3)
+            estimate = sent + self._longest_reply[call.role]
         self._in_flight[call.key] = asyncio.Event()
         try:
-            with budget.promise(estimate):
+            async with budget.promise(estimate):
                 left = budget.seconds_left
                 async with asyncio.timeout(None if left == math.inf else left):
                     reply = await call.send()

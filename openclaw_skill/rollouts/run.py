@@ -156,6 +156,12 @@ class Run:
         """Charge and queue rollouts without waiting. Ask for them again to get the results."""
         self._start(list(requests))
 
+    async def release_reserve(self) -> None:
+        """End the budget's hold, once rollouts that are still queued can no longer spend it."""
+        if queued := [item for item in self._asked.values() if not isinstance(item, Rollout)]:
+            await asyncio.wait(queued)
+        self.budget.hold(0)
+
     def _start(self, requests: Sequence[Request]) -> list[asyncio.Future[Rollout] | Rollout]:
         keys = [self.key(request) for request in requests]
         new = {key: request for key, request in zip(keys, requests, strict=True) if key not in self._asked}

@@ -251,10 +251,19 @@ async def test_the_rollout_limit_and_the_estimate_hold_and_the_final_test_is_who
     assert result.tasks == 12 and result.score > 0
 
 
-async def test_a_token_limit_stops_learning_in_time_for_the_final_test(out):
-    result = await run(out, tasks=make_tasks(train=40), max_tokens=3000, settings={"batch_size": 4})
+@pytest.mark.parametrize("limit", [1000, 1300, 2500, 3400])
+@pytest.mark.parametrize(("concurrency", "batch_size"), [(2, 4), (16, 40)])
+async def test_a_token_limit_stops_learning_in_time_for_the_final_test(out, limit, concurrency, batch_size):
+    async def slow(messages):
+        await asyncio.sleep(0.01)
+        return answer(text_of(messages))
+
+    teacher = Scripted(script=lambda messages: "Hm. " * 100 + propose(messages[0].text), model="wordy")
+    options = {"concurrency": concurrency, "settings": {"batch_size": batch_size}}
+    tasks = make_tasks(train=40, val=40, topics=[f"topic{n}x" for n in range(20)])
+    result = await run(out, teacher, tasks, Scripted(script=slow), max_tokens=limit, **options)
     assert result.stop_reason == "the budget of tokens is spent" and result.tasks == 12
-    assert result.usage["input_tokens"] + result.usage["output_tokens"] <= 3000
+    assert result.usage["input_tokens"] + result.usage["output_tokens"] <= limit
 
 
 @pytest.mark.parametrize(
