@@ -76,7 +76,7 @@ class Library:
         """`add` for each pair of skills and provenance, in one revision."""
         with self._revise(origin, None) as revision:
             for skills, provenance in groups:
-                revision.provenance = provenance
+                revision.credit(origin, provenance)
                 for skill in skills:
                     revision.add(skill)
 

@@ -35,13 +35,13 @@ class Revision:
         self, db: sqlite3.Connection, saved: Iterable[Skill], origin: str, provenance: Provenance
     ) -> None:
         self.db, self.number = db, last_revision(db) + 1
-        self.origin, self.provenance = origin, provenance
+        self.credit(origin, provenance)
         self.saved = _own_work(db, saved, self.number)
         self._saved_names = {instructions_of(skill): name for name, skill in self.saved.items()}
 
-    @property
-    def source(self) -> tuple[str, str]:
-        return self.origin, json.dumps(self.provenance or {}, sort_keys=True)
+    def credit(self, origin: str, provenance: Provenance) -> None:
+        """Where the changes from now on come from."""
+        self.source = origin, json.dumps(provenance or {}, sort_keys=True)
 
     def __contains__(self, name: object) -> bool:
         return name in self.saved or self._stored(str(name)) is not None
