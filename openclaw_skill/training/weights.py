@@ -1,5 +1,6 @@
 """Loading a model to train, and saving it as an ordinary Hugging Face folder."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +21,18 @@ def load(source: Source, recipe: Recipe) -> tuple[Any, Any]:
     dtype = torch.bfloat16 if recipe.lora_rank and recipe.bf16 else torch.float32
     if not Path(source.name, "config.json").exists() and Path(source.name).is_dir():
         raise InputError(f"{source.name} is an adapter: merge it into its base model, and train that")
-    model, tokenizer = _read(source, dtype)
+
+    def both(name: str, **where: Any) -> tuple[Any, Any]:  # in one read, so they are downloaded together
+        return _model(name, dtype, **where), AutoTokenizer.from_pretrained(name, **where)
+
+    model, tokenizer = source.read(both)
     tokenizer.chat_template = tool_template(tokenizer)
     return _trainable(model, recipe), tokenizer
 
 
 def save(state: dict[str, Any], tokenizer: Any, source: Source, recipe: Recipe, folder: Path) -> None:
     """Through a fresh copy of the model, which no trainer has sharded, patched or configured."""
-    model = _trainable(_read(source, torch.float32)[0], recipe)
+    model = _trainable(source.read(partial(_model, dtype=torch.float32)), recipe)
     model.load_state_dict(state)
     if recipe.lora_rank:
         model = model.merge_and_unload()
@@ -35,13 +40,9 @@ def save(state: dict[str, Any], tokenizer: Any, source: Source, recipe: Recipe, 
     tokenizer.save_pretrained(folder)
 
 
-def _read(source: Source, dtype: torch.dtype) -> Any:
-    def read(name: str, **where: Any) -> tuple[Any, Any]:
-        # The checkpoint's own class: vLLM knows Qwen3.5's weights by their names beside its vision tower.
-        model = create_model_from_path(name, dtype=dtype, device_map=None, **where)
-        return model, AutoTokenizer.from_pretrained(name, **where)
-
-    return source.read(read)
+def _model(name: str, dtype: torch.dtype, **where: Any) -> Any:
+    # The checkpoint's own class: vLLM knows Qwen3.5's weights by their names beside its vision tower.
+    return create_model_from_path(name, dtype=dtype, device_map=None, **where)
 
 
 def _trainable(model: Any, recipe: Recipe) -> Any:
