@@ -14,13 +14,15 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from openclaw_skill.unspaced import UNSPACED
+
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
 
 Document = Sequence[str]
 
 _K1, _B = 1.2, 0.75
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, Japanese, Chinese, Korean
+_UNSPACED = UNSPACED + "\uac00-\ud7af"  # and Korean
 _WORD = re.compile(rf"(?=([{_UNSPACED}]{{2}}))|([^\W\d_{_UNSPACED}][^\W_{_UNSPACED}]+)")
 _ENDING = re.compile(r"(?<=...)(?:ing|ed|(?<!s)s)$")
 _FILLER = (

@@ -10,14 +10,14 @@ from dataclasses import dataclass, replace
 from openclaw_skill.errors import InputError
 from openclaw_skill.fingerprint import fingerprint
 from openclaw_skill.tasks.task import Task
+from openclaw_skill.unspaced import UNSPACED
 
 logger = logging.getLogger(__name__)
 
 SHARES = {"train": 0.4, "val": 0.2, "test": 0.4}
 _NEAR_IDENTICAL = 0.8  # Jaccard similarity of word triples
 _COMMON = 50  # a triple in more tasks than this is their shared template
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # in Thai, Japanese and Chinese, a character is a word
-_WORD = re.compile(rf"[^\W{_UNSPACED}]+|[{_UNSPACED}]")
+_WORD = re.compile(rf"[^\W{UNSPACED}]+|[{UNSPACED}]")  # without spaces, a character is a word
 
 
 @dataclass(frozen=True)
