@@ -28,6 +28,7 @@ from datasets import Dataset
 from transformers import AutoConfig, AutoModelForCausalLM, PrinterCallback, TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 
+from openclaw_skill.models.local.hardware import has_bfloat16
 from openclaw_skill.training.rows import Trajectory, join_turns
 from tests.models.local.tiny import tiny_tokenizer
 from tests.training.groups import SGD, csrl_trainer, gradient, paper_loss, random_batch, relative_error
@@ -140,7 +141,7 @@ def peak_megabytes():
 def time_update(options, case, side, folder):
     before = peak_megabytes()
     model, group = make_model(options.shape), make_group(case)
-    bf16 = torch.cuda.is_available() or options.bf16
+    bf16 = torch.cuda.is_available() or (options.bf16 and has_bfloat16())
     if side == "stock":
         trainer = stock_trainer(model, group, folder, options.steps, bf16, options.stock_rows)
     else:

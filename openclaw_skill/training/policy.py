@@ -24,7 +24,7 @@ class EmbeddedPolicy:
 
     def __init__(self, model: Any, tokenizer: Any, recipe: CSRLRecipe) -> None:
         self.copy = deepcopy(model).requires_grad_(False).eval()
-        for parameter in self.copy.parameters() if recipe.bf16 else ():
+        for parameter in self.copy.parameters() if recipe.in_bfloat16 else ():
             parameter.data = parameter.data.bfloat16()  # not the buffers: rotary angles need float32
         self.chat = ChatLocal.from_model(self.copy.to(PartialState().device), tokenizer, **_sampling(recipe))
 

@@ -27,7 +27,7 @@ class Recipe(BaseModel):
     batch_size: int = Field(ge=1)  # over all processes
     max_steps: int | None = Field(default=None, ge=1)  # in place of `epochs`
     lora_rank: int = Field(default=0, ge=0)  # 0 trains every weight
-    bf16: bool = True  # for arithmetic; the weights that are updated stay in float32
+    bf16: bool = True  # for arithmetic, if the hardware has it; the weights that are updated stay in float32
     gradient_checkpointing: bool = True
     pass_tokens: int = Field(default=16_384, ge=1)  # bounds memory, and does not change the update
     thinking: bool = False
@@ -50,6 +50,13 @@ class Recipe(BaseModel):
             if not name.startswith(_PASSED_THROUGH) or name.startswith("vllm_importance"):
                 raise InputError(f"trainer_args cannot set {name}: it would have no effect on this trainer")
         return recipe
+
+    @property
+    def in_bfloat16(self) -> bool:
+        """Not a setting, so that a job resumes on another kind of machine."""
+        from openclaw_skill.models.local.hardware import has_bfloat16  # imports torch
+
+        return self.bf16 and has_bfloat16()
 
     def batches_per_epoch(self, items: int) -> int:
         return math.ceil(items / self.batch_size)

@@ -29,7 +29,7 @@ def configure(config: Any, recipe: Recipe, folder: Path, **own: Any) -> Any:
         "learning_rate": recipe.learning_rate,
         "num_train_epochs": recipe.epochs,
         "max_steps": recipe.max_steps or -1,
-        "bf16": recipe.bf16,
+        "bf16": recipe.in_bfloat16,
         "activation_checkpointing": recipe.gradient_checkpointing,
         "seed": recipe.seed,
         "use_cpu": not torch.accelerator.is_available(),

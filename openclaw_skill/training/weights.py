@@ -18,7 +18,7 @@ from openclaw_skill.training.recipe import Recipe
 def load(source: Source, recipe: Recipe) -> tuple[Any, Any]:
     """The model, and its tokenizer with the template that the embedded model serves it with."""
     # Small updates vanish in bfloat16, so only frozen weights are kept in it.
-    dtype = torch.bfloat16 if recipe.lora_rank and recipe.bf16 else torch.float32
+    dtype = torch.bfloat16 if recipe.lora_rank and recipe.in_bfloat16 else torch.float32
     if not Path(source.name, "config.json").exists() and Path(source.name).is_dir():
         raise InputError(f"{source.name} is an adapter: merge it into its base model, and train that")
 

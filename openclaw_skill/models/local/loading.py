@@ -11,6 +11,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 
 from openclaw_skill.models.local.engine import Engine
+from openclaw_skill.models.local.hardware import has_bfloat16
 from openclaw_skill.models.local.prompts import ChatFormat
 from openclaw_skill.models.local.runner import PackedRunner, Runner, can_pack
 from openclaw_skill.models.local.source import Source
@@ -61,8 +62,7 @@ def load(source: Source) -> LoadedModel:
 
 def _read(name: str, **where: Any) -> tuple[Any, Any]:
     device = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
-    has_bfloat16 = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    dtype = "auto" if device or has_bfloat16 else torch.float32
+    dtype = "auto" if has_bfloat16() else torch.float32
     with _no_progress_bars() if where["local_files_only"] else nullcontext():
         model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, **where)
         return model.to(device or "cpu"), AutoTokenizer.from_pretrained(name, **where)
