@@ -14,6 +14,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from openclaw_skill.models.local import ChatLocal
+from openclaw_skill.models.local.hardware import has_bfloat16
 
 TOPICS = [
     *("tides", "glaciers", "bread", "chess", "bees", "bridges", "comets", "violins"),
@@ -46,7 +47,8 @@ def main():
     replies = [reply.response_metadata for reply in asyncio.run(ask_all())]
     embedded_seconds = time.perf_counter() - started
 
-    model = AutoModelForCausalLM.from_pretrained(arguments.model, dtype="auto")
+    dtype = "auto" if has_bfloat16() else torch.float32  # emulated bfloat16 would flatter us
+    model = AutoModelForCausalLM.from_pretrained(arguments.model, dtype=dtype)
     model.to("cuda" if torch.cuda.is_available() else "cpu")
 
     def generate(prompt, limit):

@@ -11,7 +11,7 @@ from trl.trainer.utils import create_model_from_path
 
 from openclaw_skill.errors import InputError
 from openclaw_skill.models.local import tool_template
-from openclaw_skill.models.local.source import Source
+from openclaw_skill.models.local.source import Source, read_whole
 from openclaw_skill.training.recipe import Recipe
 
 
@@ -42,7 +42,7 @@ def save(state: dict[str, Any], tokenizer: Any, source: Source, recipe: Recipe, 
 
 def _model(name: str, dtype: torch.dtype, **where: Any) -> Any:
     # The checkpoint's own class: vLLM knows Qwen3.5's weights by their names beside its vision tower.
-    return create_model_from_path(name, dtype=dtype, device_map=None, **where)
+    return read_whole(create_model_from_path, name, dtype=dtype, device_map=None, **where)
 
 
 def _trainable(model: Any, recipe: Recipe) -> Any:

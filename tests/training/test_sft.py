@@ -2,7 +2,7 @@ import json
 
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from typer.testing import CliRunner
 
@@ -126,3 +126,12 @@ def test_the_command_trains_on_a_file_and_prints_one_object(base, out, tmp_path)
     assert printed["model"] == f"local:{out}"
     assert (printed["settings"]["bf16"], printed["settings"]["trainer_args"]) == (False, {"optim": "sgd"})
     assert "step 1/1  loss" in result.stderr
+
+
+def test_a_model_that_lacks_a_weight_is_not_trained(base, out):
+    tensors = load_file(base / "model.safetensors")
+    del tensors["lm_head.weight"]
+    save_file(tensors, base / "model.safetensors")
+    with pytest.raises(InputError, match=r"not found, such as lm_head\.weight"):
+        train_sft(EXAMPLES, base, out=out)
+    assert not out.exists()

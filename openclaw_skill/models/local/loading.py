@@ -11,10 +11,10 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 
 from openclaw_skill.models.local.engine import Engine
-from openclaw_skill.models.local.hardware import has_bfloat16
+from openclaw_skill.models.local.packing import fit_to_cpu
 from openclaw_skill.models.local.prompts import ChatFormat
 from openclaw_skill.models.local.runner import PackedRunner, Runner, can_pack
-from openclaw_skill.models.local.source import Source
+from openclaw_skill.models.local.source import Source, read_whole
 from openclaw_skill.models.local.template import end_of_turn
 from openclaw_skill.models.local.vocabulary import Vocabulary
 
@@ -32,14 +32,11 @@ class LoadedModel:
         self.window: int | None = getattr(config, "max_position_embeddings", None)
         self.vocabulary = Vocabulary(tokenizer, config.vocab_size, _end_tokens(model, tokenizer))
         self.form = ChatFormat(tokenizer, self.vocabulary)
-        memory = _memory_budget(model)
-        packed = can_pack(model.config)
-        if frozen and packed and model.device.type == "cpu" and model.dtype == torch.bfloat16:
-            _prepack(model)
-            # The weights that are left would keep the whole file mapped, beside its packed copy.
-            for tensor in (*model.parameters(), *model.buffers()):
-                tensor.data = tensor.data.clone()
-        self.engine = Engine(PackedRunner(model) if packed else Runner(model), memory)
+        stored = sum(parameter.nbytes for parameter in model.parameters())
+        if frozen and model.device.type == "cpu":
+            fit_to_cpu(model)
+        runner = PackedRunner(model) if can_pack(model.config) else Runner(model)
+        self.engine = Engine(runner, _memory_budget(model, stored))
         self._changing = [] if frozen else list(model.parameters())
         self.forget()
 
@@ -62,9 +59,8 @@ def load(source: Source) -> LoadedModel:
 
 def _read(name: str, **where: Any) -> tuple[Any, Any]:
     device = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
-    dtype = "auto" if has_bfloat16() else torch.float32
     with _no_progress_bars() if where["local_files_only"] else nullcontext():
-        model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, **where)
+        model = read_whole(AutoModelForCausalLM.from_pretrained, name, dtype="auto", **where)
         return model.to(device or "cpu"), AutoTokenizer.from_pretrained(name, **where)
 
 
@@ -90,32 +86,9 @@ def _end_tokens(model: Any, tokenizer: Any) -> set[int]:
     return {token for token in tokens if token is not None}
 
 
-def _memory_budget(model: Any) -> int:
-    """Bytes for the keys and values of running and cached requests."""
+def _memory_budget(model: Any, weights: int) -> int:
+    """Bytes for the keys and values of running and cached requests, given those of the weights."""
     if model.device.type == "cuda":
         return int(torch.cuda.mem_get_info(model.device)[0] // 4)
-    weights: int = sum(parameter.nbytes for parameter in model.parameters())
     in_float32 = min(max(2 * weights, GIB // 4), 3 * GIB)
     return int(in_float32 * model.dtype.itemsize // 4)
-
-
-class PrepackedLinear(torch.nn.Module):
-    """A linear layer kept in oneDNN's own layout, which `nn.Linear` converts to on every call."""
-
-    def __init__(self, linear: torch.nn.Linear) -> None:
-        super().__init__()
-        self.weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), 16)
-        self.bias = None if linear.bias is None else linear.bias.detach().clone()
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        if not x.numel():
-            return x.new_empty(*x.shape[:-1], self.weight.shape[0])
-        return torch.ops.mkldnn._linear_pointwise.default(x, self.weight, self.bias, "none", [], "")
-
-
-def _prepack(module: torch.nn.Module) -> None:
-    for name, child in module.named_children():
-        if type(child) is torch.nn.Linear and child.weight.dtype == torch.bfloat16:
-            setattr(module, name, PrepackedLinear(child))
-        else:
-            _prepack(child)

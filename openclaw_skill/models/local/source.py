@@ -11,6 +11,7 @@ from openclaw_skill.errors import InputError
 from openclaw_skill.redaction import describe
 
 MODEL_FILES = {".json", ".safetensors", ".bin", ".jinja", ".model", ".txt"}
+_ADAPTER = "adapter_config.json"
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,15 @@ class Source:
                 return load(self.name, local_files_only=False, **where)
         except Exception as error:  # each file format has errors of its own
             raise InputError(f"cannot load the model {self.name}: {describe(error)}") from error
+
+
+def read_whole(from_pretrained: Callable[..., Any], name: str, **options: Any) -> Any:
+    """The model. transformers would make up the weights that it does not find, such as a DoRA adapter's."""
+    model, report = from_pretrained(name, output_loading_info=True, **options)
+    if missing := report["missing_keys"]:
+        advice = ". Merge the adapter into its base model" if Path(name, _ADAPTER).is_file() else ""
+        raise InputError(f"{len(missing)} of its weights were not found, such as {min(missing)}{advice}")
+    return model
 
 
 def locate(model: str) -> Source:
@@ -54,7 +64,7 @@ def locate(model: str) -> Source:
 
 
 def _adapters_base(folder: Path) -> Source:
-    config = folder / "adapter_config.json"
+    config = folder / _ADAPTER
     if not config.is_file():
         raise InputError(f"the folder {folder} holds no model: it has no config.json")
     try:

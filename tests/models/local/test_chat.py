@@ -2,7 +2,6 @@ import json
 import re
 import subprocess
 import sys
-from pathlib import Path
 from typing import Annotated, Literal
 
 import huggingface_hub
@@ -149,16 +148,6 @@ def test_a_folder_is_loaded_once_quietly_and_again_when_it_changes(folder, capfd
     assert reply.response_metadata["token_ids"] == generated(retrained, reply)
 
 
-@pytest.mark.parametrize("architecture", ["qwen2", "qwen3_moe", "qwen3_5_text"])
-def test_prepacked_bfloat16_weights_give_the_same_logprobs(folder, architecture):
-    model = tiny_model(architecture, initializer_range=0.1).bfloat16()
-    model.save_pretrained(folder)
-
-    reply = ChatLocal(model=str(folder), max_tokens=6, return_token_ids=True).invoke("long " * 100)
-
-    assert reply.response_metadata["token_logprobs"] == pytest.approx(logprobs(model, reply), abs=0.05)
-
-
 def test_a_live_peft_model_is_served_as_it_trains(model, tmp_path, folder):
     model = type(model).from_pretrained(folder)
     lora = LoraConfig(target_modules="all-linear", lora_dropout=0.5, task_type="CAUSAL_LM")
@@ -206,14 +195,16 @@ def test_an_adapter_follows_its_base_model(model, folder):
         chat.invoke("x")
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_packed_weights_are_held_once_and_their_cache_in_bfloat16(folder):
-    tiny_model("qwen2", tie_word_embeddings=True).bfloat16().save_pretrained(folder)
-    chat = ChatLocal(model=str(folder), max_tokens=1)
-    chat.invoke("x")
-    runner = chat._loaded().engine.runner
-    assert str(folder) not in Path("/proc/self/maps").read_text()
-    assert runner.new_context().blocks[0].memory.dtype == runner.model.dtype
+def test_weights_that_are_not_found_are_named_not_made_up(model, folder):
+    dora = LoraConfig(target_modules=["v_proj"], use_dora=True)
+    for part in get_peft_model(type(model).from_pretrained(folder), dora), tiny_tokenizer():
+        part.save_pretrained(folder / "adapter")
+    with pytest.raises(InputError, match=r"2 of its weights were not found.*magnitude.*Merge the adapter"):
+        ChatLocal(model=str(folder / "adapter")).load()
+
+    model.model.save_pretrained(folder)
+    with pytest.raises(InputError, match=r"1 of its weights were not found, such as lm_head\.weight$"):
+        ChatLocal(model=str(folder)).load()
 
 
 @pytest.mark.parametrize("setting", [{"max_new_tokens": 5}, {"temperature": -1}], ids=str)
