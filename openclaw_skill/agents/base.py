@@ -33,6 +33,7 @@ class Episode:
     history: Sequence[BaseMessage] = ()  # the conversation that earlier rollouts left
     messages: list[BaseMessage] = field(default_factory=list)  # prompts, replies, results; no skill text
     stop: Stop = "done"
+    offered: bool = False  # the agent is to choose among `skills` and its own, as it does when deployed
 
     @property
     def skill_text(self) -> str:
@@ -43,6 +44,7 @@ class Episode:
 class Agent(ABC):
     name: str
     needs_sandbox: bool = False
+    chooses_skills: bool = False  # so it is offered all skills, not handed those that fit the task
 
     @property
     @abstractmethod
@@ -52,6 +54,10 @@ class Agent(ABC):
     @abstractmethod
     async def run(self, episode: Episode) -> None:
         """Work through `episode.task.turns`. Any exception leaves the rollout unscored."""
+
+    def own_skills(self) -> SkillSet:
+        """The skills that the agent has now, apart from any that a rollout brings."""
+        return SkillSet()
 
     def register(self, models: ModelPool) -> None:  # noqa: B027
         """Name the agent's models, so that they are checked before anything is spent."""

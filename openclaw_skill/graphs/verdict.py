@@ -27,7 +27,13 @@ def requests_for(
     """Each task for each agent, with the skills that a deployed `skill_agent` would choose for it."""
     index = SkillIndex(skills)
     chosen = [(task, index.select(task.prompt)) for task in tasks]
-    return [Request(task, agent, picked, repeat, tags=tags) for agent in agents for task, picked in chosen]
+    return [
+        Request(task, agent, index.skills, repeat, tags=tags, offered=True)
+        if agent.chooses_skills
+        else Request(task, agent, picked, repeat, tags=tags)
+        for agent in agents
+        for task, picked in chosen
+    ]
 
 
 async def prove(

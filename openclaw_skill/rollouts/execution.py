@@ -131,7 +131,7 @@ async def _try(work: Work, models: ModelPool, sandboxes: SandboxProvider, progre
             tools += environment.tools
         skills, usage = SkillSet(request.skills), progress.outside_usage
         episode = Episode(task, skills, sandbox, tools, models, usage, request.repeat, work.history)
-        progress.episode = episode
+        progress.episode, episode.offered = episode, request.offered
         try:
             await request.agent.run(episode)
         except OpenClawSkillError:

@@ -28,6 +28,8 @@ class Keys:
         task, agent = request.task, request.agent
         sandbox = self._sandbox if task.needs_sandbox or agent.needs_sandbox or request.after else ""
         skills = [skill.content for skill in request.skills]
+        if request.offered:  # a skill's metadata decides when it is chosen
+            skills = ["offered", *(skill.version for skill in request.skills)]
         start = request.after, after_state, request.keep
         return digest(
             repr((self.of(task), self.of(agent), skills, request.repeat, start, self._judge, sandbox))

@@ -18,6 +18,7 @@ class Request:
     after: str | None = None  # the key of a kept rollout, whose files and transcript are the start state
     keep: bool = False  # store the final workspace, so that other rollouts can start from it
     tags: Mapping[str, str] = field(default_factory=dict)  # for reports and traces; not part of the key
+    offered: bool = False  # the agent chooses among `skills` and its own; see `Agent.chooses_skills`
 
 
 @dataclass(frozen=True, slots=True)

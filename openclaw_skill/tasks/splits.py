@@ -4,7 +4,7 @@ import logging
 import random
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 
 from openclaw_skill.errors import InputError
@@ -42,12 +42,12 @@ class TaskSet:
     def __len__(self) -> int:
         return len(self.train) + len(self.val) + len(self.test) + len(self.unsplit)
 
-    def for_evaluation(self) -> Sequence[Task]:
+    def for_evaluation(self, seen: Set[str] = frozenset()) -> Sequence[Task]:
         if not (tasks := self.unsplit or self.test):
             raise InputError(f"{self.name}: the test split is empty")
-        return tasks
+        return [task for task in tasks if not seen or task_mark(task) not in seen]
 
-    def for_learning(self, seed: int = 0) -> "TaskSet":
+    def for_learning(self, seed: int = 0, seen: Set[str] = frozenset()) -> "TaskSet":
         """Three splits, none of them empty. A task that is in two stays in the more held-out one."""
         if skipped := [task for task in self if task.unrunnable]:
             first = f"{skipped[0].id}: {skipped[0].unrunnable}"
@@ -78,6 +78,11 @@ def split_tasks(tasks: Sequence[Task], seed: int = 0, name: str = "tasks") -> Ta
     for group in groups:
         splits[min(SHARES, key=lambda split: len(splits[split]) / SHARES[split])].extend(group)
     return TaskSet(splits["train"], splits["val"], splits["test"], name=name)
+
+
+def task_mark(task: Task) -> str:
+    """A short hash of what the agent is given, whatever the task's id and check."""
+    return _content(task)[:12]
 
 
 def _content(task: Task) -> str:

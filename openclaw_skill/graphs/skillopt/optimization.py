@@ -21,13 +21,13 @@ from openclaw_skill.graphs.skillopt.cases import Evidence
 from openclaw_skill.graphs.skillopt.graph import skillopt_graph
 from openclaw_skill.graphs.skillopt.settings import OptimizeSettings, Preset
 from openclaw_skill.graphs.skillopt.spending import most_rollouts, smallest_budget
+from openclaw_skill.graphs.skillopt.start import starting_skill
 from openclaw_skill.graphs.verdict import prove
 from openclaw_skill.models import ModelLike, model_name
 from openclaw_skill.rollouts import Json, Run, RunOptions
-from openclaw_skill.skills import Skill, SkillsLike, load_skills, skill_name
+from openclaw_skill.skills import Skill, SkillsLike, load_skills
 from openclaw_skill.skills.markdown import render_skill
 from openclaw_skill.tasks import TaskSet, TasksLike, load_tasks
-from openclaw_skill.tasks.transcript import shorten
 from openclaw_skill.tasks.verifiers import normalise
 
 REPORT_FORMAT = 1
@@ -61,7 +61,7 @@ async def aoptimize(
     splits, given = load_tasks(tasks).for_learning(seed), load_skills(skill)
     if len(given) > 1:
         raise InputError(f"optimize trains one skill, and was given {len(given)}: name one skill's folder")
-    initial = given[0] if given else _blank_skill(splits)
+    initial = starting_skill(given[0] if given else None, splits)
     evidence = _without_held_out(evidence, splits)
 
     async with Run(out, **options) as run:
@@ -107,14 +107,6 @@ optimize = blocking(aoptimize)
 def _own_model(model: Any, target: Agent) -> ModelLike | None:
     candidates = (model, target.model if isinstance(target, ModelAgent) else None)
     return next((one for one in candidates if isinstance(one, str | BaseChatModel)), None)
-
-
-def _blank_skill(tasks: TaskSet) -> Skill:
-    """It is trained on every task, so it is used for every request."""
-    name = skill_name(Path(tasks.name).stem)
-    example = shorten(" ".join(tasks.train[0].prompt.split()), 200)
-    description = f"How to handle requests of the kind in {name}, such as: {example}"
-    return Skill(name, description, metadata={"always": "true"})
 
 
 def _without_held_out(evidence: Sequence[Evidence], tasks: TaskSet) -> list[Evidence]:
