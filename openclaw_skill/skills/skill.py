@@ -7,11 +7,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePosixPath
 
+import yaml
+
 from openclaw_skill.errors import InputError
 from openclaw_skill.fingerprint import digest, fingerprint
 
 MAX_NAME = 64
 MAX_DESCRIPTION = 1024
+MANUAL_ONLY = "disable-model-invocation"  # in the front matter, for Claude Code and OpenClaw
+CODEX_SETTINGS = "agents/openai.yaml"
 _PLAIN_NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 
 
@@ -67,6 +71,17 @@ class Skill:
     def content(self) -> str:
         """A hash of what an agent can see of the skill, so a change of metadata repeats no rollout."""
         return fingerprint(self.name, self.description, self.body, self.files, self.executable)
+
+    @cached_property
+    def manual_only(self) -> bool:
+        """Whether its author allows it only when a person asks for it by name."""
+        if self.metadata.get(MANUAL_ONLY, "").strip().lower() in ("true", "yes", "on", "1"):
+            return True
+        try:
+            settings = yaml.safe_load(self.files[CODEX_SETTINGS])
+            return str(settings["policy"]["allow_implicit_invocation"]).lower() == "false"
+        except (LookupError, TypeError, ValueError, RecursionError, yaml.YAMLError):
+            return False  # Codex, too, ignores settings that it cannot read
 
     def __hash__(self) -> int:
         return hash(self.version)
