@@ -1,23 +1,23 @@
 """Train, selection and test splits."""
 
+import hashlib
 import logging
-import random
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 
 from openclaw_skill.errors import InputError
 from openclaw_skill.fingerprint import fingerprint
+from openclaw_skill.tasks.copies import Copies, find_copies
+from openclaw_skill.tasks.marks import among_seen, task_mark, without_environment
 from openclaw_skill.tasks.task import Task
-from openclaw_skill.unspaced import UNSPACED
+
+__all__ = ["SHARES", "TaskSet", "split_tasks", "task_mark"]
 
 logger = logging.getLogger(__name__)
 
 SHARES = {"train": 0.4, "val": 0.2, "test": 0.4}
-_NEAR_IDENTICAL = 0.8  # Jaccard similarity of word triples
-_COMMON = 50  # a triple in more tasks than this is their shared template
-_WORD = re.compile(rf"[^\W{UNSPACED}]+|[{UNSPACED}]")  # without spaces, a character is a word
+_TRAIN, _VAL, _TEST = range(3)  # from the least held out to the most
 
 
 @dataclass(frozen=True)
@@ -43,17 +43,38 @@ class TaskSet:
         return len(self.train) + len(self.val) + len(self.test) + len(self.unsplit)
 
     def for_evaluation(self, seen: Set[str] = frozenset()) -> Sequence[Task]:
+        """The tasks to score, less those whose marks are in `seen` and their near copies."""
         if not (tasks := self.unsplit or self.test):
             raise InputError(f"{self.name}: the test split is empty")
-        return [task for task in tasks if not seen or task_mark(task) not in seen]
+        if not seen:
+            return list(tasks)
+        shaped = _shaped(find_copies([*tasks, *self.train, *self.val]), seen)
+        kept = [task for index, task in enumerate(tasks) if index not in shaped]
+        if not kept:
+            raise self._nothing_held_out()
+        if left_out := len(tasks) - len(kept):
+            logger.warning(
+                "%d of %d tasks shaped the skill or are near copies of such tasks, and are left out.",
+                left_out,
+                len(tasks),
+            )
+        return kept
 
     def for_learning(self, seed: int = 0, seen: Set[str] = frozenset()) -> "TaskSet":
-        """Three splits, none of them empty. A task that is in two stays in the more held-out one."""
+        """Three splits, none of them empty. A task that is in two stays in the more held-out one.
+
+        Tasks whose marks are in `seen`, and their near copies, are kept out of the test split.
+        """
         if skipped := [task for task in self if task.unrunnable]:
             first = f"{skipped[0].id}: {skipped[0].unrunnable}"
             logger.warning("%d tasks cannot run, and are left out (%s).", len(skipped), first)
-        runnable = [task for task in self.unsplit if not task.unrunnable]
-        tasks = split_tasks(runnable, seed, self.name) if self.unsplit else self
+        if self.unsplit:
+            runnable = [task for task in self.unsplit if not task.unrunnable]
+            tasks = split_tasks(runnable, seed, self.name, seen=seen)
+            if seen and tasks.train and tasks.val and not tasks.test:
+                raise self._nothing_held_out()
+        else:
+            tasks = replace(self, test=self.for_evaluation(seen))
         held_out: set[str] = set()
         kept = {}
         for split in reversed(SHARES):
@@ -68,66 +89,81 @@ class TaskSet:
             held_out.update(content for _, content in given)
         return replace(tasks, train=kept["train"], val=kept["val"], test=kept["test"], unsplit=())
 
-
-def split_tasks(tasks: Sequence[Task], seed: int = 0, name: str = "tasks") -> TaskSet:
-    """A seeded split that keeps near-identical tasks together and spreads each family over all splits."""
-    groups = _near_identical_groups(sorted(tasks, key=lambda task: task.id))
-    random.Random(seed).shuffle(groups)
-    groups.sort(key=lambda group: (group[0].family, -len(group)))
-    splits: dict[str, list[Task]] = {split: [] for split in SHARES}
-    for group in groups:
-        splits[min(SHARES, key=lambda split: len(splits[split]) / SHARES[split])].extend(group)
-    return TaskSet(splits["train"], splits["val"], splits["test"], name=name)
+    def _nothing_held_out(self) -> InputError:
+        return InputError(
+            f"{self.name}: no task is held out, because every one that could be has shaped the skill "
+            "or is a near copy of one that did: add new tasks"
+        )
 
 
-def task_mark(task: Task) -> str:
-    """A short hash of what the agent is given, whatever the task's id and check."""
-    return _content(task)[:12]
+def split_tasks(
+    tasks: Sequence[Task], seed: int = 0, name: str = "tasks", *, seen: Set[str] = frozenset()
+) -> TaskSet:
+    """Each task draws its split from the seed and its own content. Near copies follow their original."""
+    copies = find_copies(tasks)
+    draws = _draws(copies, seed)
+    places = {index: _place(draw) for index, draw in draws.items()}
+    families: dict[str, list[int]] = defaultdict(list)
+    for index in copies.originals:
+        families[tasks[index].family].append(index)
+    for members in families.values():
+        _fill_empty(members, draws, places, donors=(_TRAIN, _VAL))
+    _fill_empty(copies.originals, draws, places, donors=(_TRAIN, _VAL, _TEST))
+
+    # Groups that a later row has joined take the less held-out place, so nothing moves into test.
+    group_places: dict[int, int] = defaultdict(lambda: _TEST)
+    for index, place in places.items():
+        group = copies.groups[index]
+        group_places[group] = min(group_places[group], place)
+    shaped = _shaped(copies, seen)
+    splits: list[list[Task]] = [[] for _ in SHARES]
+    # In the order of the draws, so that any start of a split is a fair sample of it.
+    for index in sorted(range(len(tasks)), key=lambda index: draws[copies.groups[index]]):
+        place = group_places[copies.groups[index]]
+        splits[_TRAIN if place == _TEST and index in shaped else place].append(tasks[index])
+    return TaskSet(splits[_TRAIN], splits[_VAL], splits[_TEST], name=name)
+
+
+def _draws(copies: Copies, seed: int) -> dict[int, float]:
+    """A number from 0 to 1 for each original. Its environment counts only where its text is taken."""
+    draws, taken = {}, set()
+    for index in copies.originals:
+        text = without_environment(copies.marks[index])
+        content = copies.marks[index] if text in taken else text
+        taken.add(text)
+        draws[index] = int.from_bytes(hashlib.sha256(f"{seed} {content}".encode()).digest()[:8]) / 2**64
+    return draws
+
+
+def _place(draw: float) -> int:
+    if draw < SHARES["train"]:
+        return _TRAIN
+    return _VAL if draw < 1 - SHARES["test"] else _TEST
+
+
+def _fill_empty(
+    members: Sequence[int], draws: dict[int, float], places: dict[int, int], donors: Sequence[int]
+) -> None:
+    """Give each split that none of three or more members drew the member that came closest."""
+    if len(members) < len(SHARES):
+        return
+    if all(places[index] != _TEST for index in members):
+        # Not the first two, which were learned from while they were alone.
+        places[max(members[2:], key=draws.__getitem__)] = _TEST
+    for place, middle in ((_TRAIN, 0.0), (_VAL, 0.5)):
+        sizes = Counter(places[index] for index in members)
+        donor = next((donor for donor in donors if sizes[donor] > 1), None)
+        if not sizes[place] and donor is not None:
+            spare = {index: abs(draws[index] - middle) for index in members if places[index] == donor}
+            places[min(spare, key=spare.__getitem__)] = place
+
+
+def _shaped(copies: Copies, seen: Set[str]) -> set[int]:
+    """The positions of the seen tasks and their near copies."""
+    known = among_seen(copies.marks, seen)
+    groups = {group for group, is_seen in zip(copies.groups, known, strict=True) if is_seen}
+    return {index for index, group in enumerate(copies.groups) if group in groups}
 
 
 def _content(task: Task) -> str:
-    return fingerprint(task.prompt, task.files, task.setup, task.pictures, task.followups, task.environment)
-
-
-def _triples(task: Task) -> frozenset[int]:
-    texts = (part if isinstance(part, str) else fingerprint(part) for part in task.files.values())
-    extras = [fingerprint(task.pictures, task.environment)] if task.pictures or task.environment else []
-    words = _WORD.findall(" ".join([task.prompt, task.setup, *texts]).casefold())
-    triples = zip(words, words[1:], words[2:], strict=False) if len(words) > 2 else [tuple(words)]
-    return frozenset(hash((*triple, *extras)) for triple in triples)
-
-
-def _near_identical_groups(tasks: Sequence[Task]) -> list[list[Task]]:
-    triples = [_triples(task) for task in tasks]
-    frequency = Counter(triple for found in triples for triple in found)
-    # Wording that most tasks share says nothing about which of them are twins.
-    common = min(_COMMON, max(3, len(tasks) // 2))
-    distinctive = [frozenset(t for t in found if frequency[t] <= common) or found for found in triples]
-
-    leaders = list(range(len(tasks)))
-
-    def leader(index: int) -> int:
-        while leaders[index] != index:
-            leaders[index] = leaders[leaders[index]]
-            index = leaders[index]
-        return index
-
-    holders: dict[int, list[int]] = defaultdict(list)
-    first_with: dict[frozenset[int], int] = {}
-    for index, found in enumerate(distinctive):
-        twins = [first_with.setdefault(found, index)]
-        if twins == [index]:
-            rare = [triple for triple in found if 1 < frequency[triple] <= common]
-            shared = Counter(other for triple in rare for other in holders[triple])
-            for other, count in shared.items():
-                if count >= _NEAR_IDENTICAL * (len(found) + len(distinctive[other]) - count):
-                    twins.append(other)
-            for triple in rare:
-                holders[triple].append(index)
-        for twin in twins:
-            leaders[leader(twin)] = leader(index)
-
-    groups: dict[int, list[Task]] = defaultdict(list)
-    for index, task in enumerate(tasks):
-        groups[leader(index)].append(task)
-    return list(groups.values())
+    return fingerprint(task_mark(task), task.environment) if task.environment else task_mark(task)
