@@ -15,7 +15,7 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
 from openclaw_skill.review.report import report
 from openclaw_skill.rollouts import Rollout, RunStore
-from openclaw_skill.rollouts.statistics import compare, task_scores
+from openclaw_skill.rollouts.statistics import compare
 from tests.support.browser import chromium, open_page
 
 ROLLOUTS, TOOL_CALLS = 10_000, 8
@@ -43,7 +43,7 @@ def simulate(folder: Path) -> Path:
             store.add_rollout(rollout, [*messages, AIMessage("Done.")])
             arms[number % 2].append(rollout)
         store.add_record("test", "test", {"pairs": [[a.key, b.key] for a, b in zip(*arms, strict=True)]})
-        comparison = compare(*map(task_scores, arms))
+        comparison = compare(list(zip(*arms, strict=True)))
         store.finish_job({**vars(comparison), "verdict": comparison.verdict})
     return folder
 

@@ -13,7 +13,7 @@ from statistics import NormalDist, fmean
 from openclaw_skill.graphs.csts import search
 from openclaw_skill.graphs.evaluation import evaluate
 from openclaw_skill.models.local import ChatLocal
-from openclaw_skill.rollouts.statistics import compare
+from openclaw_skill.rollouts.statistics import gain_interval
 from openclaw_skill.tasks.generated import generate_tasks
 from openclaw_skill.training import load_examples, train_csrl, train_sft
 
@@ -67,9 +67,9 @@ def wilson(values):
 
 
 def gain(before, after):
-    change = compare(before, after)
-    low, high = (100 * end for end in change.interval)
-    return f"{100 * (change.score - change.baseline):+.1f} ({low:+.0f} to {high:+.0f})"
+    gains = [after[task] - before[task] for task in before if task in after]
+    low, high = (100 * end for end in gain_interval(gains))
+    return f"{100 * sum(gains) / len(gains):+.1f} ({low:+.0f} to {high:+.0f})"
 
 
 def draw(results, file):

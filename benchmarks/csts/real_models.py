@@ -18,7 +18,7 @@ from openclaw_skill.graphs.learn import alearn
 from openclaw_skill.graphs.running import drive
 from openclaw_skill.graphs.verdict import requests_for
 from openclaw_skill.rollouts import Run
-from openclaw_skill.rollouts.statistics import compare, task_scores
+from openclaw_skill.rollouts.statistics import compare
 from openclaw_skill.skills import merge_skills
 from openclaw_skill.tasks import TaskSet
 from openclaw_skill.tasks.generated import generate_tasks
@@ -73,7 +73,7 @@ async def main(rows, out):
             run.begin("eval", {"row": row}, agents, TASKS.test)
             before, after = [await run.rollouts(requests_for(TASKS.test, agents, s)) for s in ((), skills)]
         cells = [f"{fmean(r.score for r in after if r.agent == agent.name):.0%}" for agent in agents]
-        gain = compare(task_scores(before), task_scores(after))
+        gain = compare(list(zip(before, after, strict=True)))
         low, high = (100 * end for end in gain.interval)
         change = f"{100 * (gain.score - gain.baseline):+.1f} ({low:+.0f} to {high:+.0f})"
         print(f"| {row} | {' | '.join(cells)} | {gain.score:.1%} | {change} |", flush=True)

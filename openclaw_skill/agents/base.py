@@ -16,7 +16,7 @@ from openclaw_skill.sandboxes.snapshot import Snapshot
 from openclaw_skill.skills import SkillSet
 from openclaw_skill.tasks import Task
 
-Stop = Literal["done", "turns", "time"]
+Stop = Literal["done", "turns", "time", "cut_off", "filtered", "overflow", "rejected", "crashed"]
 
 
 @dataclass
@@ -34,6 +34,7 @@ class Episode:
     messages: list[BaseMessage] = field(default_factory=list)  # prompts, replies, results; no skill text
     stop: Stop = "done"
     offered: bool = False  # the agent is to choose among `skills` and its own, as it does when deployed
+    used: SkillSet | None = None  # what it then chose, its own skills too
 
     @property
     def skill_text(self) -> str:
@@ -53,7 +54,7 @@ class Agent(ABC):
 
     @abstractmethod
     async def run(self, episode: Episode) -> None:
-        """Work through `episode.task.turns`. Any exception leaves the rollout unscored."""
+        """Work through `episode.task.turns`. An exception is a failure, unless it tells of an outage."""
 
     def own_skills(self) -> SkillSet:
         """The skills that the agent has now, apart from any that a rollout brings."""

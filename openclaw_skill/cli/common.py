@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from typer import Argument, Option
 
-from openclaw_skill.errors import InputError
+from openclaw_skill.errors import FatalError, InputError
 
 if TYPE_CHECKING:
+    from openclaw_skill import Evaluation, Result, SearchResult
     from openclaw_skill.rollouts import RunOptions
     from openclaw_skill.tasks import TaskSet
 
@@ -39,7 +40,7 @@ class TaskFlags:
     answer_column: Annotated[str | None, Option(metavar="NAME", help="In place of `answer`.")] = None
     context_column: Annotated[str | None, Option(metavar="NAME", help="In place of `context`.")] = None
     id_column: Annotated[str | None, Option(metavar="NAME", help="In place of `id`.")] = None
-    verifier: Annotated[str | None, Option(metavar="NAME", help="exact, f1, number or choice.")] = None
+    verifier: Annotated[str | None, Option(metavar="NAME", help="exact, squad, f1, number or choice.")] = None
     judge: Annotated[str | None, Option(metavar="SPEC", help="The model that grades rubrics.")] = None
     no_judge: Annotated[bool, Option("--no-judge", help="Use a benchmark's automated checks only.")] = False
 
@@ -64,6 +65,7 @@ class RunFlags:
     max_tokens: Annotated[int | None, Option(metavar="N", help="Input and output, all models.")] = None
     max_seconds: Annotated[float | None, Option(metavar="N", help="Wall time.")] = None
     concurrency: Annotated[int, Option(metavar="N", help="Rollouts at once, and calls to each model.")] = 16
+    reuse: Annotated[bool, Option("--reuse", help="Replay a finished measurement.")] = False
     sandbox: Annotated[str | None, Option(metavar="NAME", help="local, docker, podman or e2b.")] = None
     network: Annotated[bool, Option("--network", help="Let sandboxes reach the network.")] = False
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="Run rollouts on this Ray cluster.")] = None
@@ -127,6 +129,13 @@ def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
 
 def show(as_json: bool, data: object, text: object) -> None:
     print(json.dumps(data, default=str) if as_json else printable(str(text)))
+
+
+def require_complete(result: "Evaluation | Result | SearchResult") -> None:
+    """After the result is shown, so that a script sees both it and the exit status."""
+    if result.incomplete:
+        lost = f"{result.usage['outages']} of {result.usage['rollouts']} rollouts"
+        raise FatalError(f"outages left {lost} unscored: run the same command to retry them")
 
 
 def printable(text: str) -> str:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from openclaw_skill.cli.common import RunFlags, show, with_flag_groups
+from openclaw_skill.cli.common import RunFlags, require_complete, show, with_flag_groups
 
 if TYPE_CHECKING:
     from openclaw_skill.graphs.demo import Demo
@@ -24,6 +24,7 @@ def demo(
     with flags.running() as options:
         finished = run_demo(flags.folder("demo"), model, teacher, **options)
     show(flags.as_json, finished.result.to_json(), "\n".join(describe(finished)))
+    require_complete(finished.result)
 
 
 def describe(demo: "Demo") -> Iterator[str]:

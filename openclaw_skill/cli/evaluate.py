@@ -11,6 +11,7 @@ from openclaw_skill.cli.common import (
     SkillPath,
     TaskFlags,
     only,
+    require_complete,
     show,
     with_flag_groups,
 )
@@ -40,10 +41,11 @@ def evaluate(
             out=run.folder("eval"),
             **options,
         )
-    if not any(task.family for task in result.tasks):
-        show(run.as_json, result.to_json(), result)
-        return
-    from openclaw_skill.tasks.suites import suite_table
+    data, text = result.to_json(), str(result)
+    if any(task.family for task in result.tasks):
+        from openclaw_skill.tasks.suites import suite_table
 
-    table = suite_table(result.tasks)
-    show(run.as_json, {**result.to_json(), "table": table.to_json()}, f"{table}\n\n{result}")
+        table = suite_table(result.tasks)
+        data, text = {**data, "table": table.to_json()}, f"{table}\n\n{text}"
+    show(run.as_json, data, text)
+    require_complete(result)

@@ -16,6 +16,7 @@ from openclaw_skill.cli.common import (
     TaskFlags,
     only,
     parse_settings,
+    require_complete,
     show,
     with_flag_groups,
 )
@@ -69,6 +70,7 @@ def optimize(
             **options,
         )
     show(run.as_json, result.to_json(), result)
+    require_complete(result)
 
 
 @with_flag_groups
@@ -103,6 +105,7 @@ def search(
             **options,
         )
     show(run.as_json, result.to_json(), result)
+    require_complete(result)
 
 
 @with_flag_groups
@@ -146,3 +149,4 @@ def learn(
             **options,
         )
     show(run.as_json, result.to_json(), result)
+    require_complete(result)

@@ -1,14 +1,15 @@
 """What `optimize` and `learn` return."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
 from typing import Any, Self
 
 from openclaw_skill.errors import InputError
 from openclaw_skill.rollouts import Json, RunStore
-from openclaw_skill.rollouts.statistics import Verdict
+from openclaw_skill.rollouts.causes import describe_failures
+from openclaw_skill.rollouts.statistics import Verdict, confidence
 from openclaw_skill.skills import SkillSet
 
 
@@ -41,8 +42,15 @@ def _preformatted(text: str) -> str:
 
 def describe_usage(usage: Json) -> str:
     tokens = usage["input_tokens"] + usage["output_tokens"]
-    calls = f"{usage['rollouts']:,} rollouts, {usage['calls']:,} model calls"
-    return f"{calls}, {tokens:,} tokens, {usage['seconds']:.0f} s"
+    text = f"{usage['rollouts']:,} rollouts, {usage['calls']:,} model calls, {tokens:,} tokens"
+    rollouts, calls = usage.get("reused", 0), usage.get("reused_calls", 0)
+    replayed = f"; {rollouts:,} rollouts and {calls:,} calls were replayed from the run folder"
+    return f"{text}, {usage['seconds']:.0f} s{replayed if rollouts or calls else ''}"
+
+
+def lost_too_many(lost: int, rollouts: int) -> bool:
+    """Whether outages took so many rollouts that the job must not pass for done."""
+    return 10 * lost > rollouts
 
 
 @dataclass(frozen=True)
@@ -51,48 +59,66 @@ class Result(Printable):
 
     baseline: float
     score: float
-    interval: tuple[float, float]  # 95%, of the gain
+    interval: tuple[float, float]  # of the gain: 95%, widened for earlier tries and unscored rollouts
     verdict: Verdict
     tasks: int
     errors: int  # test rollouts that stayed unscored
     by_agent: dict[str, Json]  # baseline, score and interval for each agent
     stop_reason: str
     usage: Json
-    skills: SkillSet
+    skills: SkillSet  # the ones to use: after the verdict `worse`, those that the run began with
+    candidate: SkillSet = field(repr=False)  # the ones that were judged
     out: Path
+    tries: int = 1  # verdicts on these test tasks in the run folder, this one included
+    failures: dict[str, dict[str, int]] = field(default_factory=dict)  # by side of the test, then by cause
+    incomplete: bool = False  # outages took over a tenth of the rollouts, or of the test's
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
         """The result of the latest job in a run folder that reached a verdict."""
         with RunStore(folder) as store:
-            results = [job.result for job in store.jobs() if job.result and "verdict" in job.result]
+            results = {job.id: job.result for job in store.jobs() if job.result and "verdict" in job.result}
             if not results:
                 raise InputError(f"{folder} holds no finished optimize or learn run")
-            return cls.from_stored(results[-1], store)
+            store.job_id, latest = results.popitem()
+            return cls.from_stored(latest, store)
 
     @classmethod
     def from_stored(cls, data: Json, store: RunStore) -> Self:
-        skills = SkillSet(map(store.skill, data["skills"]))
-        fields: dict[str, Any] = {**data, "interval": tuple(data["interval"]), "skills": skills}
-        return cls(**fields, out=store.folder)
+        """The result of the store's current job."""
+        kept = candidate = SkillSet(map(store.skill, data["skills"]))
+        if data["verdict"] == "worse":
+            kept = SkillSet(map(store.skill, store.records("test")["test"]["before"]))
+        fields: dict[str, Any] = {**data, "interval": tuple(data["interval"]), "skills": kept}
+        return cls(**fields, candidate=candidate, out=store.folder)
 
     def to_json(self) -> Json:
-        return {**vars(self), "skills": str(self.out / "skills"), "out": str(self.out)}
+        shown = {name: value for name, value in vars(self).items() if name != "candidate"}
+        return {**shown, "skills": str(self.out / "skills"), "out": str(self.out)}
 
     def __str__(self) -> str:
         gain, low, high = (100 * value for value in (self.score - self.baseline, *self.interval))
+        level = f"{100 * confidence(self.tries):.4g}%"
         lines = [
             f"{self.verdict}: {self.baseline:.1%} -> {self.score:.1%} on {self.tasks} held-out tasks"
-            f" (gain {gain:+.1f} points, 95% interval {low:+.1f} to {high:+.1f})"
+            f" (gain {gain:+.1f} points, {level} interval {low:+.1f} to {high:+.1f})"
         ]
         if len(self.by_agent) > 1:
             lines += [
                 f"  {name}: {s['baseline']:.1%} -> {s['score']:.1%}" for name, s in self.by_agent.items()
             ]
+        if self.tries > 1:
+            lines.append(f"This is try {self.tries} on these test tasks, so the interval is wider than 95%")
         if self.errors:
-            lines.append(f"{self.errors} test rollouts stayed unscored; run again to retry them")
+            lines.append(
+                f"{self.errors} test rollouts stayed unscored. The interval allows for any result of theirs;"
+                " run again to retry them"
+            )
+        lines += [f"{side}: {describe_failures(counts)}" for side, counts in self.failures.items() if counts]
+        names = ", ".join(skill.name for skill in self.skills) or "none"
+        kept = ", as before the run" if self.verdict == "worse" else ""
         lines += [
-            f"skills: {', '.join(skill.name for skill in self.skills) or 'none'} (in {self.out / 'skills'})",
+            f"skills: {names}{kept} (in {self.out / 'skills'})",
             f"cost: {describe_usage(self.usage)}",
             f"stopped: {self.stop_reason}",
         ]

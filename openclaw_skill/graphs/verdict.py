@@ -5,32 +5,41 @@ import os
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import count
 from pathlib import Path
 
 from openclaw_skill.agents import Agent
 from openclaw_skill.errors import BudgetExhausted, FatalError, InputError
-from openclaw_skill.graphs.result import Result
-from openclaw_skill.rollouts import Json, Request, Rollout, Run, RunStore
-from openclaw_skill.rollouts.statistics import compare, task_scores
+from openclaw_skill.fingerprint import digest
+from openclaw_skill.graphs.result import Result, lost_too_many
+from openclaw_skill.rollouts import Json, Request, Run, RunStore, measurements
+from openclaw_skill.rollouts.causes import count_failures
+from openclaw_skill.rollouts.statistics import Pair, compare
 from openclaw_skill.skills import Skill, SkillIndex, SkillSet
 from openclaw_skill.skills.folder import is_unchanged_export, read_skill
-from openclaw_skill.tasks import Task
+from openclaw_skill.skills.provenance import shaped_by, shaping_tasks
+from openclaw_skill.tasks import Task, TaskSet
+from openclaw_skill.tasks.splits import task_mark
 
 logger = logging.getLogger(__name__)
 
 
 def requests_for(
-    tasks: Sequence[Task], agents: Sequence[Agent], skills: Sequence[Skill], repeat: int = 0, **tags: str
+    tasks: Sequence[Task],
+    agents: Sequence[Agent],
+    skills: Sequence[Skill],
+    repeat: int = 0,
+    measurement: str = "",
+    **tags: str,
 ) -> list[Request]:
     """Each task for each agent, with the skills that a deployed `skill_agent` would choose for it."""
     index = SkillIndex(skills)
     chosen = [(task, index.select(task.prompt)) for task in tasks]
     return [
-        Request(task, agent, index.skills, repeat, tags=tags, offered=True)
+        Request(task, agent, index.skills, repeat, tags=tags, offered=True, measurement=measurement)
         if agent.chooses_skills
-        else Request(task, agent, picked, repeat, tags=tags)
+        else Request(task, agent, picked, repeat, tags=tags, measurement=measurement)
         for agent in agents
         for task, picked in chosen
     ]
@@ -38,7 +47,7 @@ def requests_for(
 
 async def prove(
     run: Run,
-    tasks: Sequence[Task],
+    splits: TaskSet,
     agents: Sequence[Agent],
     before: Sequence[Skill],
     after: Sequence[Skill],
@@ -46,54 +55,65 @@ async def prove(
 ) -> Json:
     """Compare two sets of skills on the test split, save the second, and finish the job.
 
-    Hold `2 * len(tasks) * len(agents)` rollouts for this from the start. Returns what
+    Hold `2 * len(splits.test) * len(agents)` rollouts for this from the start. Returns what
     `Result.from_stored` takes.
     """
     await run.release_reserve()
+    tasks, shaping = splits.test, [task_mark(task) for task in (*splits.train, *splits.val)]
     run.say(f"Final test on {len(tasks)} held-out tasks")
     without = requests_for(tasks, agents, before, split="test", arm="baseline")
     learned = requests_for(tasks, agents, after, split="test", arm="learned")
+    keys = [list(map(run.key, side)) for side in (without, learned)]
+    at_stake = [] if keys[0] == keys[1] else list(map(task_mark, tasks))
+    test = measurements.begin_test(run.store, digest(repr(keys)), at_stake, reuse=run.reuse)
     try:
-        rollouts = await run.rollouts([*without, *learned])
+        rollouts = await run.rollouts(replace(one, measurement=test.id) for one in (*without, *learned))
     except BudgetExhausted as error:
         raise FatalError(f"the final test is unfinished, as {error}: run again with a higher limit") from None
     old, new = rollouts[: len(without)], rollouts[len(without) :]
     run.tracer.experiment(without, old)
     run.tracer.experiment(learned, new)
-    keys = [[first.key, second.key] for first, second in zip(old, new, strict=True)]
-    run.record("test", "test", {"pairs": keys, "before": [run.store.add_skill(skill) for skill in before]})
+    pairs = list(zip(old, new, strict=True))
+    versions = [run.store.add_skill(skill) for skill in before]
+    run.record("test", "test", {"pairs": [[one.key for one in pair] for pair in pairs], "before": versions})
 
-    # Both sides or neither, or an outage would change the mix of agents on one side only.
-    scored = [
-        (request.agent, (first, second))
-        for request, first, second in zip(without, old, new, strict=True)
-        if None not in (first.score, second.score)
-    ]
-    pairs = [pair for _, pair in scored]
-    if not pairs:
+    if not (overall := _compared(pairs, test.tries)):
         raise FatalError(f"no test task could be scored: {next(r.error for r in rollouts if r.error)}")
     by_agent = {
-        agent.name: _compared(own)
-        for agent in agents
-        if (own := [pair for owner, pair in scored if owner is agent])
+        agent.name: own
+        for number, agent in enumerate(agents)
+        if (own := _compared(pairs[number * len(tasks) :][: len(tasks)], test.tries))
     }
+    errors = len({rollout.key for rollout in rollouts if rollout.score is None})
+    has_gaps = lost_too_many(errors, len({rollout.key for rollout in rollouts}))
+    after = [skill if skill in before else shaped_by(skill, shaping) for skill in after]
+    save_skills(run.store, before if overall["verdict"] == "worse" else after)
     result = {
-        **_compared(pairs),
-        "errors": len({rollout.key for rollout in rollouts if rollout.score is None}),
+        **overall,
+        "errors": errors,
         "by_agent": by_agent,
         "stop_reason": stop_reason,
         "usage": run.budget.to_json(),
-        "skills": save_skills(run.store, after),
+        "skills": [run.store.add_skill(skill) for skill in after],
+        "tries": test.tries,
+        "failures": {"baseline": count_failures(old), "learned": count_failures(new)},
+        "incomplete": has_gaps or lost_too_many(run.budget.outages, run.budget.rollouts),
     }
     run.store.finish_job(result)
+    if not has_gaps:
+        measurements.finish(run.store, test)
     run.say(str(Result.from_stored(result, run.store)).partition("\n")[0])
     return result
 
 
-def _compared(pairs: Sequence[tuple[Rollout, Rollout]]) -> Json:
-    comparison = compare(task_scores(old for old, _ in pairs), task_scores(new for _, new in pairs))
-    assert comparison is not None
-    return {**asdict(comparison), "verdict": comparison.verdict}
+def _compared(pairs: Sequence[Pair], tries: int) -> Json | None:
+    comparison = compare(pairs, tries)
+    return {**asdict(comparison), "verdict": comparison.verdict} if comparison else None
+
+
+def seen_by(agents: Sequence[Agent], skills: Sequence[Skill] = ()) -> frozenset[str]:
+    """The marks of the tasks that shaped these skills or the agents' own, which are not held out."""
+    return shaping_tasks([*skills, *(skill for agent in agents for skill in agent.own_skills())])
 
 
 def save_skills(store: RunStore, skills: Sequence[Skill]) -> list[str]:

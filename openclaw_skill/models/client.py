@@ -119,6 +119,8 @@ class Model:
             return await endpoint.call(messages, tools, options)
 
         content = [self.identity, [_content(message) for message in messages], tools, sample, options]
+        if self.pool.measurement:
+            content.append(self.pool.measurement)
         key = digest(json.dumps(content, default=str))
         return Call(key, self.name, self.role, messages, self.pool.meter, send)
 
@@ -131,6 +133,7 @@ class ModelPool:
     concurrency: int
     patience: Patience = field(default_factory=Patience)
     meter: Usage | None = None
+    measurement: str = ""  # replies of one measurement never answer another's calls
     # By spec or object id. Each endpoint holds its chat model, so an id is never reused.
     _endpoints: dict[str | int, Endpoint] = field(default_factory=dict)
     _checks: dict[Endpoint, asyncio.Future[None]] = field(default_factory=dict)
@@ -145,9 +148,9 @@ class ModelPool:
     def identities(self) -> list[str]:
         return [endpoint.identity for endpoint in self._endpoints.values()]
 
-    def metered(self, meter: Usage) -> Self:
+    def metered(self, meter: Usage, measurement: str = "") -> Self:
         """The same models, also counting their use in `meter`."""
-        return replace(self, meter=meter)
+        return replace(self, meter=meter, measurement=measurement)
 
     async def ready(self) -> None:
         """Check every model named so far, once, so that a bad optimizer is found before any rollout."""

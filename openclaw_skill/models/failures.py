@@ -11,6 +11,7 @@ from openclaw_skill.errors import ContextOverflow, FatalError, ModelError, OpenC
 from openclaw_skill.redaction import describe
 
 _OVERFLOW = re.compile(r"context.(length|window|size)|maximum model length|too many tokens", re.IGNORECASE)
+_NO_CONNECTION = re.compile("Connect|Timeout|Transport|gaierror")  # HTTP clients share no base class
 _WORTH_RETRYING = (408, 409, 425, 429)
 
 
@@ -53,9 +54,27 @@ def permanent_failure(error: Exception, model: str) -> OpenClawSkillError | None
     return None
 
 
+def is_outage(error: BaseException) -> bool:
+    """Whether a server was down, overloaded or out of reach, in any client library's words."""
+    if (status := status_of(error)) is not None:
+        return status >= 500 or status in _WORTH_RETRYING
+    if isinstance(error, provider.ModelError):
+        return error.is_retryable
+    if any(_NO_CONNECTION.search(kind.__name__) for kind in type(error).__mro__):
+        return True
+    causes = error.exceptions if isinstance(error, BaseExceptionGroup) else [error.__cause__]
+    return any(cause and is_outage(cause) for cause in [*causes, *_wrapped(error)])
+
+
+def _wrapped(error: BaseException) -> list[BaseException]:
+    return [argument for argument in error.args if isinstance(argument, BaseException)]
+
+
 def agents_model_failure(error: Exception, agent: str) -> OpenClawSkillError | None:
     """The same for a user's agent, where a plain HTTP error, such as a 404, may well be a tool's."""
-    from_sdk = isinstance(error, provider.ModelError) or hasattr(error, "status_code")
+    from_sdk = isinstance(error, provider.ModelError) or (
+        hasattr(error, "status_code") and hasattr(error, "body")
+    )
     return permanent_failure(error, agent) if from_sdk or status_of(error) in (None, 401) else None
 
 

@@ -30,6 +30,8 @@ class Budget:
         self.max_tokens = tokens or math.inf
         self.max_seconds = seconds or math.inf
         self.rollouts = 0
+        self.reused = self.reused_calls = 0  # of the rollouts and calls, those that came from the store
+        self.outages = 0  # rollouts that an outage left unscored
         self.usage = Usage()
         self._concurrency = concurrency
         self._started = time.monotonic()
@@ -98,4 +100,5 @@ class Budget:
         self._recent.append(rollout)
 
     def to_json(self) -> dict[str, object]:
-        return {"rollouts": self.rollouts, **self.usage.to_json(), "seconds": round(self.seconds, 2)}
+        counts = {name: getattr(self, name) for name in ("rollouts", "reused", "reused_calls", "outages")}
+        return {**counts, **self.usage.to_json(), "seconds": round(self.seconds, 2)}

@@ -3,13 +3,14 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field, replace
 
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.tools import BaseTool
 
 from openclaw_skill.agents import Episode
+from openclaw_skill.agents.base import Stop
 from openclaw_skill.errors import (
     ModelError,
     OpenClawSkillError,
@@ -18,13 +19,13 @@ from openclaw_skill.errors import (
     Unscorable,
 )
 from openclaw_skill.models import ModelLike, ModelPool, Usage
-from openclaw_skill.models.failures import agents_model_failure
 from openclaw_skill.models.structured import visible_text
 from openclaw_skill.redaction import describe, redact
+from openclaw_skill.rollouts.causes import explain, failure_of, unfinished
 from openclaw_skill.rollouts.rollout import Request, Rollout
 from openclaw_skill.sandboxes.base import SKILLS_DIR, Sandbox, SandboxProvider
 from openclaw_skill.sandboxes.snapshot import Snapshot
-from openclaw_skill.skills import SkillSet
+from openclaw_skill.skills import Skill, SkillSet
 from openclaw_skill.tasks.score import Attempt, HungVerifier, Score, verify
 from openclaw_skill.tasks.task import Environment, Task
 from openclaw_skill.tools import NETWORK_TOOLS, WORKSPACE_TOOLS, sandbox_tools
@@ -56,6 +57,7 @@ class Outcome:
     messages: Sequence[BaseMessage]
     snapshot: Snapshot | None
     outside_usage: Usage  # the part of the rollout's usage that no journal has counted
+    skills: Sequence[Skill]  # those that `rollout.skills` names
 
 
 @dataclass
@@ -65,6 +67,7 @@ class _Progress:
     episode: Episode | None = None
     snapshot: Snapshot | None = None
     answer: str = ""
+    cause: str = ""
     outside_usage: Usage = field(default_factory=Usage)
 
 
@@ -81,7 +84,10 @@ async def execute(
             await check(work)
             if not attempt:
                 started = time.monotonic()  # the checks are the run's, and would spoil its estimates
-            score, error = await _try(work, models.metered(usage), sandboxes, progress), None
+            score, error = (
+                await _try(work, models.metered(usage, request.measurement), sandboxes, progress),
+                None,
+            )
             break
         except Unscorable as failure:
             error = redact(str(failure))
@@ -92,11 +98,12 @@ async def execute(
     for row in outside_usage.rows:
         usage.add(*row)
     episode = progress.episode
+    used = request.skills if episode is None or episode.used is None else episode.used
     rollout = Rollout(
         key=work.key,
         task_id=request.task.id,
         agent=request.agent.name,
-        skills=[skill.version for skill in request.skills],
+        skills=[skill.version for skill in used],
         score=score.value if score else None,
         feedback=score.feedback if score else "",
         details=score.details if score else {},
@@ -110,8 +117,9 @@ async def execute(
         snapshot=progress.snapshot.digest if progress.snapshot else None,
         tools=[tool.name for tool in episode.tools] if episode else [],
         tags=request.tags,
+        cause=progress.cause,
     )
-    return Outcome(rollout, episode.messages if episode else [], progress.snapshot, outside_usage)
+    return Outcome(rollout, episode.messages if episode else [], progress.snapshot, outside_usage, used)
 
 
 async def _try(work: Work, models: ModelPool, sandboxes: SandboxProvider, progress: _Progress) -> Score:
@@ -132,23 +140,37 @@ async def _try(work: Work, models: ModelPool, sandboxes: SandboxProvider, progre
         skills, usage = SkillSet(request.skills), progress.outside_usage
         episode = Episode(task, skills, sandbox, tools, models, usage, request.repeat, work.history)
         progress.episode, episode.offered = episode, request.offered
+        error = ""
         try:
             await request.agent.run(episode)
-        except OpenClawSkillError:
-            raise
-        except Exception as error:  # a user's agent calls its own model, whose 401 must stop the run too
-            raise agents_model_failure(error, request.agent.name) or Unscorable(
-                f"the agent raised {describe(error)}"
-            ) from None
+        except Exception as raised:
+            episode.stop, error = failure_of(raised, request.agent.name)
         last = next((m for m in reversed(episode.messages) if isinstance(m, AIMessage)), None)
         progress.answer = visible_text(last) if last else ""
+        if last and episode.stop == "done":
+            episode.stop = unfinished(last) or "done"
         if sandbox and request.keep:
             progress.snapshot = await sandbox.snapshot()
         judge = models.get(work.judge, "judge") if work.judge else None
         messages = [*work.history, *episode.messages]
-        return await verify(
-            Attempt(task, progress.answer, messages, sandbox, sandboxes, judge, environment, models)
-        )
+        attempt = Attempt(task, progress.answer, messages, sandbox, sandboxes, judge, environment, models)
+        score = Score(0.0) if error else await _score(attempt, episode.stop)
+    if episode.stop == "done" or score.value == 1:
+        return score
+    progress.cause = explain(episode.stop, error)
+    return replace(score, feedback=f"{progress.cause} {score.feedback}".strip())
+
+
+async def _score(attempt: Attempt, stop: Stop) -> Score:
+    """A reply that was cut off or filtered is no answer, though the work that came before it counts."""
+    if stop not in ("cut_off", "filtered"):
+        return await verify(attempt)
+    unanswered = replace(attempt, answer="")
+    if attempt.sandbox or attempt.environment:
+        return await verify(unanswered)
+    with suppress(Unscorable):  # only the feedback is wanted
+        return Score(0.0, (await verify(unanswered)).feedback)
+    return Score(0.0)
 
 
 @asynccontextmanager

@@ -25,10 +25,11 @@ class StoredReplies:
     async def answer(self, call: Call) -> AIMessage:
         while twin := self._in_flight.get(call.key):
             await twin.wait()
-        reply = self._store.reply(call.key) or await self._send(call)
+        stored = self._store.reply(call.key)
+        reply = stored or await self._send(call)
         row = usage_of(call, reply)
         self._longest_reply[call.role] = max(self._longest_reply[call.role], row[4])
-        self.charge(call.key, row)
+        self.charge(call.key, row, reused=stored is not None)
         if call.meter is not None and call.key not in self._metered:
             self._metered.add(call.key)
             call.meter.add(*row)
@@ -39,11 +40,13 @@ class StoredReplies:
         self._charged.discard(key)
         self._metered.discard(key)
 
-    def charge(self, key: str, row: UsageRow) -> None:
+    def charge(self, key: str, row: UsageRow, *, reused: bool) -> None:
         """Count a reply, unless this run already has."""
         if key not in self._charged:
             self._charged.add(key)
             self._budget.usage.add(*row)
+            if reused:
+                self._budget.reused_calls += 1
 
     async def _send(self, call: Call) -> AIMessage:
         budget, estimate = self._budget, 0

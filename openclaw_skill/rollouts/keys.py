@@ -31,9 +31,8 @@ class Keys:
         if request.offered:  # a skill's metadata decides when it is chosen
             skills = ["offered", *(skill.version for skill in request.skills)]
         start = request.after, after_state, request.keep
-        return digest(
-            repr((self.of(task), self.of(agent), skills, request.repeat, start, self._judge, sandbox))
-        )
+        parts = self.of(task), self.of(agent), skills, request.repeat, start, self._judge, sandbox
+        return digest(repr(parts) + request.measurement)
 
     def _of_task(self, task: Task) -> str:
         rest = [

@@ -19,6 +19,7 @@ class Request:
     keep: bool = False  # store the final workspace, so that other rollouts can start from it
     tags: Mapping[str, str] = field(default_factory=dict)  # for reports and traces; not part of the key
     offered: bool = False  # the agent chooses among `skills` and its own; see `Agent.chooses_skills`
+    measurement: str = ""  # the evaluation or final test that it belongs to, which shares nothing with others
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +35,7 @@ class Rollout:
     details: Mapping[str, float] = field(default_factory=dict)
     answer: str = ""
     error: str | None = None
-    stop: str = "done"  # or "turns" or "time"
+    stop: str = "done"  # or one of `causes.CAUSES`
     usage: Sequence[UsageRow] = ()
     seconds: float = 0.0
     repeat: int = 0
@@ -42,6 +43,7 @@ class Rollout:
     snapshot: str | None = None  # the digest of the final workspace, if kept
     tools: Sequence[str] = ()
     tags: Mapping[str, str] = field(default_factory=dict)
+    cause: str = ""  # a sentence on `stop`, if the rollout fell short of a full score
 
     @property
     def tokens(self) -> int:

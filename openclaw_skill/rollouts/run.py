@@ -12,10 +12,11 @@ from langchain_core.tools import BaseTool
 
 from openclaw_skill.agents import Agent
 from openclaw_skill.bridge import run_sync
-from openclaw_skill.errors import InputError
+from openclaw_skill.errors import FatalError, InputError
 from openclaw_skill.fingerprint import fingerprint
 from openclaw_skill.models import Model, ModelLike, ModelPool, Patience
 from openclaw_skill.rollouts.budget import Budget
+from openclaw_skill.rollouts.causes import StartCheck
 from openclaw_skill.rollouts.collector import rare_collections
 from openclaw_skill.rollouts.execution import Work
 from openclaw_skill.rollouts.executor import Executor, LocalExecutor
@@ -39,6 +40,7 @@ class RunOptions(TypedDict, total=False):
     max_tokens: int | None
     max_seconds: float | None
     concurrency: int
+    reuse: bool
     sandbox: str | SandboxProvider | None
     network: bool
     web_search: BaseTool | None
@@ -59,6 +61,7 @@ class Run:
         max_tokens: int | None = None,
         max_seconds: float | None = None,
         concurrency: int = 16,
+        reuse: bool = False,
         sandbox: str | SandboxProvider | None = None,
         network: bool = False,
         web_search: BaseTool | None = None,
@@ -70,6 +73,7 @@ class Run:
         if concurrency < 1:
             raise InputError(f"concurrency must be at least 1, not {concurrency}")
         self.concurrency, self.judge, self.observers = concurrency, judge, list(observers)
+        self.reuse = reuse
         self.budget = Budget(max_rollouts, max_tokens, max_seconds, concurrency)
         self.sandboxes = resolve_sandbox(sandbox, network=network)
         if web_search and not self.sandboxes.network:
@@ -88,6 +92,7 @@ class Run:
         self.tracer, self._scope = Tracer(self.store), ExitStack()
         self._workers: Workers[Rollout] = Workers(concurrency)
         self._asked: dict[str, asyncio.Future[Rollout] | Rollout] = {}
+        self._start_check = StartCheck()
 
     def _choose_executor(self, ray: str | None) -> Executor:
         if ray is None:
@@ -119,9 +124,10 @@ class Run:
             if rollout.score is not None and rollout.key not in self._asked:
                 self._asked[rollout.key] = rollout
                 self.budget.rollouts += 1
+                self.budget.reused += 1
                 self.budget.observe(rollout)
         for key, row in self.store.reply_usage().items():
-            self._journal.charge(key, row)
+            self._journal.charge(key, row, reused=True)
 
     def model(self, model: ModelLike, role: str) -> Model:
         return self.models.get(model, role)
@@ -150,7 +156,19 @@ class Run:
     async def rollouts(self, requests: Iterable[Request]) -> list[Rollout]:
         """Results in the order asked. Raises `BudgetExhausted`, starting none, unless all of them fit."""
         started = self._start(list(requests))
-        return [item if isinstance(item, Rollout) else await asyncio.shield(item) for item in started]
+        results = [item if isinstance(item, Rollout) else await asyncio.shield(item) for item in started]
+        if self._start_check.suspects():
+            await self._drain()  # such failures are quick, so whatever works may still be running
+            self._refuse_broken_agent()
+        return results
+
+    def _refuse_broken_agent(self) -> None:
+        if failures := self._start_check.suspects():
+            self.store.forget_rollouts(rollout.key for rollout in failures)  # they say nothing once mended
+            first = failures[0]
+            raise FatalError(
+                f"agent {first.agent} fails on every task before any model replies. {first.cause}"
+            )
 
     def start(self, requests: Iterable[Request]) -> None:
         """Charge and queue rollouts without waiting. Ask for them again to get the results."""
@@ -158,9 +176,12 @@ class Run:
 
     async def release_reserve(self) -> None:
         """End the budget's hold, once rollouts that are still queued can no longer spend it."""
+        await self._drain()
+        self.budget.hold(0)
+
+    async def _drain(self) -> None:
         if queued := [item for item in self._asked.values() if not isinstance(item, Rollout)]:
             await asyncio.wait(queued)
-        self.budget.hold(0)
 
     def _start(self, requests: Sequence[Request]) -> list[asyncio.Future[Rollout] | Rollout]:
         keys = [self.key(request) for request in requests]
@@ -179,6 +200,8 @@ class Run:
                 continue
             for row in stored.usage:
                 self.budget.usage.add(*row)
+                self.budget.reused_calls += row[2]
+            self.budget.reused += 1
             self._finish(stored)
         return [self._asked[key] for key in keys]
 
@@ -192,9 +215,13 @@ class Run:
             raise
         if outcome.snapshot:
             self.store.add_snapshot(outcome.snapshot)
+        for skill in outcome.skills:
+            self.store.add_skill(skill)
         self.store.add_rollout(outcome.rollout, outcome.messages)
         for row in outcome.outside_usage.rows:
             self.budget.usage.add(*row)
+        if outcome.rollout.score is None and not request.task.unrunnable:
+            self.budget.outages += 1
         self._finish(outcome.rollout)
         return outcome.rollout
 
@@ -207,6 +234,7 @@ class Run:
     def _finish(self, rollout: Rollout) -> None:
         self._asked[rollout.key] = rollout
         self.budget.observe(rollout)
+        self._start_check.observe(rollout)
         self._tell("finished", rollout)
 
     def _tell(self, event: str, *details: object) -> None:

@@ -2,31 +2,23 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import NormalDist, fmean
+from statistics import fmean
 from typing import Literal
 
 from openclaw_skill.rollouts.rollout import Rollout
 
 Verdict = Literal["improved", "unproven", "worse"]
-_FIRST_T_QUANTILES = (12.706, 4.303, 3.182)  # where the series is still too far off
-
-
-def task_scores(rollouts: Iterable[Rollout]) -> dict[str, float]:
-    """The mean score of each task that was scored at all."""
-    scores = defaultdict(list)
-    for rollout in rollouts:
-        if rollout.score is not None:
-            scores[rollout.task_id].append(rollout.score)
-    return {task_id: fmean(values) for task_id, values in scores.items()}
+Pair = tuple[Rollout, Rollout]  # one task and agent, before and after a change
+_FALSE_PROOFS = 0.05  # the most that all tries on one test split may risk together
 
 
 @dataclass(frozen=True)
 class Comparison:
-    baseline: float
+    baseline: float  # both means are over the pairs that were scored on both sides
     score: float
-    interval: tuple[float, float]  # 95%, of the gain
+    interval: tuple[float, float]  # of the gain, however the unscored rollouts would have gone
     tasks: int
 
     @property
@@ -35,41 +27,52 @@ class Comparison:
         return "improved" if low > 0 else "worse" if high < 0 else "unproven"
 
 
-def compare(before: Mapping[str, float], after: Mapping[str, float]) -> Comparison | None:
-    """Over the tasks that were scored on both sides; None if there is none."""
-    paired = [task_id for task_id in before if task_id in after]
-    if not paired:
+def compare(pairs: Sequence[Pair], tries: int = 1) -> Comparison | None:
+    """None if no pair was scored on both sides. `tries` counts the verdicts on these tasks, with this one."""
+    scored = [(old, new) for old, new in pairs if old.score is not None and new.score is not None]
+    if not scored:
         return None
-    gains = [after[task_id] - before[task_id] for task_id in paired]
-    means = (fmean(side[task_id] for task_id in paired) for side in (before, after))
-    return Comparison(next(means), next(means), gain_interval(gains), len(paired))
+    before = _by_task((old.task_id, _or(old, 0)) for old, _ in scored)
+    after = _by_task((new.task_id, _or(new, 0)) for _, new in scored)
+    worst, best = (_by_task((pair[0].task_id, _gain(*pair, lost)) for pair in pairs) for lost in (0, 1))
+    interval = gain_interval(worst, tries)[0], gain_interval(best, tries)[1]
+    return Comparison(fmean(before), fmean(after), interval, len(before))
 
 
-def gain_interval(gains: list[float]) -> tuple[float, float]:
+def confidence(tries: int) -> float:
+    """95% at the first try, 98.3% at the second. The upper tails of all tries add up to `_FALSE_PROOFS`."""
+    return 1 - 2 * _FALSE_PROOFS / (tries * (tries + 1))
+
+
+def gain_interval(gains: Sequence[float], tries: int = 1) -> tuple[float, float]:
     """A t interval with two imaginary tasks added (half a win, half a loss, one tie).
 
     Without them, three wins out of three would have no variance and count as proof. For pass/fail
     scores this is Agresti and Min's adjustment for matched pairs.
     """
+    from scipy.special import stdtrit  # slow to import, and an evaluation never needs it
+
     if len(gains) < 2:
         return -1.0, 1.0
     largest = max(map(abs, gains)) or 1.0
     count = len(gains) + 2
     mean = sum(gains) / count
     variance = (sum(gain**2 for gain in gains) + largest**2) / count - mean**2
-    margin = _t_quantile(len(gains) - 1) * math.sqrt(variance / count)
+    margin = float(stdtrit(len(gains) - 1, (1 + confidence(tries)) / 2)) * math.sqrt(variance / count)
     return max(-1.0, mean - margin), min(1.0, mean + margin)
 
 
-def _t_quantile(freedom: int) -> float:
-    """Student's 97.5% point, by its series around the normal one."""
-    if freedom <= len(_FIRST_T_QUANTILES):
-        return _FIRST_T_QUANTILES[freedom - 1]
-    z = NormalDist().inv_cdf(0.975)
-    terms = (
-        z,
-        (z**3 + z) / 4,
-        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
-        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
-    )
-    return sum(term / freedom**power for power, term in enumerate(terms))
+def _gain(old: Rollout, new: Rollout, lost: float) -> float:
+    """With `lost` for an unscored candidate, and its opposite for an unscored baseline."""
+    return 0.0 if old.key == new.key else _or(new, lost) - _or(old, 1 - lost)
+
+
+def _or(rollout: Rollout, default: float) -> float:
+    return default if rollout.score is None else rollout.score
+
+
+def _by_task(values: Iterable[tuple[str, float]]) -> list[float]:
+    grouped = defaultdict(list)
+    for task_id, value in values:
+        grouped[task_id].append(value)
+    return list(map(fmean, grouped.values()))

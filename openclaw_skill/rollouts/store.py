@@ -19,6 +19,7 @@ from openclaw_skill.sandboxes.snapshot import Snapshot
 from openclaw_skill.skills import Skill
 
 Json = dict[str, Any]
+_SHARED = "*"  # in place of a job's id
 _ROLLOUT_FIELDS = [field.name for field in fields(Rollout)]
 
 
@@ -68,19 +69,21 @@ class RunStore:
         rows = self._run("SELECT id, kind, config, started, result FROM jobs ORDER BY started")
         return [Job(i, kind, json.loads(c), t, json.loads(r) if r else None) for i, kind, c, t, r in rows]
 
-    def add_record(self, kind: str, record_id: str, data: Json) -> None:
+    def add_record(self, kind: str, record_id: str, data: Json, *, shared: bool = False) -> None:
+        """A `shared` record is the folder's, not the current job's."""
         statement = "INSERT INTO records VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET data = excluded.data"
-        self._run(statement, (self.job_id, kind, record_id, _dump(data)))
+        self._run(statement, (_SHARED if shared else self.job_id, kind, record_id, _dump(data)))
 
     def record(self, kind: str, record_id: str) -> Json | None:
         statement = "SELECT data FROM records WHERE job = ? AND kind = ? AND id = ?"
         rows = self._run(statement, (self.job_id, kind, record_id))
         return json.loads(rows[0][0]) if rows else None
 
-    def records(self, kind: str) -> dict[str, Json]:
+    def records(self, kind: str, *, shared: bool = False) -> dict[str, Json]:
         """By id, in the order in which they were first written."""
         statement = "SELECT id, data FROM records WHERE job = ? AND kind = ? ORDER BY rowid"
-        return {record_id: json.loads(data) for record_id, data in self._run(statement, (self.job_id, kind))}
+        rows = self._run(statement, (_SHARED if shared else self.job_id, kind))
+        return {record_id: json.loads(data) for record_id, data in rows}
 
     def clear_records(self) -> None:
         self._run("DELETE FROM records WHERE job = ?", (self.job_id,))
@@ -89,6 +92,9 @@ class RunStore:
         summary = _dump({name: getattr(rollout, name) for name in _ROLLOUT_FIELDS})
         row = (rollout.key, self.job_id, summary, _dump_messages(messages))
         self._run("REPLACE INTO rollouts VALUES (?, ?, ?, ?)", row)
+
+    def forget_rollouts(self, keys: Iterable[str]) -> None:
+        self._run("DELETE FROM rollouts WHERE key IN (SELECT value FROM json_each(?))", (_dump(list(keys)),))
 
     def find_rollouts(self, keys: Iterable[str]) -> dict[str, Rollout]:
         """Those of these keys that are stored."""

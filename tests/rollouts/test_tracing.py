@@ -137,7 +137,7 @@ def test_evaluations_without_and_with_skills_are_two_experiments(server, tmp_pat
 async def test_the_final_test_is_two_experiments(server, tmp_path):
     with server.tracing():
         async with Run(tmp_path) as run:
-            await prove(run, TASKS, [ModelAgent(model())], [], [SKILL], "done")
+            await prove(run, TaskSet(test=TASKS), [ModelAgent(model())], [], [SKILL], "done")
     assert_two_experiments_compare(server)
 
 

@@ -15,14 +15,16 @@ from openclaw_skill.graphs.csts.collective import resolve_roles
 from openclaw_skill.graphs.csts.export import load_trees, path_skills
 from openclaw_skill.graphs.csts.graph import csts_graph
 from openclaw_skill.graphs.csts.settings import SearchSettings
-from openclaw_skill.graphs.result import Printable, describe_usage
+from openclaw_skill.graphs.result import Printable, describe_usage, lost_too_many
 from openclaw_skill.graphs.running import drive
 from openclaw_skill.graphs.verdict import save_skills
 from openclaw_skill.models import ModelLike
 from openclaw_skill.rollouts import Json, Run, RunOptions
 from openclaw_skill.skills import Library, SkillSet, merge_skills
+from openclaw_skill.skills.provenance import shaped_by
 from openclaw_skill.skills.tree import Tree
 from openclaw_skill.tasks import Task, TaskSet, TasksLike, load_tasks
+from openclaw_skill.tasks.splits import task_mark
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,10 @@ class SearchResult(Printable):
     stop_reason: str
     usage: Json
     out: Path
+
+    @property
+    def incomplete(self) -> bool:
+        return lost_too_many(self.usage["outages"], self.usage["rollouts"])
 
     def to_json(self) -> Json:
         trees = [tree.model_dump(include={"task", "status", "reason", "score"}) for tree in self.trees]
@@ -88,8 +94,12 @@ async def asearch(
         _require_some_result(trees, stop_reason)
 
         prompts = {task.id: task.prompt for task in train}
+        marks = {task.id: task_mark(task) for task in train}
         paths = {
-            tree.task: path_skills(run.store, tree, map(prompts.__getitem__, _tested_on(tree)))
+            tree.task: [
+                shaped_by(skill, map(marks.__getitem__, [tree.task, *_tested_on(tree)]))
+                for skill in path_skills(run.store, tree, map(prompts.__getitem__, _tested_on(tree)))
+            ]
             for tree in trees
         }
         skills = merge_skills(skill for path in paths.values() for skill in path)

@@ -201,7 +201,7 @@ class _Learning:
         which = "every family that has val tasks" if self.left_out else "every family"
         reason = state["stop_reason"] or f"{which} was searched and refined"
         skills = self._skills(state["skills"])
-        return {"result": await prove(self.run, self.tasks.test, self.targets, (), skills, reason)}
+        return {"result": await prove(self.run, self.tasks, self.targets, (), skills, reason)}
 
     async def _for_each_family(self, work: Callable[[int, Family], Awaitable[None]]) -> str:
         """All at once, or under a budget in order, so that a replay stops at the same place. Returns why."""

@@ -16,6 +16,7 @@ from openclaw_skill.graphs.learn.graph import learn_graph
 from openclaw_skill.graphs.result import Result
 from openclaw_skill.graphs.running import drive
 from openclaw_skill.graphs.skillopt import OptimizeSettings
+from openclaw_skill.graphs.verdict import seen_by
 from openclaw_skill.models import ModelLike
 from openclaw_skill.rollouts import Run, RunOptions
 from openclaw_skill.skills import Library
@@ -47,11 +48,11 @@ async def alearn(
     The last chat model in `models` is the default synthesizer and optimizer. `search` and `optimize`
     override the preset's settings. A `library` is reused, and gains the admitted skills.
     """
-    splits = load_tasks(tasks).for_learning(seed)
+    task_set = load_tasks(tasks)
     searching, optimizing = SearchSettings.of(preset, search), OptimizeSettings.of(preset, optimize)
     agents, writer, judges = resolve_roles(models, agent, synthesizer or optimizer, judges, searching)
     targets = [] if target is None else [resolve_agent(model, agent) for model in as_list(target)]
-    optimizer = optimizer or writer
+    optimizer, splits = optimizer or writer, task_set.for_learning(seed, seen_by([*agents, *targets]))
     async with Run(out, **options) as run:
         config = {
             "splits": {name: [task.id for task in getattr(splits, name)] for name in SHARES},

@@ -22,7 +22,7 @@ from openclaw_skill.graphs.skillopt.graph import skillopt_graph
 from openclaw_skill.graphs.skillopt.settings import OptimizeSettings, Preset
 from openclaw_skill.graphs.skillopt.spending import most_rollouts, smallest_budget
 from openclaw_skill.graphs.skillopt.start import starting_skill
-from openclaw_skill.graphs.verdict import prove
+from openclaw_skill.graphs.verdict import prove, seen_by
 from openclaw_skill.models import ModelLike, model_name
 from openclaw_skill.rollouts import Json, Run, RunOptions
 from openclaw_skill.skills import Skill, SkillsLike, load_skills
@@ -58,9 +58,10 @@ async def aoptimize(
     chosen, target = OptimizeSettings.of(preset, settings), resolve_agent(model, agent)
     if (optimizer := optimizer or _own_model(model, target)) is None:
         raise InputError("this agent has no chat model to write edits with: name an optimizer")
-    splits, given = load_tasks(tasks).for_learning(seed), load_skills(skill)
+    task_set, given = load_tasks(tasks), load_skills(skill)
     if len(given) > 1:
         raise InputError(f"optimize trains one skill, and was given {len(given)}: name one skill's folder")
+    splits = task_set.for_learning(seed, seen_by([target], given))
     initial = starting_skill(given[0] if given else None, splits)
     evidence = _without_held_out(evidence, splits)
 
@@ -95,10 +96,11 @@ async def aoptimize(
         _reserve_and_estimate(run, chosen, splits)
         outcome = await _drive_with_approvals(run, graph, approve)
         best = run.store.skill(outcome["skill"])
-        _write_outputs(run, best)
-        learned = [best] if given or best != initial else []
-        result = await prove(run, splits.test, [target], given, learned, outcome["stop_reason"])
-        return Result.from_stored(result, run.store)
+        learned = given if best.content == initial.content else [best]
+        stored = await prove(run, splits, [target], given, learned, outcome["stop_reason"])
+        result = Result.from_stored(stored, run.store)
+        _write_outputs(run, result.skills[0] if result.skills else initial)
+        return result
 
 
 optimize = blocking(aoptimize)

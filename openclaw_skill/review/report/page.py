@@ -13,6 +13,8 @@ from openclaw_skill.errors import InputError
 from openclaw_skill.models import Usage
 from openclaw_skill.review.report import charts, diffs, transcripts, trees
 from openclaw_skill.rollouts import Json, Rollout, RunStore
+from openclaw_skill.rollouts.causes import CAUSES, describe_failures
+from openclaw_skill.rollouts.statistics import confidence
 from openclaw_skill.rollouts.store import Job
 from openclaw_skill.tasks.transcript import shorten
 
@@ -152,6 +154,7 @@ def _templates() -> Environment:
     templates = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True)
     templates.lstrip_blocks = True
     templates.globals |= {"diffs": diffs, "transcripts": transcripts, "trees": trees}
+    templates.globals |= {"causes": CAUSES, "failures": describe_failures, "confidence": confidence}
     templates.filters |= {
         "percent": _figure("{:.1f}%", 100),
         "points": _figure("{:+.1f}", 100),
