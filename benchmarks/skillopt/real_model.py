@@ -22,7 +22,7 @@ from openclaw_skill.models.local import ChatLocal
 from openclaw_skill.rollouts import Request, Run
 from openclaw_skill.rollouts.statistics import compare, task_scores
 from openclaw_skill.skills import Skill
-from openclaw_skill.tasks import TaskSet, load_tasks
+from openclaw_skill.tasks import TaskSet, load_tasks, squad
 from openclaw_skill.tasks.generated import generate_tasks
 
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -47,7 +47,7 @@ def task_sets(data):
     return {
         "clinc-banking": (subset(banking, 14, 60), 16),
         "tools": (generate_tasks(FAMILIES, steps=2, train=4, val=4, test=6, seed=1, max_turns=2), 64),
-        "xquad": (subset(load_tasks(data / "xquad"), 14, 32), 24),
+        "xquad": (subset(load_tasks(data / "xquad", verifier=squad), 14, 32), 24),
     }
 
 

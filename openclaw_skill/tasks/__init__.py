@@ -6,7 +6,7 @@ from openclaw_skill.tasks.rubric import Rubric
 from openclaw_skill.tasks.score import Attempt, Score, Verifier
 from openclaw_skill.tasks.splits import TaskSet, split_tasks
 from openclaw_skill.tasks.task import Subtask, Task, Turn
-from openclaw_skill.tasks.verifiers import Number, Regex, choice, exact_match, token_f1
+from openclaw_skill.tasks.verifiers import Number, Regex, choice, exact_match, squad, token_f1
 
 __all__ = [
     "Attempt",
@@ -25,5 +25,6 @@ __all__ = [
     "exact_match",
     "load_tasks",
     "split_tasks",
+    "squad",
     "token_f1",
 ]

@@ -1,19 +1,20 @@
 """Verifiers that compare the agent's answer with the task's expected answers."""
 
-import math
 import re
+import string
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal, localcontext
 
 from openclaw_skill.errors import InputError
+from openclaw_skill.tasks.quantities import ARITHMETIC, Quantity, read_quantity
 from openclaw_skill.tasks.score import Attempt, Score
+from openclaw_skill.tasks.wording import same_answer, words
 
 _ANSWER_TAG = re.compile(r"<answer>((?:(?!<answer>).)*?)</answer>", re.DOTALL | re.IGNORECASE)
-_NUMBER = re.compile(
-    r"(?<![A-Za-z\d_.])(-?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d+)?)"
-    r"(?:/([1-9]\d*)(?![.,]?\d))?"
-)
+_ONE_NUMBER = re.compile(r"(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?(?:(?: \d+)?/[1-9]\d*)?")
 _DIGIT_GROUPS = re.compile(r"\d(?:[,.:/'\u2019 \xa0\u202f-]?\d)*")
 # Signs and decimal points change a number's value, and "C++" is not "C".
 _PUNCTUATION = re.compile(
@@ -21,9 +22,12 @@ _PUNCTUATION = re.compile(
     r"|(?<=[a-z+])[+#])|[^\w\s]|_"
 )
 _ARTICLES = {"a", "an", "the"}
+_SQUAD_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_LABELS = r"[A-Z]\b(?:(?:(?:, ?|,? (?:and|or) |/)[A-Z]\b)+(?! ?['\w]))?"
 _CHOICES = (  # the most explicit first: a reply often goes on to say why the other options are wrong
     re.compile(
-        r"(?i:(?:answer\b\W*(?:is\W*)?|(?:option|choice)(?: is\b|:)\W*)(?:(?:option|choice)\W+)?)([A-Z])\b"
+        r"(?i:(?:answer\b\W*(?:is\W*)?|(?:option|choice)(?: is\b|:)\W*)(?:(?:option|choice)\W+)?)"
+        rf"({_LABELS})"
         r"|\\boxed\{\W*([A-Z])\W*\}"
     ),
     re.compile(r"\A\W*(?:([A-Z])[.):]|([A-Za-z])\W*$)"),
@@ -37,10 +41,10 @@ def final_answer(text: str) -> str:
 
 
 def normalise(text: str) -> str:
-    """Without case, punctuation and articles, unless the answer consists of nothing else."""
+    """For finding one text in another: without case, punctuation and articles, unless that is all of it."""
     folded = unicodedata.normalize("NFKC", text).casefold().strip().replace("\N{MINUS SIGN}", "-")
-    words = _PUNCTUATION.sub(_unless_punctuation, folded).split()
-    return " ".join([word for word in words if word not in _ARTICLES] or words) or folded
+    kept = _PUNCTUATION.sub(_unless_punctuation, folded).split()
+    return " ".join([word for word in kept if word not in _ARTICLES] or kept) or folded
 
 
 def _unless_punctuation(match: re.Match[str]) -> str:
@@ -61,54 +65,79 @@ def _scored(name: str, value: float, attempt: Attempt) -> Score:
 
 
 def exact_match(attempt: Attempt) -> Score:
-    answer = normalise(final_answer(attempt.answer))
-    return _scored("exact_match", answer in map(normalise, expected_answers(attempt)), attempt)
+    """The answer is an expected one, apart from case, articles, spacing and the punctuation of prose."""
+    answer = final_answer(attempt.answer)
+    return _scored("exact_match", any(same_answer(answer, one) for one in expected_answers(attempt)), attempt)
 
 
 def token_f1(attempt: Attempt) -> Score:
-    given = Counter(normalise(final_answer(attempt.answer)).split())
-    wanted = [Counter(normalise(answer).split()) for answer in expected_answers(attempt)]
-    best = max(2 * (given & words).total() / (given.total() + words.total() or 1) for words in wanted)
+    answer = final_answer(attempt.answer)
+    best = max(
+        1.0 if same_answer(answer, one) else overlap(words(answer), words(one))
+        for one in expected_answers(attempt)
+    )
     return _scored("token_f1", best, attempt)
 
 
-def last_number(text: str) -> float | None:
-    numbers = _NUMBER.findall(text.replace("\N{MINUS SIGN}", "-").replace("$", ""))
-    if not numbers:
-        return None
-    number, denominator = numbers[-1]
-    return float(number.replace(",", "")) / float(denominator or 1)
+def squad(attempt: Attempt) -> Score:
+    """SQuAD's exact match, which ignores all ASCII punctuation, with its F1 in the details."""
+    given, *wanted = (
+        re.sub(r"\b(a|an|the)\b", " ", text.lower().translate(_SQUAD_PUNCTUATION)).split()
+        for text in (final_answer(attempt.answer), *expected_answers(attempt))
+    )
+    hard = _scored("exact_match", given in wanted, attempt)
+    best = max(overlap(given, one) for one in wanted)
+    return Score(hard.value, hard.feedback, {**hard.details, "token_f1": best})
 
 
-def expected_number(answer: str) -> float | None:
-    """Refuses `1,5` and `1 000`, which would be read as 5 and 0."""
-    if (groups := _DIGIT_GROUPS.findall(answer)) and not _NUMBER.fullmatch(groups[-1]):
+def overlap(given: Sequence[str], wanted: Sequence[str]) -> float:
+    """The F1 of two lists of words."""
+    return 2 * (Counter(given) & Counter(wanted)).total() / (len(given) + len(wanted) or 1)
+
+
+def expected_number(answer: str) -> Quantity | None:
+    """Refuses `1,5` and `1 000`, which may be one number or two."""
+    groups = [] if "\\" in answer else _DIGIT_GROUPS.findall(answer)
+    if groups and not _ONE_NUMBER.fullmatch(groups[-1]):
         raise InputError(f"the answer {groups[-1]!r} is not one plain number: write it like 1234.5")
-    return last_number(answer)
+    return read_quantity(answer)
 
 
 @dataclass(frozen=True)
 class Number:
-    """The last number in the answer equals an expected one, within an absolute tolerance."""
+    """The number that the reply gives as its answer equals an expected one.
 
-    tolerance: float = 1e-6
+    `tolerance` is absolute. By default it is 1e-6, but at most 0.01% of the expected number.
+    """
+
+    tolerance: float | None = None
 
     def __call__(self, attempt: Attempt) -> Score:
-        given = last_number(final_answer(attempt.answer))
-        wanted = [value for value in map(expected_number, expected_answers(attempt)) if value is not None]
+        wanted = list(filter(None, map(expected_number, expected_answers(attempt))))
         if not wanted:
             raise InputError(f"task {attempt.task.id} is scored as a number, but its answer holds none")
-        close = given is not None and any(
-            math.isclose(given, value, rel_tol=1e-15, abs_tol=self.tolerance) for value in wanted
-        )
-        return _scored("number", close, attempt)
+        given = read_quantity(final_answer(attempt.answer))
+        return _scored("number", given is not None and any(self._equal(given, w) for w in wanted), attempt)
+
+    def _equal(self, given: Quantity, wanted: Quantity) -> bool:
+        with localcontext(ARITHMETIC):
+            readings = [given.value]
+            if given.percent != wanted.percent:  # 50% answers both 50 and 0.5
+                readings.append(given.value / 100 if given.percent else given.value * 100)
+            if self.tolerance is None:
+                allowed = min(Decimal("1e-6"), abs(wanted.value) / 10_000)
+            else:
+                allowed = Decimal(str(self.tolerance))
+            return any(abs(reading - wanted.value) <= allowed for reading in readings)
 
 
 def choice(attempt: Attempt) -> Score:
     """The answer names the expected letter, as in "B", "(b)", "B. Paris" or "The answer is B"."""
     text = final_answer(attempt.answer)
-    label = normalise(next(("".join(found[-1]) for form in _CHOICES if (found := form.findall(text))), text))
-    return _scored("choice", label in map(normalise, expected_answers(attempt)), attempt)
+    label = next(("".join(found[-1]) for form in _CHOICES if (found := form.findall(text))), text)
+    named = (label, label.replace(" and ", ", "))
+    right = any(same_answer(given, one) for given in named for one in expected_answers(attempt))
+    return _scored("choice", right, attempt)
 
 
 @dataclass(frozen=True)
