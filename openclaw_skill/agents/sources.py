@@ -12,8 +12,11 @@ from pathlib import Path
 from openclaw_skill.agents.file_watch import FileWatch
 from openclaw_skill.errors import InputError
 from openclaw_skill.skills import Library, Skill, SkillSet
-from openclaw_skill.skills.folder import LIBRARY_FILE, is_document, read_skill, walk_skills
+from openclaw_skill.skills.folder import read_skill
+from openclaw_skill.skills.library_file import LIBRARY_FILE
 from openclaw_skill.skills.links import links_of
+from openclaw_skill.skills.reading import walk_skills
+from openclaw_skill.skills.records import is_document, records_path
 
 logger = logging.getLogger(__name__)
 
@@ -146,7 +149,7 @@ class FolderSkills(SkillSource):
         if (known := self._read.get(str(document))) and _unchanged(known[0]):
             return known
         others = [document.parent, *document.parent.rglob("*")] if is_document(document.name) else []
-        stamps = _stamps([document, *others])
+        stamps = _stamps([document, records_path(document), *others])
         try:
             links_of(skill := read_skill(document))
             return stamps, skill

@@ -3,6 +3,7 @@
 import base64
 import copy
 import itertools
+import logging
 from dataclasses import replace
 from typing import Any
 
@@ -12,9 +13,16 @@ from langgraph.store.base import BaseStore
 from openclaw_skill.agents.sources import SkillSource
 from openclaw_skill.errors import InputError
 from openclaw_skill.skills import Skill, SkillSet, SkillsLike, load_skills
-from openclaw_skill.skills.markdown import parse_skill, render_skill
+from openclaw_skill.skills.folder import refuse_repeated_names
+from openclaw_skill.skills.markdown import render_skill, skill_fields
+from openclaw_skill.skills.provenance import has_diverged, have_same_tasks, is_ancestor, shaping_tasks
+from openclaw_skill.skills.records import Records
+from openclaw_skill.skills.saving import records_of
+from openclaw_skill.skills.skill import free_name
 
-FORMAT = 1
+logger = logging.getLogger(__name__)
+
+FORMAT = 2
 _PAGE = 1_000
 
 
@@ -30,8 +38,17 @@ class StoreSkills(SkillSource):
         self._skills = SkillSet()
 
     def save(self, skills: SkillsLike) -> None:
-        """Add skills, or replace those with the same names."""
-        for name, value in {skill.name: store_value(skill) for skill in load_skills(skills)}.items():
+        """Add skills, or replace those of the same names. A learned skill spares an unrelated one."""
+        given, items = load_skills(skills), self._list()
+        refuse_repeated_names(given)
+        taken, values = {*items, *(skill.name for skill in given)}, {}
+        for skill in given:
+            name = _key_for(skill, items) or free_name(skill.name, taken)
+            if name != skill.name:
+                logger.warning("The name %s is taken, so this skill is stored as %s.", skill.name, name)
+            taken.add(name)
+            values[name] = store_value(replace(skill, name=name), skill.name if name != skill.name else "")
+        for name, value in values.items():
             self.store.put(self.namespace, name, value, index=False)
 
     def remove(self, name: str) -> None:
@@ -65,25 +82,44 @@ class StoreSkills(SkillSource):
         return values
 
 
-def store_value(skill: Skill) -> dict[str, Any]:
+def store_value(skill: Skill, namesake: str = "") -> dict[str, Any]:
     """Only "content", the text of SKILL.md, is needed to read an item back."""
-    files = {path: base64.b64encode(data).decode() for path, data in skill.files.items()}
+    records = records_of(skill, content := render_skill(skill))
+    records.namesake = namesake
     return {
         "format": FORMAT,
-        "content": render_skill(skill),
-        "files": files,
+        "content": content,
+        "records": records.model_dump(),
+        "files": {path: base64.b64encode(data).decode() for path, data in skill.all_files.items()},
         "executable": sorted(skill.executable),
     }
 
 
+def _key_for(skill: Skill, items: dict[str, Any]) -> str | None:
+    """None if an unrelated skill has its name."""
+    if not (tasks := shaping_tasks([skill])):
+        return skill.name
+    renamed = [key for key, value in items.items() if value.get("records", {}).get("namesake") == skill.name]
+    for key in (skill.name, *renamed):
+        if key not in items or not isinstance(there := _skill(key, items[key]), Skill):
+            continue
+        if has_diverged(there, skill) and not is_ancestor(there, skill):
+            raise InputError(f"the store's {key} has changed, and this {skill.name} does not build on it")
+        if is_ancestor(there, skill) or have_same_tasks(tasks, shaping_tasks([there])):
+            return key
+    return None if skill.name in items else skill.name
+
+
 def _skill(key: str, value: dict[str, Any]) -> Skill | InputError:
     try:
-        if value.get("format", FORMAT) != FORMAT:
+        if value.get("format", FORMAT) not in range(1, FORMAT + 1):
             raise InputError(f"it has format {value['format']}: upgrade openclaw-skill")
         if not isinstance(value.get("content"), str):
             raise InputError('it needs the text of SKILL.md under "content"')
         files = {path: base64.b64decode(data, validate=True) for path, data in value.get("files", {}).items()}
-        skill = parse_skill(value["content"].replace("\r\n", "\n"))
-        return replace(skill, files=files, executable=frozenset(value.get("executable", ())))
+        fields, records = skill_fields(value["content"]), Records.model_validate(value.get("records", {}))
+        fields["metadata"] = records.over(fields["metadata"])
+        skill = Skill(**fields, files=files, executable=frozenset(value.get("executable", ())))
+        return records.with_ancestors(skill)
     except (ValueError, TypeError, AttributeError) as error:
         return InputError(f"cannot read the store's item {key}: {error}")

@@ -16,7 +16,7 @@ def export(
     run: RunFolder,
     folder: Annotated[Path, Argument(metavar="DIR", help="Where the skill folders go.")],
     to: Annotated[list[str] | None, Option(metavar="AGENT", help=_TO)] = None,
-    force: Annotated[bool, Option("--force", help="Even if the verdict is not `improved`.")] = False,
+    force: Annotated[bool, Option("--force", help="Even if unproven. Never if `worse`.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Copy a run's skills to where an agent looks for them."""

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from openclaw_skill.skills.skill import Skill
+from openclaw_skill.skills.line_ends import plain_line_ends, with_line_ends_of
+from openclaw_skill.skills.skill import DOCUMENT, Skill
 
-DOCUMENT = "SKILL.md"
 APPLIED = "applied"
 SLOW_START, SLOW_END = "<!-- SLOW_UPDATE_START -->", "<!-- SLOW_UPDATE_END -->"
 MAX_BODY_BYTES = 200_000  # leaves room for front matter under the limit of agents' loaders
@@ -122,10 +122,13 @@ def _edit_file(skill: Skill, edit: Edit) -> Skill:
             raise _Refused("there is no such file, and only an append to references/ or scripts/ makes one")
         executable |= {path} if path.startswith("scripts/") else set()
     old = skill.files.get(path, b"").decode()
-    windows = "\r\n" in old  # an optimizer writes its anchors with plain line ends
-    text = _patched(old.replace("\r\n", "\n"), edit) + ("\n" if edit.op == "append" else "")
-    data = (text.replace("\n", "\r\n") if windows else text).encode()
-    return replace(skill, files={**skill.files, path: data}, executable=executable)
+    # An optimizer writes its anchors with plain line ends.
+    text = _patched(plain_line_ends(old), edit) + ("\n" if edit.op == "append" else "")
+    data = with_line_ends_of(old, plain_line_ends(text)).encode()
+    edited = replace(skill, files={**skill.files, path: data}, executable=executable)
+    if path not in edited.files or edited.manual_only != skill.manual_only:
+        raise _Refused("only the skill's author may change that")
+    return edited
 
 
 def _patched(text: str, edit: Edit) -> str:

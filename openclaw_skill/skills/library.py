@@ -6,21 +6,20 @@ people save beside the file are read with it, as they are now, and are never cha
 """
 
 import json
-import shutil
-import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from openclaw_skill.errors import InputError
-from openclaw_skill.skills.folder import LIBRARY_FILE, SkillSet, is_unchanged_export, read_skill, read_skills
+from openclaw_skill.skills.folder import SkillSet, read_skills, remove_export
+from openclaw_skill.skills.library_file import transaction
 from openclaw_skill.skills.links import link_path
-from openclaw_skill.skills.revisions import FORMAT, SCHEMA, Provenance, Revision, last_revision, skills_at
+from openclaw_skill.skills.placement import Shelf
+from openclaw_skill.skills.revisions import Provenance, Revision, last_revision, skills_at, versions_by_name
+from openclaw_skill.skills.saving import Save
 from openclaw_skill.skills.skill import Skill
-
-_WAIT_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -46,12 +45,12 @@ class Library:
 
     @property
     def revision(self) -> int:
-        with self._open() as db:
+        with transaction(self.folder) as db:
             return last_revision(db)
 
     def revision_before(self, origin: str) -> int:
         """The library as `origin` first found it, so that a resumed run does not read its own writes."""
-        with self._open() as db:
+        with transaction(self.folder) as db:
             (first,) = db.execute("SELECT min(revision) FROM changes WHERE origin = ?", [origin]).fetchone()
             return first - 1 if first else last_revision(db)
 
@@ -60,11 +59,11 @@ class Library:
 
     def skills_with(self, saved: Iterable[Skill], revision: int | None = None) -> SkillSet:
         """`skills`, for a caller that has already read the SKILL.md folders in this library's folder."""
-        with self._open() as db:
+        with transaction(self.folder) as db:
             return skills_at(db, last_revision(db) if revision is None else revision, saved)
 
     def history(self, name: str | None = None) -> list[Change]:
-        with self._open() as db:
+        with transaction(self.folder) as db:
             rows = db.execute("SELECT * FROM changes WHERE name = coalesce(?, name) ORDER BY rowid", [name])
             return [Change(row[0], row[1], row[2], row[3], json.loads(row[4])) for row in rows]
 
@@ -104,17 +103,18 @@ class Library:
         """Write flat SKILL.md folders, and delete unchanged exports of the skills that were removed."""
         inside = Path(folder).expanduser().resolve().is_relative_to(self.folder.resolve())
         saved = () if inside else self._saved()  # a copy beside them would be read as their twin
-        with self._open() as db:
-            skills = skills_at(db, last_revision(db), saved)
-            rows = db.execute(
-                "SELECT DISTINCT name, version FROM changes WHERE version IS NOT NULL"
-            ).fetchall()
-        root, current = skills.save(folder), {skill.name for skill in skills}
-        for name, version in rows:
-            old = root / name
-            if name not in current and is_unchanged_export(old) and read_skill(old).version == version:
-                shutil.rmtree(old)
-        return root
+        with transaction(self.folder) as db:
+            skills, versions = skills_at(db, last_revision(db), saved), versions_by_name(db)
+        heirs = [replace(skill, ancestors=(*versions[skill.name], *skill.ancestors)) for skill in skills]
+        save = Save(heirs, Path(folder).expanduser())
+        save.write()
+        removed = versions.keys() - {skill.name for skill in skills}
+        for old in Shelf(save.root).saved if removed else ():
+            name = old.records.namesake or old.skill.name
+            is_removed = name in removed and replace(old.skill, name=name).version in versions[name]
+            if is_removed and old.folder.parent == save.root and old.folder not in save.folders:
+                remove_export(old.folder)
+        return save.root
 
     def _write(
         self,
@@ -135,24 +135,5 @@ class Library:
     @contextmanager
     def _revise(self, origin: str, provenance: Provenance) -> Iterator[Revision]:
         saved = self._saved()
-        with self._open(write=True) as db:
+        with transaction(self.folder, write=True) as db:
             yield Revision(db, saved, origin, provenance)
-
-    @contextmanager
-    def _open(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
-        path = self.folder / LIBRARY_FILE
-        try:
-            if write:
-                self.folder.mkdir(parents=True, exist_ok=True)
-            # Reading a library that nobody has written yet must not create one.
-            place = path if write or (path.exists() and path.stat().st_size) else ":memory:"
-            with closing(sqlite3.connect(place, timeout=_WAIT_SECONDS, isolation_level=None)) as db, db:
-                db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                (found,) = db.execute("PRAGMA user_version").fetchone()
-                if found > FORMAT:
-                    raise InputError(f"the library {self.folder} has format {found}: upgrade openclaw-skill")
-                for statement in () if found else SCHEMA:
-                    db.execute(statement)
-                yield db
-        except (sqlite3.DatabaseError, OSError) as error:
-            raise InputError(f"cannot use the library {self.folder}: {error}") from None

@@ -1,11 +1,11 @@
-"""The tasks that shaped a skill, kept by hash so that no later command counts them as held out."""
+"""Where a skill came from: its ancestors, and the tasks that shaped it, which are never again held out."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 
 from openclaw_skill.skills.skill import Skill
 
-SHAPED_BY = "shaped-by"
+SHAPED_BY, PROVEN_WITH = "shaped-by", "proven-with"
 
 
 def shaping_tasks(skills: Iterable[Skill]) -> frozenset[str]:
@@ -16,3 +16,26 @@ def shaped_by(skill: Skill, marks: Iterable[str]) -> Skill:
     """The skill, also remembering the tasks that have these marks."""
     known = " ".join(sorted(shaping_tasks([skill]).union(marks)))
     return replace(skill, metadata={**skill.metadata, SHAPED_BY: known}) if known else skill
+
+
+def proven_with(skill: Skill, company: Iterable[Skill]) -> Skill:
+    """The skill, remembering the learned skills that were measured beside it, which are no rivals of it."""
+    names = {skill.name, *(other.name for other in company if other.metadata.get(SHAPED_BY))}
+    return replace(skill, metadata={**skill.metadata, PROVEN_WITH: " ".join(sorted(names))})
+
+
+def have_same_tasks(one: frozenset[str], other: frozenset[str]) -> bool:
+    """Whether most of the tasks of each are the other's, or one set has only grown into the other."""
+    shared = len(one & other)
+    return 2 * shared > max(len(one), len(other)) or 0 < shared == min(len(one), len(other))
+
+
+def is_ancestor(there: Skill, skill: Skill) -> bool:
+    """Whether `there` is this skill or a version that it grew from, under its own name or a free one."""
+    versions = {there.version, replace(there, name=skill.name).version}
+    return not versions.isdisjoint([skill.version, *skill.ancestors])
+
+
+def has_diverged(there: Skill, skill: Skill) -> bool:
+    """Whether `there`, which is no ancestor of this skill, grew from it or from one of those."""
+    return not set(there.ancestors).isdisjoint([skill.version, *skill.ancestors])

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,19 +12,8 @@ from openclaw_skill.skills.folder import SkillSet, refuse_repeated_names
 from openclaw_skill.skills.links import instructions_of, links_of, with_links
 from openclaw_skill.skills.markdown import render_skill
 from openclaw_skill.skills.merging import absorb, with_free_name
+from openclaw_skill.skills.provenance import shaped_by, shaping_tasks
 from openclaw_skill.skills.skill import Skill
-
-FORMAT = 1
-SCHEMA = (
-    "CREATE TABLE versions (version TEXT PRIMARY KEY, instructions TEXT, fields TEXT)",
-    "CREATE TABLE files (digest TEXT PRIMARY KEY, data BLOB)",
-    "CREATE TABLE changes (revision INTEGER, name TEXT, version TEXT, origin TEXT, provenance TEXT)",
-    "CREATE INDEX by_instructions ON versions (instructions)",
-    "CREATE INDEX by_name ON changes (name, revision)",
-    "CREATE INDEX by_version ON changes (version)",
-    "CREATE INDEX by_revision ON changes (revision)",
-    f"PRAGMA user_version = {FORMAT}",
-)
 
 Provenance = Mapping[str, Any] | None
 
@@ -89,13 +79,14 @@ class Revision:
 
     def _store(self, skill: Skill) -> str:
         render_skill(skill)  # refuses now what could not be exported later
-        digests = {path: digest(data) for path, data in skill.files.items()}
-        files = [(digests[path], data) for path, data in skill.files.items()]
+        digests = {path: digest(data) for path, data in skill.all_files.items()}
+        files = [(digests[path], data) for path, data in skill.all_files.items()]
         self.db.executemany("INSERT OR IGNORE INTO files VALUES (?, ?)", files)
         fields = [skill.name, skill.description, skill.body, digests, sorted(skill.executable)]
-        encoded = json.dumps([*fields, dict(skill.metadata), dict(skill.optional_keys)])
+        as_written = [skill.document, dict(skill.modes)]  # no part of the version, so the latest stays
+        encoded = json.dumps([*fields, dict(skill.metadata), dict(skill.optional_keys), *as_written])
         self.db.execute(
-            "INSERT OR IGNORE INTO versions VALUES (?, ?, ?)",
+            f"INSERT OR {'REPLACE' if skill.document else 'IGNORE'} INTO versions VALUES (?, ?, ?)",
             [skill.version, instructions_of(skill), encoded],
         )
         told = "SELECT 1 FROM changes WHERE name = ? AND origin = ? AND provenance = ?"
@@ -116,6 +107,13 @@ def last_revision(db: sqlite3.Connection) -> int:
     return db.execute("SELECT coalesce(max(revision), 0) FROM changes").fetchone()[0]
 
 
+def versions_by_name(db: sqlite3.Connection) -> defaultdict[str, list[str]]:
+    versions = defaultdict(list)
+    for name, version in db.execute("SELECT name, version FROM changes WHERE version NOTNULL ORDER BY rowid"):
+        versions[name].append(version)
+    return versions
+
+
 def skills_at(db: sqlite3.Connection, revision: int, saved: Iterable[Skill]) -> SkillSet:
     """The stored skills, and those that were `saved` as folders beside them."""
     rows = db.execute(
@@ -124,6 +122,9 @@ def skills_at(db: sqlite3.Connection, revision: int, saved: Iterable[Skill]) -> 
         [revision],
     )
     skills = {skill.name: skill for skill in (_decode(db, fields) for (fields,) in rows)}
+    saved = list(saved)
+    # An equal folder has the text as its author last wrote it.
+    skills |= {skill.name: skill for skill in saved if skills.get(skill.name) == skill}
     for name, skill in _own_work(db, saved, revision).items():
         skills[name] = _in_place_of(skills.get(name), skill)
     return SkillSet(skills[name] for name in sorted(skills))
@@ -138,11 +139,14 @@ def _own_work(db: sqlite3.Connection, saved: Iterable[Skill], revision: int) -> 
 
 
 def _in_place_of(old: Skill | None, new: Skill) -> Skill:
-    return with_links(new, links_of(old)) if old else new
+    return shaped_by(with_links(new, links_of(old)), shaping_tasks([old])) if old else new
 
 
 def _decode(db: sqlite3.Connection, fields: str) -> Skill:
-    name, description, body, digests, executable, metadata, optional_keys = json.loads(fields)
+    name, description, body, digests, executable, metadata, optional_keys, *as_written = json.loads(fields)
     query = "SELECT data FROM files WHERE digest = ?"
     files = {path: db.execute(query, [key]).fetchone()[0] for path, key in digests.items()}
-    return Skill(name, description, body, files, frozenset(executable), metadata, optional_keys)
+    document, modes = as_written or ("", {})
+    return Skill(
+        name, description, body, files, frozenset(executable), metadata, optional_keys, {}, document, modes
+    )

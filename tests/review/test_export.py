@@ -39,7 +39,7 @@ def test_deepagents_finds_the_export(out, project):
     assert SKILL.description in text_of(model.calls[0])
 
 
-@pytest.mark.parametrize("verdict", ["unproven", "worse", None])
+@pytest.mark.parametrize("verdict", ["unproven", None])
 def test_skills_that_were_not_shown_to_help_need_force(out, project, verdict):
     finished_run(out, [Skill("older", "An earlier job's.")])
     finished_run(out, [SKILL], verdict)

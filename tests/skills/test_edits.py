@@ -109,7 +109,7 @@ texts = st.lists(st.sampled_from(PIECES), max_size=5).map("".join)
 @settings(max_examples=400)
 @given(texts, texts, st.booleans(), st.data())
 def test_no_fast_edit_damages_front_matter_or_the_protected_field(before, after, guided, data):
-    skill = edited = replace(SKILL, body=before + FIELD * guided + after, metadata={"always": "true"})
+    skill = edited = replace(SKILL, body=before + FIELD * guided + after, metadata={"author": "ada"})
     for _ in range(3):
         document = render_skill(edited)
         start = data.draw(st.integers(0, len(document)))

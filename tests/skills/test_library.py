@@ -105,10 +105,11 @@ def test_two_processes_lose_nothing(library):
 def test_a_crash_in_the_middle_of_a_change(library):
     library.add([TOTAL])
     code = """
-class Fatal(dict):
-    def items(self): os._exit(9)
+def then_crash(skills):
+    yield from skills
+    os._exit(9)
 big = [Skill(f's{n}', 'Big.', str(n), {'data': os.urandom(2_000_000)}) for n in range(3)]
-library.add([*big, Skill('last', 'Last.', files=Fatal())])
+library.add_groups([(then_crash(big), None)])
 """
     assert writer(library, code).wait() == 9
     assert library.skills() == (TOTAL,)
@@ -118,8 +119,8 @@ library.add([*big, Skill('last', 'Last.', files=Fatal())])
 def test_a_newer_format_or_another_file_is_refused(library):
     library.add([TOTAL])
     with closing(sqlite3.connect(library.folder / "library.db")) as db:
-        db.execute("PRAGMA user_version = 2")
-    with pytest.raises(InputError, match="format 2: upgrade"):
+        db.execute("PRAGMA user_version = 3")
+    with pytest.raises(InputError, match="format 3: upgrade"):
         library.add([PARSE])
     (library.folder / "library.db").write_text("not a database" * 100)
     with pytest.raises(InputError, match="cannot use the library"):

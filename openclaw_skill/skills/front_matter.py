@@ -1,0 +1,59 @@
+"""Changes to hand-written front matter. Only the entries that change are written anew."""
+
+import io
+from collections.abc import Mapping
+from typing import Any
+
+from openclaw_skill.errors import InputError
+
+Changes = Mapping[tuple[str, ...], str | None]  # by the keys that lead to each value; None removes it
+
+
+def with_changes(front: str, valid: str, changes: Changes) -> str:
+    """`valid` is the same front matter, line for line, as strict YAML."""
+    from ruamel.yaml import YAML, YAMLError
+
+    yaml = YAML()
+    yaml.preserve_quotes, yaml.allow_duplicate_keys, yaml.width = True, True, 1_000_000
+    lines, valid_lines = io.StringIO(front).readlines(), io.StringIO(valid).readlines()
+    try:
+        spans = _spans(yaml.load(valid), len(lines))
+        grouped: dict[range, dict[tuple[str, ...], str | None]] = {}
+        for place, value in changes.items():
+            grouped.setdefault(spans.get(place[0], spans[None]), {})[place] = value
+        for span in sorted(grouped, key=lambda span: -span.start):
+            entries = yaml.load("".join(valid_lines[span.start : span.stop])) or {}
+            for place, value in grouped[span].items():
+                _set(entries, place, value, yaml)
+            yaml.dump(entries, text := io.StringIO())
+            lines[span.start : span.stop] = [text.getvalue()] if entries else []
+    except (YAMLError, ValueError) as error:
+        raise InputError(f"cannot change this front matter: {' '.join(str(error).split())}") from None
+    return "".join(lines)
+
+
+def _spans(header: Any, length: int) -> dict[str | None, range]:
+    """The lines of each entry, and under None those where a new entry goes."""
+    if header.fa.flow_style() or header.lc.col:  # its entries cannot be written one by one
+        return {None: range(length)}
+    starts = [header.lc.key(key)[0] for key in header]
+    return dict(
+        zip([*header, None], map(range, [*starts, length], [*starts[1:], length, length]), strict=True)
+    )
+
+
+def _set(entries: Any, place: tuple[str, ...], value: str | None, yaml: Any) -> None:
+    *parents, key = place
+    for parent in parents:
+        entries[parent] = entries.get(parent) or {}
+        entries = entries[parent]
+    if value is None:
+        entries.pop(key, None)
+    elif isinstance(entries.get(key), bool | dict) or (value in ("true", "false") and _is_switch(place)):
+        entries[key] = yaml.load(value)  # a skill holds it as text, but agents need its type
+    else:
+        entries[key] = value
+
+
+def _is_switch(place: tuple[str, ...]) -> bool:
+    return place[0] not in ("name", "description", "metadata")
