@@ -15,6 +15,10 @@ def remember_secret(value: str) -> None:
     _known.add(value)
 
 
+def remembered_secrets() -> frozenset[str]:
+    return frozenset(_known)
+
+
 def redact(text: str) -> str:
     secrets = _known | {value for name, value in os.environ.items() if _SECRET_NAME.search(name)}
     # A key that was read from a file may end in a newline, which an error would show escaped.

@@ -1,12 +1,13 @@
 """Many skills into one set with no duplicate and no repeated name."""
 
-import itertools
 from collections.abc import Container, Iterable
 from dataclasses import replace
 
 from openclaw_skill.skills.folder import SkillSet
 from openclaw_skill.skills.links import instructions_of, links_of, with_links
-from openclaw_skill.skills.skill import MAX_NAME, Skill
+from openclaw_skill.skills.provenance import shaped_by, shaping_tasks
+from openclaw_skill.skills.records import RECORDS
+from openclaw_skill.skills.skill import Skill, free_name
 
 
 def merge_skills(skills: Iterable[Skill]) -> SkillSet:
@@ -21,12 +22,11 @@ def merge_skills(skills: Iterable[Skill]) -> SkillSet:
 
 
 def absorb(kept: Skill, other: Skill) -> Skill:
-    """`kept`, also knowing what `other` is for."""
-    return with_links(replace(kept, metadata={**other.metadata, **kept.metadata}), links_of(other))
+    """`kept`, also knowing what `other` is for, and which tasks shaped it."""
+    records = {key: value for key, value in other.metadata.items() if key in RECORDS}
+    joined = replace(kept, metadata={**records, **kept.metadata})
+    return shaped_by(with_links(joined, links_of(other)), shaping_tasks([other]))
 
 
 def with_free_name(skill: Skill, taken: Container[str]) -> Skill:
-    if skill.name not in taken:
-        return skill
-    names = (f"{skill.name[: MAX_NAME - len(str(n)) - 1].rstrip('-')}-{n}" for n in itertools.count(2))
-    return replace(skill, name=next(name for name in names if name not in taken))
+    return replace(skill, name=free_name(skill.name, taken)) if skill.name in taken else skill

@@ -6,15 +6,14 @@ does not depend on the other documents and must reach that document's value in `
 
 import functools
 import math
-import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from openclaw_skill.unspaced import UNSPACED
+from openclaw_skill.skills.words import words
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
@@ -22,17 +21,6 @@ if TYPE_CHECKING:
 Document = Sequence[str]
 
 _K1, _B = 1.2, 0.75
-_UNSPACED = UNSPACED + "\uac00-\ud7af"  # and Korean
-_WORD = re.compile(rf"(?=([{_UNSPACED}]{{2}}))|([^\W\d_{_UNSPACED}][^\W_{_UNSPACED}]+)")
-_ENDING = re.compile(r"(?<=...)(?:ing|ed|(?<!s)s)$")
-_FILLER = (
-    "about after all also am an and any are as at be been before but by can could did do does don each for "
-    "from get had has have he her here his how if in into is it its just let like ll me my need no not now "
-    "of on one only or our out please re she should skill so some tell than thank thanks that the their "
-    "them then there these they this those to up us use used user using ve want was we were what when "
-    "where whether which who why will with would yes you your"
-)
-_STOP_WORDS = frozenset(_FILLER.split())
 # Embedding models differ in how alike they find unrelated texts. These show where a model's zero is.
 _UNRELATED = (
     "The heron stood in the shallows until dusk.",
@@ -49,26 +37,15 @@ class Match(NamedTuple):
     score: float  # comparable within one search
 
 
-def words(text: str) -> list[str]:
-    """Stems without filler words or bare numbers. Scripts without spaces give pairs of characters."""
-    found = (pair or word for pair, word in _WORD.findall(text.casefold()))
-    return [_stem(word) for word in found if word not in _STOP_WORDS]
-
-
-@functools.lru_cache(maxsize=100_000)
-def _stem(word: str) -> str:
-    stem = _ENDING.sub("", word)
-    if len(stem) > 3 and stem[-1] == stem[-2]:
-        return stem[:-1]
-    return stem[:-1] + {"e": "", "y": "i"}.get(stem[-1], stem[-1]) if len(stem) > 3 else stem
-
-
 class WordRanker:
     """BM25. Likeness is the cosine between the request's words and those of a typical text."""
 
-    def __init__(self, documents: Sequence[Document], least: Sequence[float]) -> None:
+    def __init__(
+        self, documents: Sequence[Document], least: Sequence[float], split: Callable[[str], list[str]] = words
+    ) -> None:
+        self._split = split
         postings: dict[str, list[tuple[int, int]]] = defaultdict(list)
-        distinct = functools.cache(lambda text: dict.fromkeys(words(text)))
+        distinct = functools.cache(lambda text: dict.fromkeys(split(text)))
         lengths, typical = np.zeros(len(documents)), np.ones(len(documents))
         for number, texts in enumerate(documents):
             counts = Counter(word for text in texts for word in distinct(text))
@@ -85,7 +62,7 @@ class WordRanker:
             self._postings[word] = numbers, rarity * frequency * (_K1 + 1) / (frequency + damping[numbers])
 
     def search(self, request: str, limit: int) -> list[Match]:
-        asked = dict.fromkeys(words(request))
+        asked = dict.fromkeys(self._split(request))
         hits = [self._postings[word] for word in asked if word in self._postings]
         if not hits:
             return []

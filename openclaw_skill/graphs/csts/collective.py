@@ -16,9 +16,10 @@ from openclaw_skill.errors import InputError, Unscorable
 from openclaw_skill.fingerprint import fingerprint
 from openclaw_skill.graphs.csts.decomposition import can_be_split, step_names, step_task
 from openclaw_skill.graphs.csts.settings import SearchSettings
+from openclaw_skill.graphs.publishing import new_skill
 from openclaw_skill.models import Model, ModelLike
 from openclaw_skill.rollouts import Request, Rollout, Run
-from openclaw_skill.skills import SkillIndex
+from openclaw_skill.skills import Skill, SkillIndex
 from openclaw_skill.skills.tree import Link, Step
 from openclaw_skill.tasks import Task
 
@@ -57,6 +58,7 @@ class Collective:
     library: SkillIndex
     seed: int
     _subtasks: dict[tuple[object, ...], Task] = field(default_factory=dict)
+    _blanks: dict[str, Skill] = field(default_factory=dict)
     _failed: set[tuple[str, str]] = field(default_factory=set)
 
     def subtask(self, task: Task, steps: Sequence[Step], depth: int) -> Task:
@@ -90,6 +92,15 @@ class Collective:
             if len(place.steps) == 1 or can_be_split(other)
         )
         return list(islice(alike, self.settings.siblings))
+
+    def blank_skill(self, task: Task) -> Skill:
+        """A name and a description for the whole of a task, from what its family has in common."""
+        family = family_of(task)
+        if family is None:
+            return new_skill("", [task])
+        if family not in self._blanks:
+            self._blanks[family] = new_skill("", self._families[family] or [task])
+        return self._blanks[family]
 
     @cached_property
     def _families(self) -> dict[str | None, list[Task]]:

@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCa
 
 from openclaw_skill.graphs.running import prompt
 from openclaw_skill.models.structured import visible_text
+from openclaw_skill.skills.privacy import Scrubber
 from openclaw_skill.tasks.transcript import shorten
 
 _REQUEST_CHARACTERS = 1000
@@ -32,20 +33,23 @@ def stitch(request: BaseMessage, parts: Sequence[Sequence[BaseMessage]]) -> list
     return stitched
 
 
-def worked_example(request: str, messages: Sequence[BaseMessage], show_answer: bool) -> str:
-    """The request and what the agent did about it, without the results."""
+def worked_example(request: str, messages: Sequence[BaseMessage], show_answer: bool, scrub: Scrubber) -> str:
+    """The request and what the agent did about it, without the results.
+
+    Each part is scrubbed before it is cut, since half of a key would not be recognised.
+    """
     replies = [message for message in messages if isinstance(message, AIMessage)]
     calls = [call for reply in replies for call in reply.tool_calls]
     blocks = []
     for is_command, run in groupby(calls, _is_command):
-        written = [shorten(_written(call), _CALL_CHARACTERS) for call in run]
+        written = [shorten(scrub(_written(call)), _CALL_CHARACTERS) for call in run]
         text = "\n".join(line for line, _ in groupby(written))  # small models repeat their last call
         fence = "`" * max(3, 1 + max((len(list(g)) for char, g in groupby(text) if char == "`"), default=0))
         blocks.append(f"{fence}{'bash' if is_command else ''}\n{text}\n{fence}")
     if replies and (show_answer or not calls):
-        blocks.append(f"Answer: {shorten(visible_text(replies[-1]), _CALL_CHARACTERS)}")
+        blocks.append(f"Answer: {shorten(scrub(visible_text(replies[-1])), _CALL_CHARACTERS)}")
     return prompt(
-        __package__, "example", request=shorten(request, _REQUEST_CHARACTERS), work="\n".join(blocks)
+        __package__, "example", request=shorten(scrub(request), _REQUEST_CHARACTERS), work="\n".join(blocks)
     )
 
 

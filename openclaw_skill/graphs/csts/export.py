@@ -11,7 +11,9 @@ from openclaw_skill.graphs.csts.decomposition import step_task, verifiers_of
 from openclaw_skill.graphs.csts.examples import stitch
 from openclaw_skill.models import ModelLike
 from openclaw_skill.rollouts import RunStore
-from openclaw_skill.skills import Skill, SkillSet, link_path
+from openclaw_skill.skills import Skill, SkillSet
+from openclaw_skill.skills.links import link_learned
+from openclaw_skill.skills.scope import calibrated_scope
 from openclaw_skill.skills.tree import Tree
 from openclaw_skill.tasks import Task, TasksLike, load_tasks
 from openclaw_skill.tasks.generated import GENERATED, regenerate
@@ -46,7 +48,8 @@ def load_trees(store: RunStore) -> list[Tree]:
 
 def path_skills(store: RunStore, tree: Tree, requests: Iterable[str] = ()) -> SkillSet:
     """S*, marked so that a request like the tree's, or like one of `requests`, gets it whole and in order."""
-    return link_path([store.skill(version) for version in tree.skills], [tree.prompt, *requests])
+    scope = calibrated_scope([tree.prompt, *requests])
+    return link_learned([store.skill(version) for version in tree.skills], scope, store.job_id[:12])
 
 
 def example_of(store: RunStore, tree: Tree) -> Example:

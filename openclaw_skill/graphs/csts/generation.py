@@ -13,16 +13,20 @@ from openclaw_skill.agents.model_agent import ModelAgent
 from openclaw_skill.errors import Unscorable
 from openclaw_skill.graphs.csts.collective import Collective, Place
 from openclaw_skill.graphs.csts.examples import worked_example
+from openclaw_skill.graphs.publishing import scrubber_after
 from openclaw_skill.graphs.running import prompt
 from openclaw_skill.models import Model
 from openclaw_skill.rollouts import Rollout
 from openclaw_skill.skills import Skill, skill_name
-from openclaw_skill.skills.links import SUBTASK, excerpt
+from openclaw_skill.skills.links import subtask_record
+from openclaw_skill.skills.privacy import Scrubber
 from openclaw_skill.skills.skill import MAX_DESCRIPTION
 from openclaw_skill.skills.tree import Node, Trajectory
+from openclaw_skill.skills.words import spelled_words, without_names
 from openclaw_skill.tasks.transcript import render_transcript, shorten
 
 _TRANSCRIPT_TOKENS = 4000
+_TITLE_WORDS = 4
 _SAMPLING_TEMPERATURE = 0.7
 _Sentence = Annotated[str, Field(min_length=1, max_length=120)]
 
@@ -70,10 +74,11 @@ async def candidates(
     if source.score is None:
         return []
     solved, messages = settings.solves(source.score), store.messages(source.key)
+    scrub = scrubber_after(store, place.task, [*(link.rollout for link in place.path), source.key])
     nodes = []
 
     def add(origin: str, description: str, body: str, error: str | None = None) -> None:
-        skill = None if error else _skill(place, description, body)
+        skill = None if error else _skill(collective, place, description, body, scrub)
         fields = {"origin": origin, "skill": skill and store.add_skill(skill), "length": len(body)}
         evidence = {"author": source.agent, "rollout": source.key, "reward": source.score, "error": error}
         nodes.append(Node.model_validate({"id": f"{prefix}-{origin}", **fields, **evidence}))
@@ -88,7 +93,7 @@ async def candidates(
             collective.report_failure(model, error)
             add("synthesized", "", "", str(error))
     if settings.examples and solved:
-        add("example", "", worked_example(place.step.prompt, messages, bool(place.task.answers)))
+        add("example", "", worked_example(place.step.prompt, messages, bool(place.task.answers), scrub))
     return nodes
 
 
@@ -112,12 +117,19 @@ async def _synthesize(
     )
 
 
-def _skill(place: Place, description: str, body: str) -> Skill:
-    step = place.step
-    title = step.name or " ".join(step.prompt.split()[:5] if len(place.steps) > 1 else ["solve task"])
-    plain = f"{title.replace('-', ' ').capitalize()}." if step.name else f"For requests like: {step.prompt}"
-    text = shorten(" ".join(description.split() or plain.split()), MAX_DESCRIPTION // 2)
-    return Skill(skill_name(title), text, body, metadata={SUBTASK: excerpt(step.prompt)})
+def _skill(collective: Collective, place: Place, description: str, body: str, scrub: Scrubber) -> Skill:
+    """Every candidate is made here, so this is where its text is scrubbed."""
+    step = scrub(place.step.prompt, placeholder=" ")
+    title = scrub(place.step.name, placeholder="").strip()
+    if not title and len(place.steps) > 1:
+        title = " ".join(spelled_words(without_names(step))[:_TITLE_WORDS])
+    if title:
+        plain = f"{title.replace('-', ' ').capitalize()}."
+    else:
+        whole = collective.blank_skill(place.task)
+        title, plain = whole.name, whole.description
+    text = shorten(" ".join(scrub(description).split()) or plain, MAX_DESCRIPTION // 2)
+    return Skill(skill_name(title), text, scrub(body), metadata=subtask_record(step))
 
 
 def _sampling(agent: Agent) -> Agent:

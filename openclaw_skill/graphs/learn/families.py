@@ -2,18 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from openclaw_skill.graphs.csts.collective import family_of
 from openclaw_skill.graphs.csts.examples import worked_example
 from openclaw_skill.graphs.csts.export import example_of
+from openclaw_skill.graphs.publishing import group_of, new_skill, scope_of, scrubber_after
 from openclaw_skill.rollouts import RunStore
-from openclaw_skill.skills import Skill, SkillSet, link_path, skill_name
-from openclaw_skill.skills.links import ALWAYS, excerpt, is_always_used, links_of
+from openclaw_skill.skills import Skill, SkillSet, skill_name
+from openclaw_skill.skills.links import link_learned, request_mark, request_marks
+from openclaw_skill.skills.privacy import Scrubber
+from openclaw_skill.skills.provenance import shaping_tasks
+from openclaw_skill.skills.scope import Scope
 from openclaw_skill.skills.tree import Tree
 from openclaw_skill.tasks import Task, TaskSet
-from openclaw_skill.tasks.transcript import shorten
-
-_REQUESTS = 20  # train prompts kept with a skill, to recognise its family by
+from openclaw_skill.tasks.marks import task_mark
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,8 @@ class Family:
     train: Sequence[Task]
     val: Sequence[Task]
     alike: bool  # one procedure solves them all; False for workspace tasks that name no family
-    alone: bool  # there are no other tasks
+    source: str  # the name of the whole task set
+    group: str  # shared by the families that are learned together
 
     def to_search(self, searched: Sequence[Tree], most: int) -> Sequence[Task]:
         """Tasks that are alike are searched one at a time, until a path is verified and has a skill."""
@@ -32,46 +36,50 @@ class Family:
             return ()
         return self.train[len(searched) :][:1]
 
-    def marked(self, skills: Sequence[Skill], requests: Sequence[str] = ()) -> SkillSet:
-        """The skills as a path that this family's requests get, or else `requests` alone."""
-        if self.alone and not requests and len(skills) == 1:
-            return SkillSet([replace(skills[0], metadata={**skills[0].metadata, ALWAYS: "true"})])
-        return link_path(skills, requests or [task.prompt for task in self.train[:_REQUESTS]])
+    def marked(self, skills: Sequence[Skill], like: Task | None = None) -> SkillSet:
+        """The skills as a path that this family's requests get, or else only those `like` one task."""
+        return link_learned(skills, scope_of([like], ()) if like else self._scope, self.group)
 
     def skill(self, body: str) -> Skill:
         """One skill for the whole of a task."""
-        example = shorten(" ".join(self.train[0].prompt.split()), 300)
-        return Skill(skill_name(f"{self.name or 'general'} tasks"), f"For requests like: {example}", body)
+        return replace(self._blank, body=body)
 
+    @cached_property
+    def _scope(self) -> Scope:
+        return scope_of(self.train, self.val)
 
-def for_library(skills: Sequence[Skill], train: Sequence[Task]) -> list[Skill]:
-    """A library serves other tasks too, so there a skill is never always used, only for like requests."""
-    shelved = []
-    for skill in skills:
-        if is_always_used(skill):
-            plain = replace(skill, metadata={k: v for k, v in skill.metadata.items() if k != ALWAYS})
-            [skill] = link_path([plain], [task.prompt for task in train[:_REQUESTS]])
-        shelved.append(skill)
-    return shelved
+    @cached_property
+    def _blank(self) -> Skill:
+        name = skill_name(f"{Scrubber()(self.name, placeholder='')} tasks")
+        return new_skill(name if self.name else self.source, self.train)
 
 
 def without_held_out(library: Sequence[Skill], tasks: TaskSet) -> list[Skill]:
     """An earlier run may have learned from what is held out now, and its skills may show the solutions."""
-    held_out = {excerpt(task.prompt) for task in (*tasks.val, *tasks.test)}
-    held_out -= {excerpt(task.prompt) for task in tasks.train}  # workspace tasks may differ in files alone
-    return [s for s in library if all(held_out.isdisjoint(link["requests"]) for link in links_of(s).values())]
+    if not library:
+        return []
+    # Val tasks shape every skill that they admit, so their marks would bar any reuse on the same tasks.
+    test = {task_mark(task) for task in tasks.test}
+    requests = {request_mark(task.prompt) for task in (*tasks.val, *tasks.test)}
+    requests -= {request_mark(task.prompt) for task in tasks.train}  # tasks may differ in files alone
+    return [
+        skill
+        for skill in library
+        if test.isdisjoint(shaping_tasks([skill])) and requests.isdisjoint(request_marks(skill))
+    ]
 
 
 def families_of(tasks: TaskSet) -> list[Family]:
     """Those with both train and selection tasks: nothing could be admitted for any other."""
-    keys = dict.fromkeys(map(family_of, tasks.train))
+    keys, group = dict.fromkeys(map(family_of, tasks.train)), group_of(tasks.train)
     families = (
         Family(
             name=key or "",
             train=[task for task in tasks.train if family_of(task) == key],
             val=[task for task in tasks.val if family_of(task) == key],
             alike=key is not None,
-            alone=len(keys) == 1,
+            source=tasks.name,
+            group=group,
         )
         for key in keys
     )
@@ -84,13 +92,19 @@ def proposals(
     """Each tree's path of skills, best tree first, and a verified path once more as a single example."""
     found = []
     for tree in sorted(trees, key=lambda tree: (tree.status != "verified", -len(tree.skills))):
-        requests = () if family.alike else [tree.prompt]
+        task = next(task for task in family.train if task.id == tree.task)
+        like = None if family.alike else task
         if tree.skills:
-            found.append(("path", family.marked([store.skill(version) for version in tree.skills], requests)))
+            skills = [store.skill(version) for version in tree.skills]
+            if family.alike and _is_one_nameless_step(tree):  # only here is the task set's name known
+                skills = [replace(skills[0], name=family.skill("").name)]
+            found.append(("path", family.marked(skills, like)))
         if whole and tree.status == "verified" and len(tree.path) > 1:
-            task = next(task for task in family.train if task.id == tree.task)
-            body = worked_example(tree.prompt, example_of(store, tree).messages, bool(task.answers))
-            found.append(
-                ("whole example", family.marked([replace(family, train=[task]).skill(body)], requests))
-            )
+            scrub = scrubber_after(store, task, [link.rollout for link in tree.path])
+            body = worked_example(tree.prompt, example_of(store, tree).messages, bool(task.answers), scrub)
+            found.append(("whole example", family.marked([family.skill(body)], like)))
     return found
+
+
+def _is_one_nameless_step(tree: Tree) -> bool:
+    return [step.name for step in tree.steps] == [""] and tree.node(tree.path[0].node).origin != "library"

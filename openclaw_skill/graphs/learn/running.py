@@ -11,7 +11,6 @@ from openclaw_skill.bridge import blocking
 from openclaw_skill.graphs.csts import SearchSettings
 from openclaw_skill.graphs.csts.collective import as_list, resolve_roles
 from openclaw_skill.graphs.csts.running import begin
-from openclaw_skill.graphs.learn.families import for_library
 from openclaw_skill.graphs.learn.graph import learn_graph
 from openclaw_skill.graphs.result import Result
 from openclaw_skill.graphs.running import drive
@@ -72,11 +71,7 @@ async def alearn(
         )  # fmt: skip
         result = Result.from_stored((await drive(run, graph, {}))["result"], run.store)
         if shelf and result.skills:
-            shelf.add(
-                for_library(result.skills, splits.train),
-                origin=run.store.job_id,
-                provenance={"run": str(out)},
-            )
+            shelf.add(result.skills, origin=run.store.job_id, provenance={"run": str(out)})
         return result
 
 

@@ -1,9 +1,10 @@
 """Proposals that need no model: what the train split's answers look like, and worked examples."""
 
 import json
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
+from typing import TypeVar
 
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 
@@ -11,10 +12,12 @@ from openclaw_skill.graphs.skillopt.cases import Case
 from openclaw_skill.graphs.skillopt.lab import fill
 from openclaw_skill.graphs.skillopt.views import within
 from openclaw_skill.skills.edits import Edit
+from openclaw_skill.skills.privacy import Scrubber
 from openclaw_skill.tasks import Task
 from openclaw_skill.tasks.transcript import shorten
 from openclaw_skill.tasks.verifiers import normalise
 
+T = TypeVar("T")
 _MOST_LABELS = 50
 _SHORT_ANSWER_WORDS = 8
 _EXAMPLES_TOKENS = 450
@@ -35,19 +38,20 @@ def answer_form(train: Collection[Task]) -> list[Edit]:
     return [Edit("append", fill("form_copied" if copied else "form_short", words=max(1, usual)))]
 
 
-def worked_examples(tasks: Sequence[Task], solved: Sequence[Case], body: str) -> list[Edit]:
+def worked_examples(tasks: Sequence[Task], solved: Sequence[Case], body: str, scrub: Scrubber) -> list[Edit]:
     """Successful tool use where there is some, or else tasks with their answers. Unlike ones go first."""
     families = {task.id: task.family for task in tasks}
     demonstrations = [
-        (families.get(case.task_id, ""), text) for case in solved if (text := _demonstration(case))
+        (families.get(case.task_id, ""), text) for case in solved if (text := _demonstration(case, scrub))
     ]
-    answered = [
-        (task.answers[0], fill("example", request=_brief(task.prompt), reply=task.answers[0]))
+    answered = (
+        (task.answers[0], task)
         for task in tasks
         if task.answers and not (task.needs_sandbox or task.environment or task.pictures)
-    ]
-    fresh = [(kind, text) for kind, text in demonstrations or answered if text not in body]
-    if not (examples := within(_varied(fresh), _EXAMPLES_TOKENS)):
+    )
+    # Written one by one, since few of the tasks will fit and scrubbing takes time.
+    texts = _varied(demonstrations) if demonstrations else (_answered(t, scrub) for t in _varied(answered))
+    if not (examples := within(_fresh(texts, body), _EXAMPLES_TOKENS)):
         return []
     return [
         Edit(
@@ -67,23 +71,35 @@ def _quotes(text: str, answer: str) -> bool:
     return f" {normalise(answer)} " in f" {normalise(text)} "
 
 
-def _varied(examples: Sequence[tuple[str, str]]) -> Iterator[str]:
+def _varied(examples: Iterable[tuple[str, T]]) -> Iterator[T]:
     """One of each kind, then a second of each, and so on."""
     seen: Counter[str] = Counter()
-    rounds: list[list[str]] = [[] for _ in examples]
-    for kind, text in dict.fromkeys(examples):
-        rounds[seen[kind]].append(text)
+    rounds: dict[int, list[T]] = defaultdict(list)
+    for kind, example in examples:
+        rounds[seen[kind]].append(example)
         seen[kind] += 1
-    return chain.from_iterable(rounds)
+    return chain.from_iterable(rounds.values())
 
 
-def _demonstration(case: Case) -> str:
+def _fresh(texts: Iterable[str], body: str) -> Iterator[str]:
+    for text in texts:
+        if text not in body:
+            body += f"\n{text}"
+            yield text
+
+
+def _answered(task: Task, scrub: Scrubber) -> str:
+    scrub.read(task.prompt)
+    return fill("example", request=_brief(task.prompt, scrub), reply=scrub(task.answers[0]))
+
+
+def _demonstration(case: Case, scrub: Scrubber) -> str:
     failed = {m.tool_call_id for m in case.messages if isinstance(m, ToolMessage) and m.status == "error"}
     calls = [call for m in case.messages if isinstance(m, AIMessage) for call in m.tool_calls]
     actions = "\n".join(_action(call) for call in calls if call["id"] not in failed)
     if not actions or len(actions) > 2 * _EXAMPLES_TOKENS:
         return ""
-    return f"Request: {_brief(case.messages[0].text)}\n{actions}"
+    return f"Request: {_brief(case.messages[0].text, scrub)}\n{scrub(actions)}"
 
 
 def _action(call: ToolCall) -> str:
@@ -92,5 +108,6 @@ def _action(call: ToolCall) -> str:
     return f"Call {call['name']} with {json.dumps(call['args'], ensure_ascii=False)}"
 
 
-def _brief(request: str) -> str:
-    return shorten(" ".join(request.split()), _REQUEST_CHARACTERS)
+def _brief(request: str, scrub: Scrubber) -> str:
+    """Scrubbed first: half of a key or an address would not be recognised."""
+    return shorten(" ".join(scrub(request).split()), _REQUEST_CHARACTERS)

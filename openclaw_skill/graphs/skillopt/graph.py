@@ -16,6 +16,7 @@ from langgraph.types import Checkpointer
 
 from openclaw_skill.agents import Agent
 from openclaw_skill.errors import BudgetExhausted, FatalError, InputError
+from openclaw_skill.graphs.publishing import scrubber_for
 from openclaw_skill.graphs.running import Graph, node
 from openclaw_skill.graphs.skillopt.cases import Evidence
 from openclaw_skill.graphs.skillopt.epochs import compare, meta, slow_update
@@ -59,6 +60,9 @@ def skillopt_graph(
     """
     if not (train and val):
         raise InputError("optimizing a skill needs train tasks and selection tasks")
+    scrub = scrubber_for(train, own=skill)
+    for trace in evidence:
+        scrub.read_messages(trace.messages)
     lab = Lab(
         run,
         {task.id: task for task in train},
@@ -72,6 +76,7 @@ def skillopt_graph(
         prefix,
         seed,
         evidence,
+        scrub,
     )
     builder = StateGraph(State, input_schema=Start, output_schema=Outcome)
     fast = (roll_out, reflect, merge, rank, revisit, apply)

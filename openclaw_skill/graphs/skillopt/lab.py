@@ -3,13 +3,14 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from pydantic import BaseModel
 
 from openclaw_skill.agents import Agent
 from openclaw_skill.errors import ModelError
+from openclaw_skill.graphs.publishing import read_task
 from openclaw_skill.graphs.running import prompt
 from openclaw_skill.graphs.skillopt.cases import Case, Evidence
 from openclaw_skill.graphs.skillopt.replies import Text
@@ -19,6 +20,7 @@ from openclaw_skill.models import Model
 from openclaw_skill.rollouts import Json, Request, Rollout, Run
 from openclaw_skill.skills import Skill
 from openclaw_skill.skills.edits import MAX_BODY_BYTES, Edit, EditReport, apply_edits
+from openclaw_skill.skills.privacy import Scrubber
 from openclaw_skill.tasks import Task
 from openclaw_skill.tasks.transcript import BYTES_PER_TOKEN
 from openclaw_skill.tasks.verifiers import normalise
@@ -41,6 +43,7 @@ class Lab:
     prefix: str
     seed: int
     evidence: Sequence[Evidence]
+    scrub: Scrubber
     paid: set[str] = field(default_factory=set)
 
     @property
@@ -67,8 +70,10 @@ class Lab:
         return self.run.store.skill(version)
 
     def edited(self, skill: Skill, edits: Iterable[Edit]) -> tuple[Skill, list[EditReport]]:
+        """The one way by which text enters a skill, so the place where it is scrubbed."""
         tokens = self.settings.max_skill_tokens
-        return apply_edits(skill, edits, round(tokens * BYTES_PER_TOKEN) if tokens else MAX_BODY_BYTES)
+        clean = [replace(edit, text=self.scrub(edit.text), path=self.scrub(edit.path)) for edit in edits]
+        return apply_edits(skill, clean, round(tokens * BYTES_PER_TOKEN) if tokens else MAX_BODY_BYTES)
 
     def cost(self, skill: Skill, task_ids: Iterable[str], split: str = "train") -> int:
         return len(set(map(self.run.key, self._requests(skill, task_ids, split))) - self.paid)
@@ -89,8 +94,13 @@ class Lab:
         return requests_for(tasks, [self.agent], skills, split=split)
 
     def case(self, rollout: Rollout) -> Case:
+        """What the optimizer is about to see, the scrubber reads first."""
         assert rollout.score is not None
-        return Case(self.run.store.messages(rollout.key), rollout.score, rollout.feedback, rollout.task_id)
+        messages = self.run.store.messages(rollout.key)
+        read_task(self.scrub, self.train[rollout.task_id])
+        self.scrub.read_messages(messages)
+        self.scrub.read(rollout.feedback)
+        return Case(messages, rollout.score, rollout.feedback, rollout.task_id)
 
     async def ask(self, name: str, schema: type[Schema], /, **values: object) -> Schema | None:
         """The optimizer's reply to a prompt, or None if it gave none that could be read."""
@@ -109,7 +119,7 @@ class Lab:
         if reply and reply.text.strip() and all(normalise(s) in instructions for s in reply.text.split(".")):
             self.run.say(f"The optimizer's {name} reply only repeats its prompt, so it is not used")
             return None
-        return reply.text if reply else None
+        return self.scrub(reply.text) if reply else None
 
     def record(self, kind: str, name: str, data: Json) -> tuple[str, str]:
         self.run.record(kind, self.prefix + name, {"name": self.initial.name, **data})

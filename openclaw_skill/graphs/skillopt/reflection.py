@@ -117,5 +117,6 @@ class Reflector:
             order = [*failed, *deal(list(lab.train), 1, self.step, lab.seed)]
             held_out = {case.task_id for case in screen}
             tasks = [lab.train[task_id] for task_id in dict.fromkeys(order) if task_id not in held_out]
-            return Draft(worked_examples(tasks, [c for c in self._cases if not c.failed], self.skill.body))
+            solved = [case for case in self._cases if not case.failed]
+            return Draft(worked_examples(tasks, solved, self.skill.body, lab.scrub))
         return await analyse(lab, style, self.skill, shown, self.notes, sample)

@@ -39,9 +39,9 @@ async def propose(
     except ModelError as error:
         return ending("unreadable", str(error))
     edited, reports = lab.edited(skill, draft.edits)
-    record |= {"analysis": draft.analysis, "edits": [edit_record(report, style) for report in reports]}
+    record |= {"analysis": lab.scrub(draft.analysis), "edits": [edit_record(r, style) for r in reports]}
     if draft.edits and not failures:
-        return ending("unscreened", "It was not screened.", patch_of(style, *draft.edits))
+        return ending("unscreened", "It was not screened.", patch_of(style, *(r.edit for r in reports)))
     if not (edits := [report.edit for report in reports if report.status == APPLIED]):
         return ending("empty", "No edit could be applied." if reports else "It proposes no edit.")
 

@@ -1,17 +1,25 @@
 """The skill that `optimize` begins with."""
 
-from pathlib import Path
-
-from openclaw_skill.skills import Skill, skill_name
+from openclaw_skill.errors import InputError
+from openclaw_skill.graphs.publishing import group_of, new_skill, scope_of
+from openclaw_skill.skills import Skill
+from openclaw_skill.skills.links import is_always_used, link_learned
+from openclaw_skill.skills.selection import is_asked_for
 from openclaw_skill.tasks import TaskSet
-from openclaw_skill.tasks.transcript import shorten
 
 
 def starting_skill(given: Skill | None, tasks: TaskSet) -> Skill:
-    """The user's skill, or else a blank one, which is trained on every task and used for every request."""
-    if given:
-        return given
-    name = skill_name(Path(tasks.name).stem)
-    example = shorten(" ".join(tasks.train[0].prompt.split()), 200)
-    description = f"How to handle requests of the kind in {name}, such as: {example}"
-    return Skill(name, description, metadata={"always": "true"})
+    """The user's skill or a blank one, with the record that selects it at the gate and once deployed."""
+    skill = given or new_skill(tasks.name, tasks.train)
+    if skill.manual_only:
+        for split, held in (("train", tasks.train), ("val", tasks.val)):
+            if not any(is_asked_for(skill, task.prompt) for task in held):
+                raise InputError(
+                    f"skill {skill.name} is manual-only, and no {split} task asks for it:"
+                    f" start the prompts with /{skill.name}"
+                )
+    if skill.manual_only or is_always_used(skill):
+        return skill
+    # A group of its own: two skills that are optimized on the same tasks are no rivals.
+    group = group_of(tasks.train, skill.name)
+    return link_learned([skill], scope_of(tasks.train, tasks.val), group)[0]

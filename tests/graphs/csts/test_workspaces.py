@@ -12,6 +12,7 @@ from openclaw_skill.errors import InputError
 from openclaw_skill.graphs.csts import search, sft_examples, training_layers
 from openclaw_skill.graphs.csts.examples import stitch, worked_example
 from openclaw_skill.rollouts import Request, Run, RunStore
+from openclaw_skill.skills.privacy import Scrubber
 from openclaw_skill.tasks import Command, Subtask, Task, load_tasks
 from openclaw_skill.tasks.generated import generate_tasks
 from tests.support.learnable import learner, write_tasks
@@ -161,5 +162,7 @@ def test_a_reply_that_closed_a_step_opens_the_next():
 def test_a_worked_example_holds_commands_but_no_results():
     command = "echo '```' > $x"
     messages = [tool_call("exec", command=command), ToolMessage("secret", tool_call_id="1")] * 2
-    text = worked_example("Do $it.", [*messages, tool_call("read", path="a"), AIMessage("It is 5.")], False)
+    text = worked_example(
+        "Do $it.", [*messages, tool_call("read", path="a"), AIMessage("It is 5.")], False, Scrubber()
+    )
     assert text == f'Example request: Do $it.\n````bash\n{command}\n````\n```\nread {{"path": "a"}}\n```'

@@ -133,7 +133,7 @@ async def test_an_interrupted_run_resumes_to_the_same_result(tmp_path, checkpoin
 def test_one_model_learns_plain_questions(out, tmp_path):
     result = learn(learnable.write_tasks(tmp_path / "tasks.csv"), learnable.learner(), out=out)
     [skill] = result.skills
-    assert (result.verdict, result.score, skill.metadata["always"]) == ("improved", 1, "true")
+    assert (result.verdict, result.score, SkillIndex([skill]).select("Write a poem")) == ("improved", 1, ())
 
 
 def test_in_a_library_a_skill_is_only_for_requests_like_its_own(out, tmp_path):

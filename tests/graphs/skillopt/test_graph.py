@@ -105,7 +105,8 @@ async def test_approval_may_be_async_and_must_give_an_answer(out):
 
 
 def summary(result, out):
-    usage = {name: value for name, value in result["usage"].items() if name != "seconds"}
+    of_this_process = ("seconds", "reused", "reused_calls")
+    usage = {name: value for name, value in result["usage"].items() if name not in of_this_process}
     report = (Path(out) / "edit_apply_report.json").read_text()
     return result["score"], result["stop_reason"], usage, report, (Path(out) / "best_skill.md").read_text()
 

@@ -15,7 +15,7 @@ from openclaw_skill.graphs.skillopt import Evidence, aoptimize, optimize
 from openclaw_skill.graphs.skillopt.cases import deal
 from openclaw_skill.models.local import ChatLocal
 from openclaw_skill.rollouts import Observer
-from openclaw_skill.skills import Skill, load_skills
+from openclaw_skill.skills import Skill, SkillIndex, load_skills
 from openclaw_skill.tasks import Task, TaskSet
 from tests.support.models import IMPATIENT, Scripted, text_of
 from tests.support.skillopt import (
@@ -52,7 +52,7 @@ async def test_a_new_skill_is_learned_proven_and_moves_to_another_model(out, tmp
     assert (result.baseline, result.score, result.verdict) == (0, 1, "improved")
     assert result.stop_reason == "every selection task is solved"
     [skill] = load_skills(out / "skills")
-    assert (skill.name, skill.metadata) == ("jobs", {"always": "true"})
+    assert skill.name == "jobs" and not SkillIndex([skill]).select("Write a poem")
     assert not re.search(r"val-\d|test-\d", str(teacher.calls) + str(skill))
     other = Scripted(script=target().script, model="other")
     assert (await aevaluate(make_tasks(), other, skills=result.skills, out=tmp_path / "eval")).score == 1

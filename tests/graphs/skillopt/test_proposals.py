@@ -14,6 +14,7 @@ from openclaw_skill.graphs.skillopt.state import edits_of, patch_of
 from openclaw_skill.graphs.skillopt.styles import share_out
 from openclaw_skill.graphs.skillopt.views import show_cases
 from openclaw_skill.skills.edits import Edit
+from openclaw_skill.skills.privacy import Scrubber
 from openclaw_skill.tasks import Task
 from openclaw_skill.tasks.transcript import count_tokens
 from tests.support.models import tool_call
@@ -79,17 +80,19 @@ def test_the_form_of_the_answers_is_read_from_the_train_split():
 
 def test_examples_cover_each_answer_before_repeating_one_and_are_never_added_twice():
     tasks = [Task(f"Ticket {n}", "delay" if n == 99 else "refund") for n in range(100)]
-    [first] = worked_examples(tasks, [], "")
+    [first] = worked_examples(tasks, [], "", Scrubber())
     assert "Request: Ticket 99\nReply: delay" in first.text and count_tokens(first.text) < 550
-    assert "Ticket 99" not in worked_examples(tasks, [], first.text)[0].text
+    assert "Ticket 99" not in worked_examples(tasks, [], first.text, Scrubber())[0].text
 
 
 def test_a_tool_task_is_shown_by_its_working_commands_and_never_by_its_answer():
     task, bad = Task("Count a.txt", "3", files={"a.txt": ""}), tool_call("exec", command="cuont")
     error = ToolMessage("not found", tool_call_id=bad.tool_calls[0]["id"], status="error")
     solved = Case([HumanMessage(task.prompt), bad, error, tool_call("exec", command="wc -l a.txt")], 1.0)
-    assert worked_examples([task], [solved], "")[0].text.endswith("Count a.txt\n```bash\nwc -l a.txt\n```")
-    assert worked_examples([task], [], "") == []
+    assert worked_examples([task], [solved], "", Scrubber())[0].text.endswith(
+        "Count a.txt\n```bash\nwc -l a.txt\n```"
+    )
+    assert worked_examples([task], [], "", Scrubber()) == []
 
 
 def test_only_an_answer_that_belongs_to_one_task_counts_as_memorised():
