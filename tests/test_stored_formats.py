@@ -34,7 +34,9 @@ def test_a_run_opens_whole(stored):
 
 def test_its_rollouts_are_not_paid_for_again(stored):
     model = learner("small")
-    result = evaluate(stored / "tasks", model, skills=stored / "run" / "skills", out=stored / "run")
+    result = evaluate(
+        stored / "tasks", model, skills=stored / "run" / "skills", out=stored / "run", reuse=True
+    )
     assert (result.score, model.calls) == (1, [])
 
 

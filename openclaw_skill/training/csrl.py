@@ -1,6 +1,6 @@
 """Collective Skill Reinforcement Learning: sample a group across skills, compare within it, update."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -87,6 +87,8 @@ class CSRLTrainer(TreeUpdates, GRPOTrainer):
         self.report("frac_reward_zero_std", fmean(len(set(group)) == 1 for group in by_subtask.values()))
         self.report("rollouts", len(trajectories))
         self.report("unscored", sum(trajectory.reward is None for trajectory in trajectories))
+        for cause, count in Counter(one.cause for one in trajectories if one.cause).items():
+            self.report(f"failures/{cause}", count)
         for skill, rewards in by_skill.items():
             self.report(f"rewards/{skill}", fmean(rewards))
 

@@ -62,7 +62,8 @@ class GroupSampler:
                 turns = [m.response_metadata for m in run.store.messages(rollout.key) if m.type == "ai"]
                 rows = join_turns((t["prompt_token_ids"], t["token_ids"], t["token_logprobs"]) for t in turns)
                 label = f"{skill.name}@{skill.version[:8]}"
-                trajectories.append(Trajectory(subtask, label, rollout.score, rows, rollout.error))
+                cause = rollout.stop if rollout.cause else ""
+                trajectories.append(Trajectory(subtask, label, rollout.score, rows, rollout.error, cause))
             return trajectories
 
 

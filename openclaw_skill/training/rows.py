@@ -34,6 +34,7 @@ class Trajectory:
     reward: float | None  # None: unscored, and `error` says why
     rows: Sequence[Row]
     error: str | None = None
+    cause: str = ""  # of a failure that was more than a wrong answer, as `Rollout.stop` names it
 
 
 def join_turns(turns: Iterable[tuple[list[int], list[int], Sequence[float]]]) -> list[Row]:

@@ -36,7 +36,7 @@ def tasks(tmp_path):
 
 
 def test_eval_prints_one_json_object_and_an_error_is_null(tasks, out):
-    with ModelServer(lambda request: Raw(400) if echo(request) == "0" else echo(request)) as server:
+    with ModelServer(lambda request: Raw(500) if echo(request) == "0" else echo(request)) as server:
         done = cli("eval", tasks, "--model", server.spec(), "--out", out, "--json")
     result = json.loads(done.stdout)
     assert (done.returncode, result["scored"], result["errors"]) == (0, 19, 1)
@@ -46,6 +46,19 @@ def test_eval_prints_one_json_object_and_an_error_is_null(tasks, out):
         ("2", 1, {"exact_match": 1}),
     ]
     assert "Task 1 is unscored" in done.stderr
+
+
+def test_a_command_that_a_rate_limit_starved_prints_what_it_has_and_fails(tasks, out):
+    with ModelServer(lambda request: echo(request) if len(server.requests) <= 10 else Raw(429)) as server:
+        arguments = ["eval", tasks, "--model", server.spec(), "--out", out, "--concurrency", 20]
+        done = cli(*arguments)
+        assert done.returncode == 1 and "outages left 1" in done.stderr
+        assert done.stdout.startswith("incomplete: ") and " unscored, so " in done.stdout
+        server.script = echo
+        done = cli(*arguments, "--json")
+    result = json.loads(done.stdout)
+    assert (done.returncode, result["score"], result["scored"]) == (0, 0.75, 20)
+    assert result["usage"]["reused"] > 0
 
 
 def test_a_401_stops_the_run_at_once(tasks, out):
@@ -148,7 +161,12 @@ def test_a_killed_and_moved_run_with_a_fifth_of_calls_failing_equals_the_clean_r
 
     def outcome(folder):
         result = json.loads(cli(*arguments, tmp_path / folder).stdout)
-        del result["out"], result["usage"]["seconds"]
+        del (
+            result["out"],
+            result["usage"]["seconds"],
+            result["usage"]["reused"],
+            result["usage"]["reused_calls"],
+        )
         return result | {"skills": load_skills(result["skills"])}
 
     with ModelServer(lambda request: learnable.reply(request_text(request)), models=("a", "b")) as server:

@@ -21,13 +21,11 @@ from tests.support.models import IMPATIENT, Scripted, tool_call
 from tests.support.server import ModelServer, Raw, request_text
 
 TASKS = [Task(f"Say {n}", str(n if n % 3 else -1), id=str(n)) for n in range(30)]
-OVERFLOW = Raw(400, '{"error": {"message": "This model\'s maximum context length is 8 tokens"}}')
 FAULTS = {
     "500": (Raw(500), "500"),
     "429": (Raw(429, headers={"Retry-After": "0.01"}), "429"),
     "not JSON": (Raw(200, '{"choices": [{"mess'), "failed 8 times"),
     "no choices": (Raw(200, '{"choices": []}'), "failed 8 times"),
-    "overflow": (OVERFLOW, "overflows the context"),
 }
 
 
@@ -63,7 +61,7 @@ def test_with_a_fifth_of_calls_failing_the_result_equals_the_clean_runs(tmp_path
     def flaky(request):
         tries[echo(request)] += 1
         rng = random.Random(f"{echo(request)} {tries[echo(request)]}")
-        return rng.choice(list(FAULTS.values())[:4])[0] if rng.random() < 0.2 else echo(request)
+        return rng.choice(list(FAULTS.values()))[0] if rng.random() < 0.2 else echo(request)
 
     with ModelServer(echo) as server:
         clean = evaluate(TASKS, server.spec(), out=tmp_path / "clean")
@@ -120,7 +118,7 @@ def test_a_reply_that_the_server_broke_off_is_asked_for_again(out, reason):
         assert evaluate([Task("Where?", "Paris")], server.spec(), out=out, patience=IMPATIENT).score == 1
 
 
-def test_a_tools_404_leaves_one_task_unscored_and_is_no_unknown_model(out):
+def test_a_tools_404_fails_one_task_and_is_no_unknown_model(out):
     @tool
     def fetch() -> str:
         """Fetch the page."""
@@ -131,8 +129,8 @@ def test_a_tools_404_leaves_one_task_unscored_and_is_no_unknown_model(out):
     model = Scripted(script=lambda messages: tool_call("fetch") if messages[-1].text == "Fetch" else "ok")
     tasks = [Task("Fetch", "ok"), Task("Say ok", "ok")]
     failed, passed = evaluate(tasks, ModelAgent(model, tools=[fetch]), out=out, patience=IMPATIENT).tasks
-    assert (failed.score, passed.score) == (None, 1)
-    assert "404" in failed.error
+    assert (failed.score, passed.score) == (0, 1)
+    assert "404" in failed.cause
 
 
 def test_a_bare_next_in_a_users_agent_is_an_error_not_a_hang(out):
@@ -140,4 +138,4 @@ def test_a_bare_next_in_a_users_agent_is_an_error_not_a_hang(out):
         return next(word for word in prompt.split() if word == "1")
 
     result = evaluate(TASKS[1:3], agent=agent, out=out, patience=IMPATIENT)
-    assert [task.score for task in result.tasks] == [1, None]
+    assert [task.score for task in result.tasks] == [1, 0]

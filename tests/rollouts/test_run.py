@@ -2,11 +2,13 @@ import asyncio
 import shutil
 import sqlite3
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 
+import openclaw_skill
 from openclaw_skill import evaluate
 from openclaw_skill.agents import ModelAgent
 from openclaw_skill.errors import BudgetExhausted, InputError
@@ -30,16 +32,17 @@ def shell():
     return Scripted(script=act)
 
 
-def test_the_same_command_pays_nothing_even_after_the_folder_moved(out, tmp_path):
+def test_reuse_pays_nothing_and_says_so_even_after_the_folder_moved(out, tmp_path):
     first = evaluate(TASKS, echo(), out=out)
     model = echo()
-    again = evaluate(TASKS, model, out=shutil.move(out, tmp_path / "moved"))
+    again = evaluate(TASKS, model, out=shutil.move(out, tmp_path / "moved"), reuse=True)
     assert (model.calls, again.tasks, again.score) == ([], first.tasks, 1)
-    assert {**again.usage, "seconds": 0} == {**first.usage, "seconds": 0}
+    assert {**again.usage, "seconds": 0} == {**first.usage, "seconds": 0, "reused": 40, "reused_calls": 40}
+    assert "40 rollouts and 40 calls were replayed" in str(again) and "replayed" not in str(first)
 
 
 def test_a_changed_command_never_gets_the_old_answer(out):
-    task = Task("Say one two", "one")
+    task, evaluate = Task("Say one two", "one"), partial(openclaw_skill.evaluate, reuse=True)
     assert evaluate([task], echo(), out=out).score == 0
     model = echo()
     assert evaluate([replace(task, answers="one two")], model, out=out).score == 1

@@ -2,11 +2,19 @@ import random
 
 import pytest
 
-from openclaw_skill.rollouts.statistics import compare, gain_interval
+from openclaw_skill.rollouts import Rollout
+from openclaw_skill.rollouts.statistics import compare, confidence, gain_interval
 
 
-def verdict(before, after):
-    return compare(dict(enumerate(before)), dict(enumerate(after))).verdict
+def pairs(before, after):
+    return [
+        (Rollout(f"old{n}", str(n), "a", [], old), Rollout(f"new{n}", str(n), "a", [], new))
+        for n, (old, new) in enumerate(zip(before, after, strict=True))
+    ]
+
+
+def verdict(before, after, tries=1):
+    return compare(pairs(before, after), tries).verdict
 
 
 def test_verdicts():
@@ -16,10 +24,27 @@ def test_verdicts():
     assert verdict([0.5] * 30, [0.52] * 30) == "improved"
 
 
-def test_only_tasks_scored_on_both_sides_count():
-    comparison = compare({"a": 0, "b": 1}, {"a": 1, "c": 0})
+def test_the_means_are_over_tasks_scored_on_both_sides():
+    comparison = compare(pairs([0, 1, None], [1, None, 0]))
     assert (comparison.baseline, comparison.score, comparison.tasks) == (0, 1, 1)
-    assert compare({"a": 0}, {"b": 1}) is None
+    assert compare(pairs([0, None], [None, 1])) is None
+
+
+def test_improved_survives_the_worst_reading_of_outages():
+    assert verdict([0] * 10 + [1] * 9, [1] * 10 + [None] * 9) == "unproven"
+    assert verdict([0] * 10 + [None] * 9, [1] * 10 + [0] * 9) == "unproven"
+    assert verdict([0] * 30 + [1], [1] * 30 + [None]) == "improved"
+
+
+def test_an_outage_on_a_task_that_the_change_does_not_reach_costs_nothing():
+    same = [(lost, lost) for lost, _ in pairs([None] * 30, [None] * 30)[10:]]
+    assert compare(pairs([0] * 10, [1] * 10) + same).verdict == "improved"
+
+
+def test_each_try_needs_more_and_all_together_risk_one_in_twenty():
+    assert [verdict([0] * 6, [1] * 6, tries) for tries in (1, 5)] == ["improved", "unproven"]
+    assert confidence(1) == 0.95
+    assert sum((1 - confidence(tries)) / 2 for tries in range(1, 10_000)) < 0.05
 
 
 @pytest.mark.parametrize("tasks", [5, 20, 80])

@@ -9,7 +9,7 @@ from dataclasses import replace
 import langsmith
 import pytest
 
-from openclaw_skill import Skill, Task, evaluate
+from openclaw_skill import Skill, Task, TaskSet, evaluate
 from openclaw_skill.agents import ModelAgent
 from openclaw_skill.errors import FatalError
 from openclaw_skill.graphs.evaluation import evaluation_graph

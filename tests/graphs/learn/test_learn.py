@@ -56,9 +56,10 @@ async def test_the_gate_chooses_the_form_and_what_is_proven_is_what_is_saved(out
 
     assert (result.verdict, result.baseline, result.score) == ("improved", 0.5, 1)
     assert [skill.name for skill in load_skills(out / "skills")] == names  # none for a family that needs none
-    calls = len(student.calls)
+    proven = {text_of(call) for call in student.calls}
+    student.calls.clear()
     assert (await aevaluate(tasks, student, skills=out / "skills", out=out)).score == 1
-    assert len(student.calls) == calls
+    assert {text_of(call) for call in student.calls} <= proven
     seen = "\n".join(text_of(call) for model in (expert, helper) for call in model.calls)
     assert not [task.id for task in (*tasks.val, *tasks.test) if task.subtasks[1].prompt in seen]
 
