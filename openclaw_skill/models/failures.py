@@ -38,19 +38,20 @@ def permanent_failure(error: Exception, model: str) -> OpenClawSkillError | None
     """The error to raise at once, or None if the same call may yet succeed."""
     if isinstance(error, OpenClawSkillError):
         return error
-    status = status_of(error)
+    status, code = status_of(error), getattr(error, "code", None)
     refused = provider.ModelAuthenticationError | provider.ModelPermissionDeniedError
     if status in (401, 403) or isinstance(error, refused):
         return FatalError(f"model {model} refused the credentials ({status or 401}): {describe(error)}")
     if status == 404 or isinstance(error, provider.ModelNotFoundError):
         return FatalError(f"the server does not know model {model}: {describe(error)}")
-    if status == 402 or getattr(error, "code", None) == "insufficient_quota":
+    if status == 402 or code == "insufficient_quota":
         return FatalError(f"the account for model {model} has no credit: {describe(error)}")
     rejected = status is not None and 400 <= status < 500 and status not in _WORTH_RETRYING
     if isinstance(error, provider.ContextOverflowError) or (rejected and _OVERFLOW.search(str(error))):
         return ContextOverflow(f"the prompt overflows the context of model {model}: {describe(error)}")
     if rejected or (isinstance(error, provider.ModelError) and not error.is_retryable):
-        return RejectedRequest(f"model {model} rejected the request: {describe(error)}")
+        reason = f" ({code})" if code else ""
+        return RejectedRequest(f"model {model} rejected the request{reason}: {describe(error)}")
     return None
 
 

@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,7 @@ from openclaw_skill import (
     load_skills,
     optimize,
 )
+from openclaw_skill.errors import FatalError
 from openclaw_skill.graphs.verdict import prove
 from openclaw_skill.models import Patience
 from openclaw_skill.review.report import report
@@ -131,6 +133,7 @@ def test_tries_count_only_on_the_same_test_tasks_and_only_if_something_changed(o
     others = [Task(f"Job test {n}", "right", id=f"test{n - 50}") for n in range(50, 70)]
     tasks = TaskSet(numbered().train, numbered().val, others, name="jobs")
     model, idle = target(lambda _, skilled: skilled), optimizer(failures=appends("Be nice."))
+    idle.model = "idle"
     assert not optimize(tasks, model, optimizer=idle, settings={"styles": ["failures"]}, out=out).skills
     assert run(tasks, model, out).tries == 1
 
@@ -184,6 +187,7 @@ async def test_a_skill_with_no_true_gain_is_improved_in_at_most_a_twentieth_of_f
                 agent = ModelAgent(target(world))
                 job.begin("optimize", {"seed": seed}, [agent], world.tasks)
                 skill = Skill("magic", "Use for every job.", f"MAGIC {seed}")
-                verdicts.add((await prove(job, world.tasks, [agent], [], [skill], ""))["verdict"])
+                with suppress(FatalError):  # outages took every task
+                    verdicts.add((await prove(job, world.tasks, [agent], [], [skill], ""))["verdict"])
         fooled += "improved" in verdicts
     assert fooled <= 5

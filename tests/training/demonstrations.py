@@ -52,7 +52,7 @@ def solver(name, flourish):
 
 
 def arbitrary(attempt):
-    return zlib.crc32(attempt.answer.encode()) % 100 / 100
+    return zlib.crc32(attempt.messages[-1].text.encode()) % 100 / 100  # a cut-off reply is no answer
 
 
 def rewarded_by(verifier):

@@ -137,3 +137,8 @@ def test_an_agents_own_tools_and_system_prompt_must_be_given_again(out):
     (example,) = load_examples(out, tools=[look_up], system_prompt="Be brief.")
     assert [schema["function"]["name"] for schema in example["tools"]] == ["look_up"]
     assert example["messages"][0]["content"] == "Be brief."  # its only skill gave the answer away
+
+
+def test_a_rollout_that_the_policy_fails_stays_in_its_group_with_its_cause(searched, base, out):
+    result = train_csrl(searched, base, out=out, tasks=rewarded_by(lambda a: bool(a.answer)), **QUICK)
+    assert all(step["failures/cut_off"] > 0 and step["unscored"] == 0 for step in result.history)
