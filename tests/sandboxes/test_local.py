@@ -70,6 +70,51 @@ async def test_several_processes_cannot_pass_the_memory_limit_together():
         assert (await sandbox.exec(f"{hog} & {hog} & wait -n")).exit_code == 137
 
 
+def python(code):
+    return f"python3 -c 'import ctypes, mmap, os, time\n{code}'"
+
+
+MEMFD = "file = os.memfd_create(str())\nfor _ in range({}): os.write(file, bytes(1 << 20))\n"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        python(MEMFD.format(600) + "time.sleep(600)"),
+        python("for _ in range(30): os.write(os.memfd_create(str()), bytes(5 << 20))\ntime.sleep(600)"),
+        python("m = mmap.mmap(-1, 150 << 20)\nfor _ in range(150): m.write(bytes(1 << 20))\ntime.sleep(600)"),
+        "head -c 70M /dev/zero > /dev/shm/held; " + python("held = bytearray(60 << 20); time.sleep(600)"),
+    ],
+    ids=["memfd", "many", "shared mapping", "beside /dev/shm"],
+)
+async def test_shared_memory_counts_against_the_limit(command):
+    async with LocalProvider(limits=Limits(memory_mb=100)).open() as sandbox:
+        assert (await sandbox.exec(command)).exit_code == 137
+
+
+async def test_a_memory_file_counts_once_however_it_is_shared():
+    code = MEMFD.format(60) + "held = mmap.mmap(file, 0); os.fork(); held.find(bytes([1])); time.sleep(1.5)"
+    async with LocalProvider(limits=Limits(memory_mb=100)).open() as sandbox:
+        assert (await sandbox.exec(python(code))).exit_code == 0
+
+
+async def test_system_v_memory_beyond_the_limit_is_removed():
+    fill = """c = ctypes.CDLL(None); c.shmat.restype = ctypes.c_void_p
+for _ in range(15):
+    at = ctypes.c_void_p(c.shmat(c.shmget(0, 10 << 20, 0o600), None, 0))
+    at.value % 4096 or ctypes.memset(at, 1, 10 << 20); c.shmdt(at)"""
+    until_it_fits = "while (($(wc -l </proc/sysvipc/shm) > 11)); do sleep 0.1; done"
+    async with LocalProvider(limits=Limits(memory_mb=100)).open() as sandbox:
+        assert (await sandbox.exec(f"{python(fill)} && {until_it_fits}")).exit_code == 0
+
+
+async def test_scratch_folders_are_no_larger_than_the_memory_limit():
+    async with LocalProvider(limits=Limits(memory_mb=30)).open() as sandbox:
+        for folder in ("/tmp", "/dev/shm"):
+            result = await sandbox.exec(f"fallocate -l 40M {folder}/big")
+            assert "No space left" in result.stderr
+
+
 async def test_processes_are_limited_and_a_full_sandbox_can_still_be_read():
     spawn = "import os\nfor n in range(100):\n os.posix_spawn('/bin/sleep', ['sleep', '600'], {}); print(n)"
     async with LocalProvider(limits=Limits(processes=20)).open(Snapshot.of({"spawn.py": spawn})) as sandbox:

@@ -23,5 +23,13 @@ while read -r verb subject; do
         disown
         ;;
     kill) kill -KILL -- "$subject" ;;
+    segments)
+        # System V memory outlives its process, and shows only in here. It may take up $subject bytes.
+        held=0
+        while read -r -a row; do
+            [[ ${row[6]} == 0 ]] && ((held += row[14] + row[15]))  # attached ones count as resident
+        done </proc/sysvipc/shm
+        ((held > 0 && held > subject)) && ipcrm --all=shm
+        ;;
     esac
 done

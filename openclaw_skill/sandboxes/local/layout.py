@@ -31,8 +31,9 @@ ENVIRONMENT = {
 def arguments(limits: Limits, network: bool, mounts: Mounts | None) -> list[str]:
     """Bubblewrap's options for the file system."""
     size = ["--size", str(limits.workspace_mb * MB)]
-    options = [*size, "--tmpfs", "/", *size, "--tmpfs", WORKSPACE, "--size", "4096", "--tmpfs", CONTROL]
-    options += ["--proc", "/proc", "--dev", "/dev", *size, "--tmpfs", "/dev/shm", "--remount-ro", "/dev"]
+    scratch = ["--size", str(min(limits.workspace_mb, limits.memory_mb) * MB)]
+    options = [*scratch, "--tmpfs", "/", *size, "--tmpfs", WORKSPACE, "--size", "4096", "--tmpfs", CONTROL]
+    options += ["--proc", "/proc", "--dev", "/dev", *scratch, "--tmpfs", "/dev/shm", "--remount-ro", "/dev"]
     for folder in (*_OWNED, "/etc", f"{_VENV}/bin", _VENV_PACKAGES):
         options += ["--dir", folder]
     options += _system(Path.cwd())

@@ -147,10 +147,11 @@ class LocalSandbox(ShellSandbox):
                 if not _read(pipe, len):
                     self._background.remove(pipe)
                     os.close(pipe)
-        for process in warden.over_memory(self._init.pid, self.limits.memory_mb * MB):
+        reading = warden.read_memory(self._init.pid, self.limits.memory_mb * MB)
+        for order in (*(f"kill {process}" for process in reading.excess), f"segments {reading.room}"):
             with self._lock, suppress(OSError):
                 if not self._closed:
-                    self._init.socket.send(f"kill {process}\n".encode())
+                    self._init.socket.send(f"{order}\n".encode())
 
 
 def _read(pipe: int, sink: Callable[[bytes], object], most: int = 2**16) -> bool:
