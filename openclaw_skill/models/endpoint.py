@@ -7,9 +7,11 @@ from typing import Any
 
 from langchain_core.exceptions import ModelConnectionError
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from pydantic import ValidationError
 
 from openclaw_skill.errors import FatalError, ModelError
 from openclaw_skill.models.failures import Patience, permanent_failure, retry_after, status_of
+from openclaw_skill.models.misshapen import recover_reply
 from openclaw_skill.models.spec import (
     ModelLike,
     is_embedded,
@@ -71,7 +73,10 @@ class Endpoint:
             started = time.monotonic()
             # The embedded model cannot hang, and a long queue is no fault.
             async with asyncio.timeout(None if self.embedded else self._patience.timeout):
-                reply = await runnable.ainvoke(list(messages), **options)
+                try:
+                    reply = await runnable.ainvoke(list(messages), **options)
+                except ValidationError as error:
+                    reply = recover_reply(error)
         if (reason := reply.response_metadata.get("finish_reason")) in _BROKEN_OFF:
             raise ConnectionAbortedError(f"the server broke off its reply (finish_reason: {reason})")
         # What a task's timeout is charged. The embedded model's time depends on who else is in its queue.
