@@ -4,10 +4,11 @@ import json
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, convert_to_messages
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage, convert_to_messages
 from pydantic import BaseModel
 
-from openclaw_skill.errors import InputError, Unscorable
+from openclaw_skill.agents.mistakes import AgentStopped
+from openclaw_skill.errors import InputError
 
 _ANSWER_KEYS = ("structured_response", "answer", "output", "response", "result", "reply", "generation")
 
@@ -17,7 +18,7 @@ def new_messages(output: Any, given: Sequence[BaseMessage], request_key: str) ->
     if isinstance(output, BaseModel) and hasattr(output, "messages"):
         output = dict(output)
     if isinstance(output, Mapping) and output.get("__interrupt__"):
-        raise Unscorable("the agent stopped to wait for a person: optimize it without its interrupts")
+        raise AgentStopped("the agent stopped to wait for a person, and nobody answers in a rollout")
     if isinstance(output, Iterator | AsyncIterator):
         raise InputError("the agent returned a stream: pass a function that returns its whole answer")
     if _is_message(output):
@@ -41,6 +42,28 @@ def new_messages(output: Any, given: Sequence[BaseMessage], request_key: str) ->
         }
         answer = next(iter(rest.values())) if len(rest) == 1 else rest or None
     return new if answer is None else [*new, _reply(answer)]
+
+
+def with_ending_of(reply: AIMessage, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """An answer that the agent rebuilt as text still tells why the model's last `reply` ended."""
+    if not messages or not isinstance(last := messages[-1], AIMessage) or last.response_metadata:
+        return list(messages)
+    refusal = {key: value for key, value in reply.additional_kwargs.items() if key == "refusal"}
+    ending = {
+        "response_metadata": dict(reply.response_metadata),
+        "additional_kwargs": last.additional_kwargs | refusal,
+    }
+    return [*messages[:-1], last.model_copy(update=ending)]
+
+
+def with_steps(messages: Sequence[BaseMessage], steps: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """The transcript of an agent that raised, with the replies and results that it had not returned yet."""
+    known = set(map(_step_id, messages))
+    return [*messages, *(step for step in steps if _step_id(step) not in known)]
+
+
+def _step_id(message: BaseMessage) -> str | None:
+    return message.tool_call_id if isinstance(message, ToolMessage) else message.id
 
 
 def _is_message(value: object) -> bool:

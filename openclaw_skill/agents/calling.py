@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables.retry import RunnableRetry
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
@@ -33,6 +34,7 @@ class SkillsArgument(SkillSet):
 
 @dataclass(frozen=True)
 class Call:
+    target: Any  # the agent, or its copy with the task's tools
     episode: Episode
     messages: Sequence[BaseMessage]  # the last is the request
     skill_text: str  # to hand over, unless a skill-aware part does that
@@ -73,8 +75,8 @@ class Caller:
 
     async def outputs(self, call: Call) -> AsyncIterator[Any]:
         """The result, after any states on the way to it, which show how far an unfinished graph got."""
-        if not isinstance(self.target, Runnable):
-            yield await _call(self.target, self._arguments(call))
+        if not isinstance(call.target, Runnable):
+            yield await _call(call.target, self._arguments(call))
             return
         value = self._input(call)
         config: RunnableConfig = {
@@ -82,17 +84,17 @@ class Caller:
         }
         try:
             if self._sync_only:
-                yield await in_thread(self.target.invoke, value, config)
-            elif isinstance(self.target, CompiledStateGraph):
-                async for state in self.target.astream(value, config, stream_mode="values"):
+                yield await in_thread(call.target.invoke, value, config)
+            elif isinstance(call.target, CompiledStateGraph):
+                async for state in call.target.astream(value, config, stream_mode="values"):
                     yield state
             else:
-                yield await self.target.ainvoke(value, config)
+                yield await call.target.ainvoke(value, config)
         except NotImplementedError as error:
             if "Asynchronous implementation" not in str(error):
                 raise
             self._sync_only = True  # it has middleware with sync hooks only
-            yield await in_thread(self.target.invoke, value, config)
+            yield await in_thread(call.target.invoke, value, config)
 
     def _input(self, call: Call) -> Any:
         if not self.inputs:
@@ -140,6 +142,8 @@ def _wants_text(parameter: inspect.Parameter | None) -> bool:
 
 def _input_names(target: Any) -> dict[str, bool]:
     """Each input, and whether it must be given."""
+    if isinstance(target, RunnableRetry):
+        return _input_names(target.bound)
     if isinstance(target, CompiledStateGraph):
         return dict.fromkeys(target.builder.schemas[target.builder.input_schema], False)
     if isinstance(target, Runnable):

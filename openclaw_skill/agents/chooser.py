@@ -10,6 +10,7 @@ from langchain_core.embeddings import Embeddings
 from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
 from langgraph.store.base import BaseStore
 
+from openclaw_skill.agents.holdings import Place
 from openclaw_skill.agents.prompt import render_skills
 from openclaw_skill.agents.sources import FixedSkills, FolderSkills, SkillSource
 from openclaw_skill.agents.store_skills import StoreSkills
@@ -20,38 +21,62 @@ from openclaw_skill.skills import Library, Skill, SkillIndex, SkillSet, SkillsLi
 SourceLike = SkillsLike | Library | BaseStore | SkillSource
 STAGE = "skill_stage"  # in the `additional_kwargs` of the prompts that lead an agent through a path
 _REQUESTS_REMEMBERED = 20
+_INDEXES_KEPT = 16
 
 
 class SkillChooser:
     def __init__(self, skills: SourceLike, embeddings: Embeddings | None = None) -> None:
-        self.source = _source(skills)
+        self.source, self.embeddings = _source(skills), embeddings
+        folder = skills.folder if isinstance(skills, Library) else skills
+        self.place: Place = (
+            Path(folder).expanduser().resolve() if isinstance(folder, str | Path) else self.source
+        )
         self.calls_outside_trials = 0
-        self._embeddings = None if embeddings is None else _Remembered(embeddings)
+        remembered = None if embeddings is None else _Remembered(embeddings)
+        self._new_index = functools.partial(SkillIndex, embeddings=remembered)
+        self._trial_index = functools.lru_cache(maxsize=_INDEXES_KEPT)(self._new_index)
         self._skills: SkillSet | None = None
         self._index = SkillIndex(())
         self._lock = threading.Lock()
 
     def index(self) -> SkillIndex:
+        """In a rollout: the node's skills as they will be once the rollout's are saved beside them."""
         if trial := current_trial.get():
-            return SkillIndex(trial.skills)
+            own = trial.own.at(self.place, self.read)
+            return self._trial_index(_joined(own, trial.change_for(own)))
         with self._lock:
             self.calls_outside_trials += 1
             if (skills := self.source.read()) is not self._skills:
-                self._skills, self._index = skills, SkillIndex(skills, self._embeddings)
+                self._skills, self._index = skills, self._new_index(skills)
             return self._index
 
     def choose(self, requests: Sequence[str]) -> SkillSet:
         """The skills for the last of these requests. Blocks, so call it in a thread from async code."""
-        if trial := current_trial.get():
-            trial.consulted = True
-            return trial.skills
         latest, *earlier = [*reversed(requests[-_REQUESTS_REMEMBERED:]), ""]
+        if (trial := current_trial.get()) and not trial.offered:
+            own = trial.own.at(self.place, self.read)
+            return _joined(self._trial_index(own).select(latest, earlier), self.forced())
         chosen = self.index().select(latest, earlier)
         return self.index().select(latest, earlier) if self.is_stale(chosen) else chosen
 
+    def forced(self) -> SkillSet:
+        """The skills that a rollout makes this node use, whatever the request."""
+        trial = current_trial.get()
+        if trial is None or trial.offered:
+            return SkillSet()
+        return trial.change_for(trial.own.at(self.place, self.read))
+
     def is_stale(self, skills: Sequence[Skill]) -> bool:
+        if current_trial.get():
+            return False
         with self._lock:
             return self.source.is_stale(skills)
+
+    def read(self) -> SkillSet:
+        """The source's skills, after a close look at every one of them."""
+        with self._lock:
+            skills = self.source.read()
+            return self.source.read() if self.source.is_stale(skills) else skills
 
 
 def select_skills(
@@ -70,7 +95,11 @@ def select_skills(
         chosen = chooser.choose(
             [value] if isinstance(value, str) else requests_in(convert_to_messages(value))
         )
-        return {"skills": render_skills(chosen, files_at=None), "skill_versions": versions_of(chosen)}
+        text = render_skills(chosen, files_at=None)
+        if trial := current_trial.get():
+            trial.note_use(chosen)
+            trial.selected_text = text or trial.selected_text
+        return {"skills": text, "skill_versions": versions_of(chosen)}
 
     select.__name__ = "select_skills"  # the node's name, unless it is given another
     return select
@@ -86,6 +115,11 @@ def requests_in(messages: Sequence[BaseMessage]) -> list[str]:
 
 def versions_of(skills: Sequence[Skill]) -> dict[str, str]:
     return {skill.name: skill.version for skill in skills}
+
+
+def _joined(own: SkillSet, change: SkillSet) -> SkillSet:
+    replaced = {skill.name for skill in change}
+    return SkillSet([*(skill for skill in own if skill.name not in replaced), *change])
 
 
 def _source(skills: SourceLike) -> SkillSource:

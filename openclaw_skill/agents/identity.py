@@ -1,6 +1,7 @@
-"""The fingerprint of a user's graph or callable: its code, prompts, tools and models, but not its state."""
+"""The fingerprint of a user's agent: its code, prompts, skills, tools and models, but not its state."""
 
 import contextlib
+import inspect
 import logging
 import sys
 from functools import cached_property
@@ -21,6 +22,8 @@ from langgraph.store.base import BaseStore
 from pydantic import BaseModel
 
 from openclaw_skill.agents.chooser import SkillChooser
+from openclaw_skill.agents.holdings import Holdings
+from openclaw_skill.agents.middleware import SkillMiddleware
 from openclaw_skill.agents.workspaces import Workspaces
 from openclaw_skill.fingerprint import (
     class_data,
@@ -32,26 +35,25 @@ from openclaw_skill.fingerprint import (
     users_methods,
 )
 from openclaw_skill.models.spec import model_identity
+from openclaw_skill.skills import Library, Skill
 
 _FRAMEWORKS = ("langchain", "langgraph", "deepagents", "openclaw_skill.agents")
-_STATEFUL = (BaseCheckpointSaver, BaseStore, BaseCache, BaseCallbackHandler, logging.Logger)
+STATEFUL = (BaseCheckpointSaver, BaseStore, BaseCache, BaseCallbackHandler, logging.Logger)
 _PROMPT_FILES = (".md", ".txt", ".j2", ".jinja", ".jinja2", ".prompt", ".yaml", ".yml")
-_SKILL_AWARE = {
-    "skill_agent",
-    "select_skills",
-    "SkillMiddleware",
-    "OnDemandSkillMiddleware",
-    "StagedSkillMiddleware",
-}
+_MIDDLEWARE = {"skill_agent", "SkillMiddleware", "OnDemandSkillMiddleware", "StagedSkillMiddleware"}
+_SKILL_AWARE = {*_MIDDLEWARE, "select_skills"}
 
 
 class Survey:
-    """One walk over everything that `target` can reach."""
+    """One walk over everything that `target` can reach. The skills that it finds go into `own`."""
 
-    def __init__(self, target: object) -> None:
+    def __init__(self, target: object, own: Holdings) -> None:
         self.choosers: list[SkillChooser] = []
         self.takes_skills = False  # it holds a skill-aware part, or makes one when it runs
-        self.has_sandbox = False
+        self.has_middleware = self.has_sandbox = False
+        self.texts: set[str] = set()  # in the user's code
+        self._own = own
+        self._store: BaseStore | None = None
         self._seen: dict[int, tuple[object, str]] = {}  # holding the object keeps its id from reuse
         self.fingerprint = self._once(target)
         self._seen.clear()
@@ -60,14 +62,19 @@ class Survey:
         """A graph's closures all refer to each other, so following every route would never end."""
         if id(value) not in self._seen:
             self._seen[id(value)] = value, "cycle"
+            outer = self._store
+            if outer is None and isinstance(value, Pregel):
+                self._store = value.store
             self._seen[id(value)] = value, fingerprint(self._parts(value), parts=self._once)
+            self._store = outer
         return self._seen[id(value)][1]
 
     def _parts(self, value: Any) -> object:
-        if isinstance(value, SkillChooser):  # a rollout replaces its source, which so changes nothing
+        self.has_middleware |= isinstance(value, SkillMiddleware)
+        if isinstance(value, SkillChooser):
             self.choosers.append(value)
             self.takes_skills = True
-            return "skills"
+            return self._skills_of(value), _embedder(value.embeddings)
         if isinstance(value, Workspaces):
             self.has_sandbox = True
             return "sandbox"
@@ -77,7 +84,7 @@ class Survey:
             return _class(value)
         if isinstance(value, Path):
             return str(value), _prompt_file(str(value))
-        if isinstance(value, _STATEFUL):
+        if isinstance(value, STATEFUL):
             return type(value).__name__
         if isinstance(value, BaseChatModel):
             return type(value).__name__, model_identity(value), users_methods(*type(value).__mro__)
@@ -87,9 +94,9 @@ class Survey:
             return _graph(value)
         if isinstance(value, BaseChannel):
             return type(value).__name__, getattr(value, "operator", None)
-        if isinstance(value, BaseModel) or _is_frameworks(value):
+        if isinstance(value, BaseModel) or is_frameworks(value):
             return type(value), _settings(value)
-        if not isinstance(value, MethodType | ModuleType) and _is_users_object(value):
+        if not isinstance(value, MethodType | ModuleType) and is_users_object(value):
             return getattr(value, "identity", None) or (type(value), _settings(value))
         return parts_of(value)
 
@@ -98,9 +105,43 @@ class Survey:
             return getattr(function, "__wrapped__", None) or parts_of(function)
         codes = nested_code(function.__code__)
         names = {name for code in codes for name in code.co_names}
-        self.takes_skills |= not _SKILL_AWARE.isdisjoint(names)
         texts = [text for code in codes for text in code.co_consts if isinstance(text, str)]
-        return parts_of(function), list(map(_prompt_file, texts))
+        self.texts.update(texts)
+        self.has_middleware |= not _MIDDLEWARE.isdisjoint(names)
+        parts = [parts_of(function), list(map(_prompt_file, texts))]
+        if not _SKILL_AWARE.isdisjoint(names):  # it makes that part when it runs, from skills that it names
+            self.takes_skills = True
+            known = inspect.getclosurevars(function)
+            named = [
+                *texts,
+                *known.nonlocals.values(),
+                *known.globals.values(),
+                *(function.__defaults__ or ()),
+            ]
+            parts += [self._skills_of(SkillChooser(place)) for place in named if _holds_skills(place)]
+        return parts
+
+    def _skills_of(self, chooser: SkillChooser) -> object:
+        return self._own.survey(chooser.place, chooser.read, self._store)
+
+
+def _holds_skills(place: object) -> bool:
+    if isinstance(place, list | tuple):
+        return bool(place) and all(isinstance(item, Skill) for item in place)
+    if isinstance(place, Skill | Library):
+        return True
+    if not isinstance(place, str | Path) or str(place).strip("./") == "":
+        return False
+    with contextlib.suppress(OSError, ValueError, RuntimeError):
+        folder = Path(place).expanduser()
+        return (folder / "SKILL.md").is_file() or any(folder.glob("*/SKILL.md"))
+    return False
+
+
+def _embedder(embeddings: object) -> object:
+    """Its class and plain settings, such as the model's name, without its clients and caches."""
+    settings = getattr(embeddings, "__dict__", {})
+    return type(embeddings), {name: value for name, value in settings.items() if isinstance(value, str | int)}
 
 
 def _graph(graph: Pregel[Any, Any, Any, Any]) -> object:
@@ -136,13 +177,13 @@ def _settings(value: object) -> dict[str, object]:
     }
 
 
-def _is_frameworks(value: object) -> bool:
+def is_frameworks(value: object) -> bool:
     return hasattr(value, "__dict__") and any(
         b.__module__.startswith(_FRAMEWORKS) for b in type(value).__mro__
     )
 
 
-def _is_users_object(value: object) -> bool:
+def is_users_object(value: object) -> bool:
     return hasattr(value, "__dict__") and is_users_module(sys.modules.get(type(value).__module__))
 
 

@@ -1,21 +1,23 @@
-"""Watches the LangChain model calls that a user's agent makes on its own."""
+"""Watches the LangChain model and tool calls that a user's agent makes on its own."""
 
 import logging
 import threading
+from collections.abc import Callable, Set
 from contextvars import ContextVar
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.exceptions import ModelError
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, ToolMessage, message_chunk_to_message
 from langchain_core.messages.utils import count_tokens_approximately
 from langchain_core.outputs import ChatGeneration, LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
-from openclaw_skill.errors import Unscorable
+from openclaw_skill.agents.fixtures import running_fixture
+from openclaw_skill.errors import FatalError, SandboxError
 from openclaw_skill.models import Usage
-from openclaw_skill.models.failures import permanent_failure, status_of
+from openclaw_skill.models.failures import is_outage, permanent_failure
+from openclaw_skill.models.misshapen import misshapen_reply
 from openclaw_skill.stopwatch import Stopwatch
 
 _BACK_OFF = "back-off"
@@ -29,19 +31,23 @@ class Meter(BaseCallbackHandler):
     """Counts tokens, refuses calls beyond the limit, and notes whether any prompt held the skills.
 
     It pauses the task's time for each call, which may hide a client's retries, and from a failed call to
-    the next one.
+    the next one. It also stops a real tool that has the name of one of the task's `fixtures`.
     """
 
     raise_error = True
     run_inline = True
 
-    def __init__(self, usage: Usage, name: str, skill_text: str, watch: Stopwatch) -> None:
+    def __init__(
+        self, usage: Usage, name: str, skill_text: Callable[[], str], watch: Stopwatch, fixtures: Set[str]
+    ) -> None:
         self.calls = self.turns_left = 0
         self.refused = self.saw_skills = False
-        self.failure: BaseException | None = None  # the server's, unless a call has succeeded since
+        self.failure: Exception | None = None  # the server's, unless a call has succeeded since
+        self.sandbox_failure: SandboxError | None = None
+        self.real_tool: str | None = None
+        self.steps: list[BaseMessage] = []  # replies and tool results, as they came
         self._usage, self._name, self._watch = usage, name, watch
-        # One line of it, since an application may indent or wrap the text.
-        self._sign = max(map(str.strip, skill_text.splitlines()), key=len, default="")
+        self._skill_text, self._fixtures = skill_text, fixtures
         self._started: dict[UUID, tuple[str, int]] = {}
         self._lock = threading.Lock()
 
@@ -49,12 +55,14 @@ class Meter(BaseCallbackHandler):
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **details: Any
     ) -> None:
         with self._lock:
-            if self.turns_left <= 0:
+            if self.turns_left <= 0 or self.real_tool:
                 self.refused = True
                 raise Halted("the task allows no more model calls")
             self.turns_left -= 1
             self.calls += 1
-        self.saw_skills = self.saw_skills or any(self._sign in message.text for message in messages[0])
+        # One line of it, since an application may indent or wrap the text.
+        if sign := max(map(str.strip, self._skill_text().splitlines()), key=len, default=""):
+            self.saw_skills = self.saw_skills or any(sign in message.text for message in messages[0])
         model = (details.get("metadata") or {}).get("ls_model_name") or self._name
         self._started[run_id] = model, count_tokens_approximately(messages[0])
         self._watch.pause(run_id)
@@ -62,6 +70,9 @@ class Meter(BaseCallbackHandler):
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
         """A call that the server failed is no turn, or an outage would be scored as the agent's failure."""
+        if reply := misshapen_reply(error):
+            self._count(reply, run_id)
+            return
         with self._lock:
             self.turns_left += self._started.pop(run_id, None) is not None
         if isinstance(error, Exception) and _is_outage(error):
@@ -70,25 +81,42 @@ class Meter(BaseCallbackHandler):
         self._watch.resume(run_id)
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **details: Any) -> None:
+        generation = next((item for group in response.generations for item in group), None)
+        self._count(generation.message if isinstance(generation, ChatGeneration) else None, run_id)
+
+    def on_tool_start(self, serialized: dict[str, Any], *_: Any, **details: Any) -> None:
+        if (name := serialized["name"]) in self._fixtures and running_fixture.get() != name:
+            self.real_tool = name
+            raise Halted(f"the task has a tool {name} of its own")
+
+    def on_tool_end(self, output: Any, **details: Any) -> None:
+        if isinstance(output, ToolMessage):
+            self.steps.append(output)
+
+    def on_tool_error(self, error: BaseException, **details: Any) -> None:
+        if isinstance(error, SandboxError):
+            self.sandbox_failure = error
+
+    def _count(self, reply: BaseMessage | None, run_id: UUID) -> None:
         self.failure = None
         self._watch.resume(run_id)
-        generation = next((item for group in response.generations for item in group), None)
-        if run_id not in self._started or not isinstance(generation, ChatGeneration):
+        if run_id not in self._started or reply is None:
             return
         model, sent = self._started.pop(run_id)
         # A model that reports no usage must not slip past the token budget.
-        counted = getattr(generation.message, "usage_metadata", None) or {
+        counted = getattr(reply, "usage_metadata", None) or {
             "input_tokens": sent,
-            "output_tokens": count_tokens_approximately([generation.message]),
+            "output_tokens": count_tokens_approximately([reply]),
         }
         with self._lock:
+            self.steps.append(message_chunk_to_message(reply))
             self._usage.add(model, "target", 1, counted["input_tokens"], counted["output_tokens"])
 
 
 def _is_outage(error: Exception) -> bool:
     """Not a refusal of this one request, such as a content filter's, which an agent may rightly handle."""
-    from_server = isinstance(error, ModelError | ConnectionError | TimeoutError) or status_of(error)
-    return bool(from_server) and not isinstance(permanent_failure(error, ""), Unscorable)
+    lasting = permanent_failure(error, "")
+    return isinstance(lasting, FatalError) if lasting else isinstance(error, TimeoutError) or is_outage(error)
 
 
 # LangChain adds it to every call in this context, also where the agent passes no config along.

@@ -1,11 +1,11 @@
 """Skills for `create_agent` and deepagents."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 from langchain.agents.middleware import (
     AgentMiddleware,
+    ExtendedModelResponse,
     ModelRequest,
     ModelResponse,
     ToolCallRequest,
@@ -15,20 +15,25 @@ from langchain.agents.middleware import (
 from langchain_core.embeddings import Embeddings
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolCall, ToolMessage
 from langchain_core.tools import BaseTool
-from langgraph.config import get_config
 from langgraph.types import Command
+from pydantic import ValidationError
 
 from openclaw_skill.agents.chooser import SkillChooser, SourceLike, requests_in, versions_of
+from openclaw_skill.agents.conversations import WORKSPACE_KEY, WorkspaceState, conversation_id
+from openclaw_skill.agents.fixtures import Fixture
 from openclaw_skill.agents.prompt import render_skills
-from openclaw_skill.agents.trial import current_trial
-from openclaw_skill.agents.workspaces import SandboxLike, Workspaces
-from openclaw_skill.bridge import run_sync
+from openclaw_skill.agents.trial import Trial, current_trial
+from openclaw_skill.agents.workspaces import SandboxLike, Workspaces, install_skills
+from openclaw_skill.bridge import in_thread, run_sync
+from openclaw_skill.models.misshapen import recover_reply
 from openclaw_skill.sandboxes import SKILLS_DIR
 from openclaw_skill.skills import Skill, SkillSet
 from openclaw_skill.tools import WORKSPACE_TOOLS, sandbox_tools, tool_schemas
+from openclaw_skill.tools.base import SandboxTool
 
 Request = ModelRequest[Any]
 Response = ModelResponse[Any]
+Recorded = Response | ExtendedModelResponse[Any]
 ToolResult = ToolMessage | Command[Any]
 
 
@@ -50,35 +55,49 @@ class SkillMiddleware(AgentMiddleware[Any, Any, Any]):
     ) -> None:
         self.chooser = SkillChooser(skills, embeddings)
         self.workspaces = None if sandbox is None else Workspaces(sandbox)
+        if self.workspaces:
+            self.state_schema = WorkspaceState
 
     @property
     def problems(self) -> Mapping[str, str]:
         """Why each broken skill was left out of the latest model call, by its place."""
         return self.chooser.source.problems
 
-    def wrap_model_call(self, request: Request, handler: Callable[[Request], Response]) -> Response:
+    def wrap_model_call(self, request: Request, handler: Callable[[Request], Response]) -> Recorded:
         request, used = self._prepare(request)
-        return _recording(handler(request), used)
+        if (trial := current_trial.get()) and trial.sandbox:
+            run_sync(install_skills(trial.sandbox, used, trial.installed))
+        try:
+            response = handler(request)
+        except ValidationError as error:
+            response = Response([recover_reply(error)])
+        return self._recorded(request, response, used)
 
     async def awrap_model_call(
         self, request: Request, handler: Callable[[Request], Awaitable[Response]]
-    ) -> Response:
-        request, used = await asyncio.to_thread(self._prepare, request)
-        return _recording(await handler(request), used)
+    ) -> Recorded:
+        request, used = await in_thread(self._prepare, request)
+        if (trial := current_trial.get()) and trial.sandbox:
+            await install_skills(trial.sandbox, used, trial.installed)
+        try:
+            response = await handler(request)
+        except ValidationError as error:
+            response = Response([recover_reply(error)])
+        return self._recorded(request, response, used)
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]
     ) -> ToolResult:
-        return (
-            self._use_workspace(request) if self._is_for_workspace(request) else handler(_in_trial(request))
-        )
+        if self._is_for_workspace(request):
+            return self._use_workspace(request)
+        return handler(self.in_trial(request))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
     ) -> ToolResult:
-        if self._is_for_workspace(request):
-            return await asyncio.to_thread(self._use_workspace, request)
-        return await handler(_in_trial(request))
+        if self._is_for_workspace(request):  # not in the loop's own threads, which slow commands would use up
+            return await in_thread(self._use_workspace, request)
+        return await handler(self.in_trial(request))
 
     def show(self, request: Request) -> tuple[Request, Sequence[Skill]]:
         """The request with skills in it, and which those are."""
@@ -94,34 +113,65 @@ class SkillMiddleware(AgentMiddleware[Any, Any, Any]):
 
     def render(self, skills: Sequence[Skill]) -> str:
         trial = current_trial.get()
-        can_open_files = trial.sandbox and trial.tools if trial else self.workspaces
+        can_open_files = trial.sandbox and self.added_tools() if trial else self.workspaces
         return render_skills(skills, files_at=SKILLS_DIR if can_open_files else None)
 
     def added_tools(self) -> Sequence[BaseTool | dict[str, Any]]:
         if trial := current_trial.get():
-            return trial.tools
+            return self._tools_in(trial)
         return tool_schemas() if self.workspaces else ()
 
+    def _tools_in(self, trial: Trial) -> list[BaseTool]:
+        return [*(trial.workspace_tools if self.workspaces else ()), *trial.fixtures]
+
     def _prepare(self, request: Request) -> tuple[Request, Sequence[Skill]]:
+        trial = current_trial.get()
         if added := self.added_tools():
-            tools = {tool_name(tool): tool for tool in (*added, *request.tools)}
-            request = request.override(tools=list(tools.values()))
-        if trial := current_trial.get():
+            every = (*added, *request.tools, *(trial.fixtures if trial else ()))  # the last of a name wins
+            request = request.override(tools=list({tool_name(tool): tool for tool in every}.values()))
+        request, used = self.show(request)
+        if trial:
             trial.in_middleware = True
-        return self.show(request)
+            trial.note_use(used)
+        return request, used
+
+    def _recorded(self, request: Request, response: Response, skills: Sequence[Skill]) -> Recorded:
+        notes: dict[str, object] = {"skills": versions_of(skills)}
+        if self.workspaces and not current_trial.get():
+            notes[WORKSPACE_KEY] = self.workspaces.tickets.for_reply(request.state)
+        # Copies, since a cached reply is one object for all callers.
+        response.result = [
+            message.model_copy(update={"response_metadata": {**message.response_metadata, **notes}})
+            if isinstance(message, AIMessage)
+            else message
+            for message in response.result
+        ]
+        if WORKSPACE_KEY not in notes:
+            return response
+        return ExtendedModelResponse(response, Command(update={WORKSPACE_KEY: notes[WORKSPACE_KEY]}))
+
+    def in_trial(self, request: ToolCallRequest) -> ToolCallRequest:
+        """A rollout's own tools were not there when the graph was built."""
+        if (trial := current_trial.get()) is None:
+            return request
+        candidates = trial.fixtures if request.tool else self._tools_in(trial)
+        tool = next((tool for tool in reversed(candidates) if tool.name == request.tool_call["name"]), None)
+        if isinstance(tool, Fixture) and isinstance(tool.tool, SandboxTool):
+            trial.lent_workspace |= request.tool is None and self.workspaces is None
+        return request.override(tool=tool) if tool else request
 
     def _is_for_workspace(self, request: ToolCallRequest) -> bool:
         is_ours = request.tool is None and request.tool_call["name"] in WORKSPACE_TOOLS
         return is_ours and self.workspaces is not None and current_trial.get() is None
 
     def _use_workspace(self, request: ToolCallRequest) -> ToolMessage:
-        messages, workspaces = request.state["messages"], self.workspaces
-        conversation, skills = conversation_id(messages), self.skills_in_use(messages)
+        workspaces, skills = self.workspaces, self.skills_in_use(request.state["messages"])
+        conversation = conversation_id(request.state)
         assert workspaces is not None
 
         async def use(call: ToolCall) -> ToolMessage:
             async with workspaces.use(conversation, skills) as sandbox:
-                return await sandbox_tools(sandbox, [call["name"]])[0].ainvoke(call)
+                return await sandbox_tools(sandbox, [call["name"]], caller=conversation)[0].ainvoke(call)
 
         return run_sync(use(request.tool_call))
 
@@ -138,28 +188,7 @@ def with_instructions(request: Request, text: str) -> Request:
     return request.override(system_message=own.model_copy(update={"content": content}))
 
 
-def conversation_id(messages: Sequence[BaseMessage]) -> str:
-    thread = get_config().get("configurable", {}).get("thread_id")
-    return f"message {messages[0].id}" if thread is None else f"thread {thread}"
-
-
 def tool_name(tool: BaseTool | dict[str, Any]) -> str:
     if isinstance(tool, BaseTool):
         return tool.name
     return tool.get("function", tool).get("name") or tool.get("type") or str(tool)
-
-
-def _in_trial(request: ToolCallRequest) -> ToolCallRequest:
-    """A rollout's own tools were not there when the graph was built."""
-    trial = current_trial.get()
-    if trial is None or request.tool is not None:
-        return request
-    tool = next((tool for tool in trial.tools if tool.name == request.tool_call["name"]), None)
-    return request.override(tool=tool) if tool else request
-
-
-def _recording(response: Response, skills: Sequence[Skill]) -> Response:
-    for message in response.result:
-        if isinstance(message, AIMessage):
-            message.response_metadata = {**message.response_metadata, "skills": versions_of(skills)}
-    return response

@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolCall
+from langchain_core.messages import BaseMessage, ToolCall
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import ValidationError
@@ -48,7 +48,7 @@ class ModelAgent(Agent):
     async def run(self, episode: Episode) -> None:
         task, messages = episode.task, episode.messages
         model = episode.models.get(self.model, "target")
-        tools = {tool.name: tool for tool in (*episode.tools, *self.tools)}
+        tools = {tool.name: tool for tool in (*episode.tools, *self.tools, *episode.tools)}  # the task's win
         schemas = [convert_to_openai_tool(tool) for tool in tools.values()]
         skill_text, clock = episode.skill_text, _Clock(task.timeout or math.inf)
         history, start = episode.history, 0
@@ -64,12 +64,13 @@ class ModelAgent(Agent):
                 if clock.left <= 0:
                     episode.stop = "time"
                     return
-                results = await _results(reply, tools, clock)
-                messages += [reply, *results]
+                messages += [reply, *unreadable_calls(reply)]
+                for call in reply.tool_calls:
+                    messages.append(await _result(call, tools, clock))
                 if clock.left <= 0:
                     episode.stop = "time"
                     return
-                if not results:
+                if messages[-1] is reply:
                     break
             else:
                 episode.stop = "turns"
@@ -83,19 +84,17 @@ class _Clock:
     left: float
 
 
-async def _results(reply: AIMessage, tools: Mapping[str, BaseTool], clock: _Clock) -> list[BaseMessage]:
-    results: list[BaseMessage] = [*unreadable_calls(reply)]
-    for call in reply.tool_calls:
-        started = time.monotonic()
-        try:
-            async with asyncio.timeout(None if clock.left == math.inf else clock.left) as limit:
-                results.append(await _use(call, tools))
-        except TimeoutError:
-            if not limit.expired():
-                raise
-            results.append(mistake(call["id"], call["name"], "The task ran out of time."))
+async def _result(call: ToolCall, tools: Mapping[str, BaseTool], clock: _Clock) -> BaseMessage:
+    started = time.monotonic()
+    try:
+        async with asyncio.timeout(None if clock.left == math.inf else clock.left) as limit:
+            return await _use(call, tools)
+    except TimeoutError:
+        if not limit.expired():
+            raise
+        return mistake(call["id"], call["name"], "The task ran out of time.")
+    finally:
         clock.left -= time.monotonic() - started
-    return results
 
 
 async def _use(call: ToolCall, tools: Mapping[str, BaseTool]) -> BaseMessage:

@@ -26,31 +26,38 @@ class OnDemandSkillMiddleware(SkillMiddleware):
             index = self.chooser.index()
             if self.chooser.is_stale([skill for skill in index.skills if skill.name == name]):
                 index = self.chooser.index()
-            found = any(skill.name == name for skill in index.skills)
+            found = any(skill.name == name for skill in _loadable(index.skills))
             return self._load(index, name, file), {"skill": name, "file": file} if found else None
 
         return [StructuredTool.from_function(load_skill, name=_TOOL, response_format="content_and_artifact")]
 
     def show(self, request: Request) -> tuple[Request, Sequence[Skill]]:
         chosen, index = self.skills_for(request.messages), self.chooser.index()
-        always = [skill for skill in chosen if is_always_used(skill)]
-        offered = index.skills if len(index.skills) <= LIST_ALL_UP_TO else chosen
-        menu = ""
-        if len(index.skills) > len(always):
-            listed = _listing([skill for skill in offered if skill not in always])
-            menu = f"Before you start, call {_TOOL} for each skill that fits the request.\n{listed}".strip()
+        given = self._given(chosen)
+        loadable = [skill for skill in _loadable(index.skills) if skill not in given]
+        offered = (
+            loadable
+            if len(_loadable(index.skills)) <= LIST_ALL_UP_TO
+            else [s for s in chosen if s not in given]
+        )
+        menu = f"Before you start, call {_TOOL} for each skill that fits the request.\n{_listing(offered)}"
         messages: list[Any] = [self._refreshed(index, message) for message in request.messages]
-        request = request.override(messages=messages)
-        text = "\n\n".join(filter(None, [self.render(always), menu]))
-        return with_instructions(request, text), _in_use(index, request.messages)
+        text = "\n\n".join(filter(None, [self.render(given), menu.strip() if loadable else ""]))
+        used = _in_use(index, given, request.messages)
+        return with_instructions(request.override(messages=messages), text), used
 
     def skills_in_use(self, messages: Sequence[BaseMessage]) -> Sequence[Skill]:
-        return _in_use(self.chooser.index(), messages)
+        return _in_use(self.chooser.index(), self._given(self.skills_for(messages)), messages)
+
+    def _given(self, chosen: Sequence[Skill]) -> list[Skill]:
+        """What the model need not load. A manual-only skill is chosen only when the user asks for it."""
+        forced = self.chooser.forced()
+        return [skill for skill in chosen if is_always_used(skill) or skill.manual_only or skill in forced]
 
     def _load(self, index: SkillIndex, name: str, file: str) -> str:
-        skill = next((skill for skill in index.skills if skill.name == name), None)
+        skill = next((skill for skill in _loadable(index.skills) if skill.name == name), None)
         if skill is None:
-            return f"There is no skill named {name}.\n{_listing(index.select(name))}".strip()
+            return f"There is no skill named {name}.\n{_listing(_loadable(index.select(name)))}".strip()
         if not file:
             text = self.render([skill])
             unmentioned = [path for path in sorted(skill.files) if path not in text]
@@ -70,9 +77,13 @@ def _loaded(message: BaseMessage) -> dict[str, str] | None:
     return message.artifact if isinstance(message, ToolMessage) and message.name == _TOOL else None
 
 
-def _in_use(index: SkillIndex, messages: Sequence[BaseMessage]) -> list[Skill]:
+def _loadable(skills: Sequence[Skill]) -> list[Skill]:
+    return [skill for skill in skills if not skill.manual_only]
+
+
+def _in_use(index: SkillIndex, given: Sequence[Skill], messages: Sequence[BaseMessage]) -> list[Skill]:
     names = {loaded["skill"] for loaded in map(_loaded, messages) if loaded}
-    return [skill for skill in index.skills if skill.name in names or is_always_used(skill)]
+    return [*given, *(s for s in _loadable(index.skills) if s.name in names and s not in given)]
 
 
 def _listing(skills: Sequence[Skill]) -> str:

@@ -1,30 +1,41 @@
 """A user's own graph or callable as the agent, so that a skill is learned in the app that will use it."""
 
+import copy
 import logging
 import math
 import uuid
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langgraph.errors import GraphRecursionError
 
-from openclaw_skill.agents.answers import new_messages
+from openclaw_skill.agents.answers import new_messages, with_ending_of, with_steps
 from openclaw_skill.agents.base import Agent, Episode
 from openclaw_skill.agents.calling import Call, Caller
+from openclaw_skill.agents.fixtures import Fixture
+from openclaw_skill.agents.holdings import Holdings
 from openclaw_skill.agents.identity import Survey
 from openclaw_skill.agents.meter import Meter, current_meter
 from openclaw_skill.agents.prompt import user_message
+from openclaw_skill.agents.rewiring import Wiring
 from openclaw_skill.agents.trial import Trial, current_trial
+from openclaw_skill.bridge import in_thread
 from openclaw_skill.errors import FatalError, ModelError, Unscorable
+from openclaw_skill.models.failures import permanent_failure
+from openclaw_skill.redaction import describe
 from openclaw_skill.skills import SkillSet
 from openclaw_skill.stopwatch import Stopwatch
+from openclaw_skill.tools.base import SandboxTool
 
 logger = logging.getLogger(__name__)
+_TAKE_TOOLS = 'use skill_agent or SkillMiddleware, a `tools` parameter, or config["configurable"]["tools"]'
 
 
 class OwnAgent(Agent):
-    """A rollout's skills replace the source of every `skill_agent`, middleware and selection node in it.
+    """A rollout's skills change those of each `skill_agent`, middleware and selection node in it.
 
     An agent with none of those gets them as its `skills` input, else as a system message, else ahead of
     the prompt. Change `version` when something changes that its code does not show, such as a database.
@@ -32,84 +43,177 @@ class OwnAgent(Agent):
 
     def __init__(self, target: Any, *, name: str = "", version: object = None) -> None:
         self._caller, self._version = Caller(target), version
-        self._survey = Survey(self._caller.target)
         self._warnings: set[str] = set()
+        self._in_job = False
         own_name = getattr(target, "name", None) or getattr(target, "__name__", None)
         self.name = name or (own_name if isinstance(own_name, str) else type(target).__name__)
-        self.needs_sandbox = self._survey.has_sandbox
+        self._look()
+
+    def _look(self) -> None:
+        self._own = Holdings()
+        self._survey = Survey(self._caller.target, self._own)
+        self.needs_sandbox, self.chooses_skills = self._survey.has_sandbox, self._survey.takes_skills
+
+    def for_job(self) -> Self:
+        """The agent with the skills that it has now, which later changes to their folders do not reach."""
+        if self._in_job:
+            return self
+        steady = copy.copy(self)
+        steady._in_job = True
+        steady._look()
+        return steady
 
     @property
     def identity(self) -> object:
-        return Survey(self._caller.target).fingerprint, self._version
+        return Survey(self._caller.target, self._own).fingerprint, self._version
+
+    def own_skills(self) -> SkillSet:
+        return self._own.skills
 
     async def run(self, episode: Episode) -> None:
-        text, route = episode.skill_text, self._caller.route
-        # A part that the survey missed must not show the skills a second time.
-        in_prompt = not self._survey.takes_skills and route != "parameter"
-        trial = Trial(SkillSet() if in_prompt else episode.skills, episode.tools, episode.sandbox)
-        watch = _stopwatch(episode)
-        meter, strays = Meter(episode.usage, self.name, text, watch), self._stray_calls()
-        tokens = current_trial.set(trial), current_meter.set(meter)
+        trial, watch = self._trial(episode), _stopwatch(episode)
+        target = await self._with_fixtures(trial, episode.task.id)
+        text = "" if self.chooses_skills else episode.skill_text
+        fixtures, strays = {tool.name for tool in trial.fixtures}, self._stray_calls()
+        meter = Meter(episode.usage, self.name, lambda: text or trial.selected_text, watch, fixtures)
+        start = Call(target, replace(episode, tools=[*trial.fixtures, *trial.workspace_tools]), [], text)
+        tokens, crash = (current_trial.set(trial), current_meter.set(meter)), None
         try:
             async with watch.limit():
-                await self._converse(episode, "" if self._survey.takes_skills else text, meter, trial)
+                await self._converse(episode, start, meter, trial)
         except Exception as error:
             if meter.refused or isinstance(error, GraphRecursionError):
                 episode.stop = "turns"
             elif not (watch.ran_out or watch.waited_too_long):
-                raise
+                crash, episode.messages[:] = error, with_steps(episode.messages, meter.steps)
         finally:
             meter.turns_left = 0  # a thread cannot be cancelled, but it can be kept from spending
             current_trial.reset(tokens[0])
             current_meter.reset(tokens[1])
-        if meter.failure:  # the agent caught it, so its answer is an apology or a guess
-            raise meter.failure
-        if watch.waited_too_long:
-            raise ModelError(f"a model of agent {self.name} gave no reply in {watch.longest_wait:g} s")
-        if watch.ran_out:
-            episode.stop = "time"
-        shown = meter.saw_skills or (trial.in_middleware and not in_prompt)
+        if self.chooses_skills:
+            episode.used = SkillSet(
+                sorted(trial.used.values(), key=lambda skill: (skill.name, skill.version))
+            )
+        self._raise_if_not_its_doing(meter, watch, episode.task.id)
         if self._stray_calls() > strays and not trial.consulted:
-            raise Unscorable(
-                "the agent ran in a thread that lost its context, and so used its own skills:"
+            raise FatalError(
+                f"agent {self.name} ran in a thread that lost its context, and with it the rollout's skills:"
                 " start threads with langchain_core.runnables.config.ContextThreadPoolExecutor"
             )
+        if crash:
+            raise crash
+        if watch.ran_out:
+            episode.stop = "time"
         if episode.stop == "done":
-            self._check_delivery(episode, meter, trial, skills_missing=bool(text) and not shown)
+            self._check_delivery(episode, meter, trial)
 
-    async def _converse(self, episode: Episode, text: str, meter: Meter, trial: Trial) -> None:
+    def _trial(self, episode: Episode) -> Trial:
+        # A part that the survey missed must not show the skills a second time.
+        in_prompt = not self.chooses_skills and self._caller.route != "parameter"
+        is_tasks = episode.task.needs_sandbox or not self.needs_sandbox
+        spare = [] if is_tasks else [tool for tool in episode.tools if isinstance(tool, SandboxTool)]
+        return Trial(
+            own=self._own,
+            change=SkillSet() if in_prompt else episode.skills,
+            offered=episode.offered,
+            fixtures=[Fixture.of(tool) for tool in episode.tools if all(tool is not each for each in spare)],
+            workspace_tools=spare,
+            sandbox=episode.sandbox,
+            installed={skill.name: skill.content for skill in episode.skills},
+        )
+
+    @cached_property
+    def _callables(self) -> tuple[set[str], set[str]]:
+        """The names of its tools, and of the plain functions that it calls."""
+        wiring = Wiring(self._caller.target)
+        return wiring.tool_names, wiring.bare_functions
+
+    @property
+    def _asks_for_tools(self) -> bool:
+        return "tools" in self._caller.inputs or {"configurable", "tools"} <= self._survey.texts
+
+    async def _with_fixtures(self, trial: Trial, task_id: str) -> object:
+        """What to call in this rollout. An agent that would go round the task's tools is never started."""
+        target, fixtures = self._caller.target, {tool.name: tool for tool in trial.fixtures}
+        if not fixtures:
+            return target
+        tools, functions = self._callables
+        staged = {name for name, fixture in fixtures.items() if not isinstance(fixture.tool, SandboxTool)}
+        if not self._asks_for_tools:
+            if direct := sorted(staged & functions):
+                raise FatalError(
+                    f"agent {self.name} calls a plain function {direct[0]}, which the tool of that name"
+                    f" in task {task_id} cannot replace: make it a LangChain tool, or {_TAKE_TOOLS}"
+                )
+            if staged and staged.isdisjoint(tools) and not self._survey.has_middleware:
+                raise FatalError(
+                    f"task {task_id} brings the tools {', '.join(sorted(staged))}, and agent {self.name}"
+                    f" has no way to take them: give it LangChain tools of those names, or {_TAKE_TOOLS}"
+                )
+        if tools.isdisjoint(fixtures):
+            return target
+        try:
+            return await in_thread(lambda: Wiring(target).with_tools(fixtures))
+        except (TypeError, copy.Error):  # it cannot be copied, so the meter stops its real tools
+            return target
+
+    async def _converse(self, episode: Episode, start: Call, meter: Meter, trial: Trial) -> None:
         task, conversation, state = episode.task, _with_ids(episode.history), None
         for number, turn in enumerate(task.turns):
             if turn.fresh:
                 conversation, state = [], None
             (request,) = _with_ids([user_message(turn.prompt, () if number else task.pictures)])
-            call = Call(episode, [*conversation, request], text, state)
-            meter.turns_left, new = task.max_turns, []
+            call = replace(start, messages=[*conversation, request], state=state)
+            meter.turns_left, meter.steps, new = task.max_turns, [], []
             try:
                 async for state in self._caller.outputs(call):
                     new = new_messages(state, call.messages, self._caller.request_key)
             finally:
-                episode.messages += [request, *new]
+                replies = [step for step in meter.steps if isinstance(step, AIMessage)]
+                episode.messages += [request, *(with_ending_of(replies[-1], new) if replies else new)]
             if meter.refused or trial.out_of_turns:
                 episode.stop = "turns"
                 return
             conversation = [*call.messages, *_with_ids(new)]
 
+    def _raise_if_not_its_doing(self, meter: Meter, watch: Stopwatch, task_id: str) -> None:
+        """Also where the agent caught the error, since its answer is then an apology or a guess."""
+        if meter.real_tool:
+            raise FatalError(
+                f"agent {self.name} was stopped from running its real tool {meter.real_tool}, which"
+                f" the one of task {task_id} could not replace: {_TAKE_TOOLS}"
+            )
+        if meter.sandbox_failure:
+            raise meter.sandbox_failure
+        if meter.failure:
+            outage = Unscorable(f"a model of agent {self.name} failed: {describe(meter.failure)}")
+            raise permanent_failure(meter.failure, self.name) or outage
+        if watch.waited_too_long:
+            raise ModelError(f"a model of agent {self.name} gave no reply in {watch.longest_wait:g} s")
+
     def _stray_calls(self) -> int:
         return sum(chooser.calls_outside_trials for chooser in self._survey.choosers)
 
-    def _check_delivery(self, episode: Episode, meter: Meter, trial: Trial, skills_missing: bool) -> None:
-        aware, route, task = self._survey.takes_skills, self._caller.route, episode.task
-        if skills_missing and not aware and route == "system message" and meter.calls:
-            raise FatalError(
-                f"agent {self.name} got the skills as a system message and never showed it to a model:"
-                " pass on all of its messages, or add a select_skills node"
+    def _check_delivery(self, episode: Episode, meter: Meter, trial: Trial) -> None:
+        route, task = self._caller.route, episode.task
+        if self.chooses_skills:  # a router may rightly go around the skills
+            unseen = (
+                not meter.saw_skills if trial.selected_text else bool(episode.skills) and not trial.consulted
             )
-        # A router may rightly go around the skills, and other clients' calls cannot be seen from here.
-        if skills_missing and (aware or meter.calls or route == "system message"):
+        else:  # and other clients' calls cannot be seen from here
+            shown = meter.saw_skills or (trial.in_middleware and route == "parameter")
+            unseen = bool(episode.skill_text and not shown and (meter.calls or route == "system message"))
+            if unseen and route == "system message" and meter.calls:
+                raise FatalError(
+                    f"agent {self.name} got the skills as a system message and never showed it to a model:"
+                    " pass on all of its messages, or add a select_skills node"
+                )
+        if unseen:
             self._warn("was not seen to show the skills to a model", task.id)
-        takes_tools = trial.in_middleware or not {"tools", "sandbox"}.isdisjoint(self._caller.inputs)
-        if (task.files or task.environment) and not takes_tools:
+        if trial.lent_workspace:
+            self._warn('used the task\'s workspace, and has none when deployed: add sandbox="local"', task.id)
+        takes_tools = trial.in_middleware or self._asks_for_tools or "sandbox" in self._caller.inputs
+        if task.files and not takes_tools and self._callables[0].isdisjoint(t.name for t in trial.fixtures):
             self._warn('can reach the task\'s files only through config["configurable"]["tools"]', task.id)
 
     def _warn(self, problem: str, task_id: str) -> None:

@@ -1,6 +1,5 @@
 """Leads a deployed agent through a path. Its place is read from the messages, so checkpoints hold it."""
 
-import asyncio
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,12 +7,13 @@ from langchain.agents.middleware import hook_config
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from openclaw_skill.agents.chooser import STAGE, SourceLike, is_request
-from openclaw_skill.agents.middleware import Request, SkillMiddleware, conversation_id, with_instructions
+from openclaw_skill.agents.conversations import conversation_id
+from openclaw_skill.agents.middleware import Request, SkillMiddleware, with_instructions
 from openclaw_skill.agents.prompt import compose
 from openclaw_skill.agents.stages import Plan, Prompt, with_text
 from openclaw_skill.agents.tool_loop import MAX_TURNS, OUT_OF_TURNS, turns_taken
 from openclaw_skill.agents.trial import current_trial
-from openclaw_skill.bridge import run_sync
+from openclaw_skill.bridge import in_thread, run_sync
 from openclaw_skill.skills import Skill
 
 Update = dict[str, Any] | None
@@ -48,7 +48,7 @@ class StagedSkillMiddleware(SkillMiddleware):
 
     def before_model(self, state: Any, runtime: Any) -> Update:
         stuck = turns_taken(state["messages"]) >= self.max_turns
-        return self._move_on(state["messages"], verify=False) if stuck else None
+        return self._move_on(state, verify=False) if stuck else None
 
     @hook_config(can_jump_to=["model"])
     def after_model(self, state: Any, runtime: Any) -> Update:
@@ -56,15 +56,15 @@ class StagedSkillMiddleware(SkillMiddleware):
         gave_up = reply.response_metadata.get("finish_reason") == OUT_OF_TURNS
         if not isinstance(reply, AIMessage) or reply.tool_calls or gave_up:
             return None
-        update = self._move_on(state["messages"], self.verify)
+        update = self._move_on(state, self.verify)
         return update and {**update, "jump_to": "model"}
 
     async def abefore_model(self, state: Any, runtime: Any) -> Update:
-        return await asyncio.to_thread(self.before_model, state, runtime)
+        return await in_thread(self.before_model, state, runtime)
 
     @hook_config(can_jump_to=["model"])
     async def aafter_model(self, state: Any, runtime: Any) -> Update:
-        return await asyncio.to_thread(self.after_model, state, runtime)
+        return await in_thread(self.after_model, state, runtime)
 
     def _place(self, messages: Sequence[BaseMessage]) -> tuple[Plan, Prompt] | None:
         requests = [message for message in messages if is_request(message)]
@@ -78,10 +78,10 @@ class StagedSkillMiddleware(SkillMiddleware):
         stage, checks = latest.additional_kwargs.get(STAGE, (0, 0))
         return plan, Prompt(min(stage, len(plan.path) - 1), checks, "")
 
-    def _move_on(self, messages: Sequence[BaseMessage], verify: bool) -> Update:
-        if not (place := self._place(messages)):
+    def _move_on(self, state: Any, verify: bool) -> Update:
+        if not (place := self._place(state["messages"])):
             return None
-        (plan, last), trial, conversation = place, current_trial.get(), conversation_id(messages)
+        (plan, last), trial, conversation = place, current_trial.get(), conversation_id(state)
 
         async def next_prompt() -> Prompt | None:
             if trial or not self.workspaces:

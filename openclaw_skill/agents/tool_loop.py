@@ -8,6 +8,7 @@ from langchain.agents.middleware import AgentMiddleware, ToolCallRequest, TraceP
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from pydantic import BaseModel, ValidationError
 
+from openclaw_skill.agents.conversations import WORKSPACE_KEY
 from openclaw_skill.agents.middleware import Request, Response, SkillMiddleware, ToolResult, tool_name
 from openclaw_skill.agents.mistakes import bad_arguments, unknown_tool, unreadable_calls
 from openclaw_skill.agents.trial import current_trial
@@ -64,18 +65,21 @@ class ToolLoop(AgentMiddleware[Any, Any, Any]):
             trial.out_of_turns = True
         text = f"I stopped unfinished after {self.max_turns} turns."
         last = next(message for message in reversed(messages) if isinstance(message, AIMessage))
-        details = {"finish_reason": OUT_OF_TURNS, "skills": last.response_metadata.get("skills", {})}
+        kept = {
+            key: value for key, value in last.response_metadata.items() if key in ("skills", WORKSPACE_KEY)
+        }
+        details = {"finish_reason": OUT_OF_TURNS, "skills": {}, **kept}
         response.result.append(AIMessage(text, response_metadata=details))
         return None
 
     def _reworded(self, request: ToolCallRequest, result: ToolResult) -> ToolResult:
         if not isinstance(result, ToolMessage) or result.status != "error":
             return result
-        call = request.tool_call
-        if request.tool is None:
+        call, tool = request.tool_call, self.skills.in_trial(request).tool
+        if tool is None:
             names = dict.fromkeys(map(tool_name, [*self.skills.added_tools(), *request.runtime.tools]))
             return result if call["name"] in names else unknown_tool(call, names)
-        schema = request.tool.tool_call_schema
+        schema = tool.tool_call_schema
         try:
             if isinstance(schema, type) and issubclass(schema, BaseModel):
                 schema.model_validate(call["args"])

@@ -5,22 +5,40 @@ A context variable follows the work into subgraphs, tools and LangGraph's thread
 
 from collections.abc import Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from langchain_core.tools import BaseTool
 
+from openclaw_skill.agents.fixtures import Fixture
+from openclaw_skill.agents.holdings import Holdings
 from openclaw_skill.sandboxes import Sandbox
-from openclaw_skill.skills import SkillSet
+from openclaw_skill.skills import Skill, SkillSet
 
 
 @dataclass
 class Trial:
-    skills: SkillSet  # in place of every node's own source
-    tools: Sequence[BaseTool]  # in place of every node's own sandbox
+    own: Holdings
+    change: SkillSet  # to the nodes' own skills
+    offered: bool  # or else the change is used whatever the request
+    fixtures: Sequence[Fixture]  # the task's tools, in place of the agent's of the same names
+    workspace_tools: Sequence[BaseTool]  # in place of a node's own sandbox, if the task brings none
     sandbox: Sandbox | None
+    installed: dict[str, str]  # the contents of the skills whose files are in the sandbox, by name
+    used: dict[str, Skill] = field(default_factory=dict)  # by version
+    selected_text: str = ""  # what a selection node left for the graph to show a model
     consulted: bool = False  # by any skill-aware part
     in_middleware: bool = False  # which shows the model the skills and tools itself
+    lent_workspace: bool = False  # a node used workspace tools that it lacks when deployed
     out_of_turns: bool = False
+
+    def note_use(self, skills: Sequence[Skill]) -> None:
+        self.consulted = True
+        self.used.update({skill.version: skill for skill in skills})
+
+    def change_for(self, own: SkillSet) -> SkillSet:
+        """What reaches a node: replacements for its own skills, and the skills that no node has."""
+        elsewhere = self.own.names - {skill.name for skill in own}
+        return SkillSet(skill for skill in self.change if skill.name not in elsewhere)
 
 
 current_trial: ContextVar[Trial | None] = ContextVar("current_trial", default=None)

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from shlex import quote
 from typing import Any, ClassVar
-from weakref import WeakKeyDictionary
+from weakref import WeakValueDictionary
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, ToolException
@@ -23,7 +23,9 @@ MAX_CHARACTERS = 50_000
 # The model's text, alone or with details for the transcript.
 Reply = str | tuple[str, dict[str, Any]]
 
-_turns: WeakKeyDictionary[Sandbox, dict[asyncio.AbstractEventLoop, asyncio.Lock]] = WeakKeyDictionary()
+_turns: WeakValueDictionary[tuple[Sandbox, str, asyncio.AbstractEventLoop], asyncio.Lock] = (
+    WeakValueDictionary()
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Workbench:
     sandbox: Sandbox
     background: bool  # whether the agent has `process` to follow a background command with
     search: BaseTool | None
+    caller: str = ""
 
     async def shell(self, script: str, timeout: float = 60) -> str:
         """The output of one of the tools' own scripts. What it prints when it fails goes to the model."""
@@ -98,8 +101,8 @@ class SandboxTool(BaseTool):
 
     async def _arun(self, /, **arguments: Any) -> tuple[str, dict[str, Any] | None]:
         # One at a time, so that the parallel calls of one turn neither race nor lose each other's edits.
-        turn = _turns.setdefault(self.bench.sandbox, {}).setdefault(
-            asyncio.get_running_loop(), asyncio.Lock()
+        turn = _turns.setdefault(
+            (self.bench.sandbox, self.bench.caller, asyncio.get_running_loop()), asyncio.Lock()
         )
         try:
             call = self.call.model_validate(

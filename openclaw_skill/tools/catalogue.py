@@ -41,15 +41,16 @@ def sandbox_tools(
     *,
     network: bool = False,
     search: BaseTool | None = None,
+    caller: str = "",
 ) -> list[BaseTool]:
     """OpenClaw's tools, working in `sandbox`.
 
     The network tools are left out unless `network` is on. `web_search` also needs `search`, which is any
-    LangChain search tool.
+    LangChain search tool. The calls of one `caller` run one at a time.
     """
     absent = NETWORK_TOOLS if not network else () if search else ("web_search",)
     offered = [name for name in _known(names) if name not in absent]
-    bench = Workbench(sandbox, "process" in offered, search)
+    bench = Workbench(sandbox, "process" in offered, search, caller)
     functions = [_function(name, bench.background) for name in offered]
     return [
         SandboxTool(

@@ -76,6 +76,7 @@ EDITS = [
     ("app", "Be kind.", "Be curt."),
     ("app", "Think.", "Ponder."),
     ("app", '"Own."), ', '"Own."), mode="on_demand", '),
+    ("app", "Own.", "Another deployed skill."),
     ("app", "< 50", "< 51"),
     ("app", '.add_edge("work", "deep")', ""),
     ("settings.py", "!", "??"),
@@ -104,12 +105,12 @@ def load(place="app", old="", new=""):
 graph = load()
 same = [OwnAgent(graph).identity]
 graph.invoke({"messages": "Hi"}, {"configurable": {"thread_id": "t"}})
-same += [OwnAgent(graph).identity, OwnAgent(load("app", "Own.", "Another deployed skill.")).identity]
+same += [OwnAgent(graph).identity, OwnAgent(load()).identity]
 print(json.dumps([[key for key, _ in same], [OwnAgent(load(*edit)).identity[0] for edit in edits]]))
 """
 
 
-def test_identity_follows_code_prompts_and_models_and_nothing_else(tmp_path):
+def test_identity_follows_code_prompts_skills_and_models_and_nothing_else(tmp_path):
     call = {"id": "1", "type": "function", "function": {"name": "double", "arguments": '{"number": 1}'}}
 
     def script(request):

@@ -19,6 +19,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 
 from openclaw_skill import Task, evaluate
+from openclaw_skill.agents import ModelAgent
 from openclaw_skill.agents.chooser import select_skills
 from openclaw_skill.agents.middleware import SkillMiddleware
 from openclaw_skill.agents.own import OwnAgent
@@ -30,7 +31,7 @@ from openclaw_skill.graphs.learn import learn
 from openclaw_skill.rollouts import Request, Run
 from openclaw_skill.skills import Skill
 from openclaw_skill.tasks.task import Turn
-from tests.support.apps import PDF, add, ask
+from tests.support.apps import PDF, add, ask, chain
 from tests.support.learnable import learner, write_tasks
 from tests.support.models import IMPATIENT, Scripted, text_of, tool_call
 from tests.support.server import ModelServer, Raw
@@ -60,11 +61,6 @@ class Question(TypedDict):
 
 class WithSkills(MessagesState):
     skills: str
-
-
-def chain(state, *nodes, **options):
-    builder = StateGraph(state).add_sequence([(f"n{number}", node) for number, node in enumerate(nodes)])
-    return builder.add_edge(START, "n0").compile(**options)
 
 
 def in_a_tool(model):
@@ -134,7 +130,8 @@ async def test_concurrent_rollouts_each_get_their_own_skill_once(out, app, caplo
     async with Run(out) as run:
         requests = [Request(TASK, agent, [candidate(word)]) for word in words]
         rollouts = await run.rollouts([*requests, Request(TASK, agent)])
-        assert [(r.answer, r.error) for r in rollouts] == [(word, None) for word in [*words, "none"]]
+        baseline = "old" if agent.chooses_skills else "none"
+        assert [(r.answer, r.error) for r in rollouts] == [(word, None) for word in [*words, baseline]]
         transcript = run.store.messages(rollouts[0].key)
     assert transcript[0].text == TASK.prompt and "The password is" not in text_of(transcript)
     assert all(rollout.tokens > 0 for rollout in rollouts)
@@ -144,7 +141,9 @@ async def test_concurrent_rollouts_each_get_their_own_skill_once(out, app, caplo
 def test_the_app_is_left_as_it_was_and_a_second_run_is_free(out):
     model, saver = Scripted(script=passwords), InMemorySaver()
     graph = skill_agent(model, skills=DEPLOYED, checkpointer=saver)
-    assert [evaluate([TASK], agent=graph, skills=candidate(), out=out).score for _ in range(2)] == [1, 1]
+    assert [
+        evaluate([TASK], agent=graph, skills=candidate(), out=out, reuse=True).score for _ in range(2)
+    ] == [1, 1]
     assert (len(model.calls), list(saver.list(None))) == (1, [])
     assert ask(graph, "What is it?", "t")["messages"][-1].text == "old"
 
@@ -257,11 +256,45 @@ def test_an_apology_for_a_failed_call_is_unscored_but_a_fallbacks_answer_is_scor
         assert rollout.score == 1
 
 
-async def test_an_interrupt_is_unscored(out):
-    rollout, _ = await roll_out(
-        out, chain(MessagesState, lambda _: interrupt("ok?"), checkpointer=InMemorySaver())
-    )
-    assert rollout.score is None and "wait for a person" in rollout.error
+async def test_an_interrupt_is_a_failure(out):
+    graph = chain(MessagesState, create_agent(Scripted(script=lambda _: "new")), lambda _: interrupt("ok?"))
+    rollout, _ = await roll_out(out, graph)
+    assert rollout.score == 0 and "wait for a person" in rollout.cause
+
+
+@pytest.mark.parametrize(
+    ("reply", "stop"),
+    [
+        ({"finish_reason": "length"}, "cut_off"),
+        ({"finish_reason": "content_filter"}, "filtered"),
+        ({"refusal": "No"}, "filtered"),
+    ],
+)
+@pytest.mark.parametrize("app", ["a function", "question and answer", "skill_agent"])
+def test_an_answer_in_plain_text_still_tells_why_it_ended(out, app, reply, stop):
+    with ModelServer(lambda _: {"content": "new", **reply}) as server:
+        rollout, _ = blocking(roll_out)(out, APPS[app](client_of(server)))
+    assert (rollout.score, rollout.stop) == (0, stop)
+
+
+@pytest.mark.parametrize("kind", ["model", "graph", "function"])
+async def test_a_tool_that_raises_is_a_failure_with_the_transcript_so_far(out, kind):
+    @tool
+    def query() -> str:
+        """Run SQL."""
+        raise ValueError("no such column")
+
+    model = Scripted(script=lambda ms: tool_call("query") if len(ms) > 1 else tool_call("add", a=1, b=1))
+    graph = create_agent(model, [add, query])
+    agents = {
+        "model": ModelAgent(model, tools=[add, query]),
+        "graph": OwnAgent(graph),
+        "function": OwnAgent(lambda prompt: ask(graph, prompt)),
+    }
+    async with Run(out) as run:
+        rollout = await run.rollout(Request(TASK, agents[kind]))
+        assert [m.type for m in run.store.messages(rollout.key)] == ["human", "ai", "tool", "ai"]
+    assert rollout.score == 0 and "no such column" in rollout.cause
 
 
 def test_tokens_are_the_servers_count_and_bad_credentials_stop_the_run(out):

@@ -7,18 +7,18 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware, dynamic_prompt
 from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, SystemMessage
+from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
 from pydantic import BaseModel
 
 from openclaw_skill import Task, evaluate
-from openclaw_skill.agents import ModelAgent, workspaces
+from openclaw_skill.agents import ModelAgent
 from openclaw_skill.agents.chooser import select_skills
 from openclaw_skill.agents.middleware import SkillMiddleware
 from openclaw_skill.agents.skill_agent import skill_agent
 from openclaw_skill.errors import InputError
-from openclaw_skill.sandboxes import LocalProvider
 from openclaw_skill.skills import Skill, SkillSet
 from tests.support.apps import PDF, REFUNDS, add, as_sent, ask
 from tests.support.models import Scripted, text_of, tool_call
@@ -78,6 +78,66 @@ def test_a_server_receives_the_same_request_from_both(out):
     proven, deployed = server.requests
     assert proven == deployed
     assert REFUNDS.body in str(deployed)
+
+
+@pytest.mark.parametrize("arguments", ["[1, 2]", '"one"', "7", "true", "null"])
+@pytest.mark.parametrize("way", ["rollout", "sync", "async", "own agent"])
+def test_the_model_is_told_of_arguments_that_are_not_an_object(out, arguments, way):
+    def script(request):
+        results = {m["tool_call_id"]: m["content"] for m in request["messages"] if m["role"] == "tool"}
+        calls = [
+            {"id": name, "type": "function", "function": {"name": "add", "arguments": text}}
+            for name, text in [("bad", arguments), ("good", '{"a": 1, "b": 2}')]
+        ]
+        told.update(results)
+        return results.get("good") or {"tool_calls": calls}
+
+    told, task = {}, Task("Add", "3")
+    with ModelServer(script) as server:
+        model = ChatOpenAI(model="m", base_url=server.url, api_key="none")
+        graph = skill_agent(server.spec(), [add])
+        if way in ("sync", "async"):
+            assert ask(graph, "Add", sync=way == "sync")["messages"][-1].text == "3"
+        else:
+            result = evaluate([task], ModelAgent(model, tools=[add]) if way == "rollout" else graph, out=out)
+            assert (result.score, result.usage["calls"]) == (1, 2)
+    assert len(server.requests) == 2
+    assert ("a: Field required" if arguments == "null" else "must be a JSON object") in told["bad"]
+
+
+def test_the_readmes_recipe_deploys_a_skill_with_the_tools_it_was_proven_with(out, tmp_path):
+    folder = SkillSet([PDF]).save(tmp_path / "skills")
+    merge = tool_call("exec", command="/tmp/skills/pdf/scripts/merge.sh")
+    proven, deployed, plain = (replying(merge) for _ in range(3))
+    task = Task("Merge the PDFs", "merged", files={"a.pdf": ""})
+    assert evaluate([task], proven, skills=folder, out=out).score == 1
+    builder = StateGraph(MessagesState).add_node(
+        "worker", skill_agent(deployed, skills=folder, sandbox="local")
+    )
+    assert (
+        ask(builder.add_edge(START, "worker").compile(), task.prompt)["messages"][-1].text.strip() == "merged"
+    )
+    assert as_sent(deployed) == as_sent(proven)
+    ask(skill_agent(plain, skills=folder), task.prompt)
+    assert plain.bound_tools == []
+
+
+@pytest.mark.parametrize("mode", ["prompt", "on_demand", "stages"])
+@pytest.mark.parametrize("others", [0, 1, 30])
+def test_a_manual_only_skill_is_used_only_when_asked_for(tmp_path, mode, others):
+    SkillSet(Skill(f"other-{n}", "Something else.") for n in range(others)).save(tmp_path)
+    (tmp_path / "ship").mkdir()
+    (tmp_path / "ship/SKILL.md").write_text(
+        "---\nname: ship\ndescription: Deploy the production site.\n"
+        "disable-model-invocation: true\n---\nPush it."
+    )
+    model = replying(tool_call("load_skill", name="ship"), tool_call("load_skill", name="production site"))
+    graph = skill_agent(model, skills=tmp_path, mode=mode)
+    ask(graph, "Why is the production site slow?")
+    seen = "".join(map(text_of, model.calls))
+    assert "Push it." not in seen and "Deploy the" not in seen
+    ask(graph, "/ship the site")
+    assert "Push it." in text_of(model.calls[3])
 
 
 @both_ways
@@ -144,25 +204,6 @@ def test_middleware_that_replaces_the_prompt_keeps_the_skills():
     model = replying()
     ask(skill_agent(model, skills=REFUNDS, middleware=[dynamic_prompt(lambda _: "Today.")]), "Hi")
     assert model.calls[0][0].text == f"Today.\n\n{REFUNDS.body}"
-
-
-@both_ways
-def test_each_conversation_keeps_a_workspace_of_its_own(monkeypatch, sync):
-    monkeypatch.setattr(workspaces, "MAX_OPEN", 2)
-    model = Scripted(
-        script=lambda ms: tool_call("exec", command=ms[-1].text) if ms[-1].type == "human" else ms[-1].text
-    )
-    graph = skill_agent(model, sandbox="local", checkpointer=InMemorySaver())
-    for user in "abc":
-        ask(graph, f"touch {user}", user, sync=sync)
-    assert [ask(graph, "ls", user, sync=sync)["messages"][-1].text.strip() for user in "abc"] == list("abc")
-
-
-async def test_a_sandbox_that_the_caller_opened():
-    async with LocalProvider().open() as sandbox:
-        model = replying(tool_call("exec", command="/tmp/skills/pdf/scripts/merge.sh > result"))
-        await skill_agent(model, skills=PDF, sandbox=sandbox).ainvoke({"messages": "Merge"})
-        assert await sandbox.read("result") == b"merged\n"
 
 
 @both_ways

@@ -3,6 +3,7 @@
 import asyncio
 
 from langchain_core.tools import tool
+from langgraph.graph import START, StateGraph
 
 from openclaw_skill.skills import Skill
 
@@ -26,6 +27,11 @@ def ask(graph, text, thread=None, *, sync=True):
     """The final state."""
     arguments = {"messages": [("user", text)]}, {"configurable": {"thread_id": thread}} if thread else None
     return graph.invoke(*arguments) if sync else asyncio.run(graph.ainvoke(*arguments))
+
+
+def chain(state, *nodes, **options):
+    builder = StateGraph(state).add_sequence([(f"n{number}", node) for number, node in enumerate(nodes)])
+    return builder.add_edge(START, "n0").compile(**options)
 
 
 def as_sent(model):

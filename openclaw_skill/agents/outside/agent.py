@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from openclaw_skill.agents.base import Agent, Episode, Stop
+from openclaw_skill.agents.mistakes import AgentStopped
 from openclaw_skill.agents.outside.programs import Program, find_install
-from openclaw_skill.agents.outside.session import Question, Session, open_session
+from openclaw_skill.agents.outside.session import BrokenLink, Question, Session, open_session
 from openclaw_skill.agents.outside.trace import Trace
 from openclaw_skill.agents.prompt import compose, render_skills, user_message
 from openclaw_skill.errors import FatalError, InputError, SandboxError, Unscorable
@@ -23,6 +24,10 @@ from openclaw_skill.tools import WORKSPACE_TOOLS
 
 _START_SECONDS = 300  # not the agent's time: on a busy machine a program can take a minute to load
 _LONGEST_TASK = 6 * 3600
+
+
+class _ProgramFailed(Unscorable):
+    """The program ended or fell silent without an answer."""
 
 
 class OutsideAgent(Agent):
@@ -115,6 +120,11 @@ class OutsideAgent(Agent):
             try:
                 async with self._session(sandbox, turn.prompt, [t.name for t in episode.tools]) as session:
                     episode.stop = await work.serve(session, trace, earlier)
+            except (BrokenLink, _ProgramFailed) as error:
+                # It passed its check, so once a model has steered it, what breaks it is the agent's doing.
+                if trace.turns or number:
+                    raise AgentStopped(str(error)) from None
+                raise
             finally:
                 episode.messages += trace.messages
             if episode.stop != "done":
@@ -164,10 +174,10 @@ async def _first_question(session: Session) -> Question | None:
     try:
         return await session.next_question(_START_SECONDS)
     except TimeoutError:
-        raise Unscorable(
+        raise _ProgramFailed(
             f"the program was silent for {_START_SECONDS} s: {await session.last_words()}"
         ) from None
 
 
-async def _ended_early(session: Session) -> Unscorable:
-    return Unscorable(f"the program ended with status {session.exit_code}: {await session.last_words()}")
+async def _ended_early(session: Session) -> _ProgramFailed:
+    return _ProgramFailed(f"the program ended with status {session.exit_code}: {await session.last_words()}")

@@ -29,6 +29,10 @@ echo $!
 _NOT_FOUND = b"HTTP/1.0 404 Not Found\r\n\r\n"
 
 
+class BrokenLink(SandboxError):
+    """The sandbox works, but the files that connect the program to its model are gone."""
+
+
 @dataclass(frozen=True)
 class Question:
     number: int
@@ -61,7 +65,7 @@ class Session:
                 case [number, _]:  # extras such as counting tokens, which the programs do without
                     await self._respond(int(number), _NOT_FOUND)
                 case _:
-                    raise SandboxError(f"the link to the agent broke: {' '.join(event.stderr.split())}")
+                    raise BrokenLink(f"the link to the agent broke: {' '.join(event.stderr.split())}")
         raise TimeoutError
 
     async def answer(self, question: Question, reply: AIMessage) -> None:

@@ -124,11 +124,24 @@ async def test_bad_credentials_stop_the_run(installed, out):
     assert len(server.requests) == 1
 
 
-async def test_a_program_that_dies_midway_is_not_a_zero(installed, out):
+async def test_a_program_that_its_model_breaks_has_failed(installed, out):
     model = Scripted(script=lambda _: tool_call("exec_command", cmd="kill -KILL $PPID"))
     ((rollout, _),) = await roll_out(out, Request(TASK, installed("codex", model)))
-    assert rollout.score is None
-    assert "the program ended" in rollout.error
+    assert (rollout.score, rollout.stop) == (0, "crashed")
+    assert "the program ended" in rollout.cause
+
+
+@pytest.mark.parametrize(
+    ("reply", "stop"),
+    [
+        ({"content": "Well, the", "finish_reason": "length"}, "cut_off"),
+        (Raw(400, '{"error": {"message": "maximum context length exceeded"}}'), "overflow"),
+    ],
+)
+async def test_a_cut_off_reply_and_an_overflow_are_named(installed, out, reply, stop):
+    with ModelServer(lambda _: reply) as server:
+        ((rollout, _),) = await roll_out(out, Request(TASK, installed("codex", server.spec())))
+    assert (rollout.score, rollout.stop) == (0, stop)
 
 
 @pytest.mark.parametrize("body", ["echo 'Node is too old' >&2; exit 3", "echo 'Node is too old'"])
