@@ -1,18 +1,20 @@
 """Asking for JSON, and reading it out of a reply."""
 
-import contextlib
 import functools
 import json
 import re
-from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, create_model, model_validator
+
+from openclaw_skill.models.json_objects import json_objects
+from openclaw_skill.models.thoughts import without_thoughts
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
-_THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
+_OPENS_WITH_JSON = re.compile(r"\s*(?:```\w*\s*)?\{\s*[\"']")
+_QUOTING = re.compile(r"\\+[nrt]|[\s\\\"']|\.0+\b")
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens")
 _QUOTED_CHARACTERS = 2000
 
@@ -46,33 +48,46 @@ def was_cut_off(reply: AIMessage) -> bool:
 
 
 def visible_text(reply: BaseMessage) -> str:
-    """A reply without the reasoning that some servers leave in front of it."""
-    return _THINKING.sub("", reply.text).strip()
+    """A reply without its reasoning, whether that is in content blocks or was left in the text."""
+    if isinstance(reply.content, list):
+        said = [block for block in reply.content if isinstance(block, str) or not block.get("thought")]
+        reply = reply.model_copy(update={"content": said})
+    return without_thoughts(reply.text).strip()
 
 
 def parse_reply(reply: AIMessage, schema: type[Schema]) -> Schema:
-    """The last JSON object in the reply that fits the schema. Raises `ValueError` with the reason."""
+    """The one JSON object in the reply that fits the schema. Raises `ValueError` with the reason."""
     if was_cut_off(reply):
         raise ValueError("it was cut off at the length limit")
-    problem = "it holds no complete JSON object"
-    for candidate in reversed(list(_json_objects(visible_text(reply)))):
+    # No thought opens with JSON, so a `</think>` after that is part of something quoted.
+    text = reply.text if _OPENS_WITH_JSON.match(reply.text) else visible_text(reply)
+    fitting, problems = [], []
+    for candidate in json_objects(text):
+        if isinstance(candidate, ValueError):
+            problems.append(str(candidate))
+            continue
         try:
-            return schema.model_validate(candidate)
+            fitting.append(schema.model_validate(candidate))
         except ValidationError as error:
             first = error.errors()[0]
-            problem = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-    raise ValueError(problem)
+            problems.append(f"{'.'.join(map(str, first['loc'])) or 'its JSON object'}: {first['msg']}")
+    # Any object fits a schema whose fields all have defaults, so one that fills none is the last resort.
+    meant = [one for one in fitting if one.model_fields_set] or ([] if problems else fitting)
+    if not meant:
+        raise ValueError(problems[0] if problems else "it holds no complete JSON object")
+    if any(other != meant[0] for other in meant):
+        raise ValueError("it holds several JSON objects that disagree")
+    return meant[0]
 
 
-def _json_objects(text: str) -> Iterator[dict[str, Any]]:
-    """Outermost objects only: a piece of a broken object must not pass for a whole reply."""
-    decoder, depth, end = json.JSONDecoder(strict=False), 0, 0
-    for brace in re.finditer(r"[{}]", text):
-        if brace.start() < end:
-            continue
-        if brace[0] == "{" and depth == 0:
-            with contextlib.suppress(ValueError, RecursionError):
-                value, end = decoder.raw_decode(text, brace.start())
-                yield value
-                continue
-        depth = max(0, depth + (1 if brace[0] == "{" else -1))
+def never_quoted(schema: type[Schema], evidence: str) -> type[Schema]:
+    """The schema, refusing any object that occurs in `evidence`: the agent wrote that, and not its judge."""
+    shown = _QUOTING.sub("", evidence)
+
+    def refuse_quotes(reply: object) -> object:
+        if _QUOTING.sub("", json.dumps(reply, ensure_ascii=False)) in shown:
+            raise ValueError("it is copied from the agent's work, and is not your own verdict")
+        return reply
+
+    check = model_validator(mode="before")(refuse_quotes)
+    return create_model(schema.__name__, __base__=schema, __validators__={"refuse_quotes": check})

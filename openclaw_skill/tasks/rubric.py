@@ -9,6 +9,7 @@ from typing import Annotated, ClassVar
 from pydantic import Field, create_model
 
 from openclaw_skill.errors import InputError
+from openclaw_skill.models.structured import never_quoted
 from openclaw_skill.tasks.score import Attempt, Score
 from openclaw_skill.tasks.transcript import render_transcript
 
@@ -43,14 +44,13 @@ class Rubric:
             reason=(str, ...),
             scores=(scores, Field(min_length=len(criteria), max_length=len(criteria))),
         )
+        transcript = render_transcript(attempt.messages, _TRANSCRIPT_TOKENS)
         prompt = _PROMPT.format(
-            transcript=json.dumps(
-                render_transcript(attempt.messages, _TRANSCRIPT_TOKENS), ensure_ascii=False
-            ),
+            transcript=json.dumps(transcript, ensure_ascii=False),
             reference="".join(f"\nA correct answer: {answer}\n" for answer in attempt.task.answers),
             criteria="\n".join(f"{number}. {text}" for number, text in enumerate(criteria, 1)),
         )
-        grade = (await attempt.judge.structured(prompt, schema)).model_dump()
+        grade = (await attempt.judge.structured(prompt, never_quoted(schema, transcript))).model_dump()
         return Score(
             fmean(grade["scores"]), grade["reason"], dict(zip(criteria, grade["scores"], strict=True))
         )

@@ -13,7 +13,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 from pydantic import BaseModel, Field, model_validator
 
 from openclaw_skill.errors import InputError
-from openclaw_skill.models.structured import visible_text
+from openclaw_skill.models.structured import never_quoted, visible_text
 from openclaw_skill.tasks.score import Attempt, Score
 
 _PROMPT = files(__package__).joinpath("judge.md").read_text(encoding="utf-8")
@@ -73,14 +73,15 @@ class Judge:
         seen: dict[str, object] = {"steps": list(_steps(attempt.messages, self.evidence))}
         if self.evidence.file != 0:
             seen["files"] = dict(_texts((await attempt.workspace.snapshot()).files(), self.evidence.file))
+        evidence = json.dumps(seen, ensure_ascii=False)
         prompt = self.template.format(
             request=self.request,
             expected=self.expected or "See the rubric.",
             rubric=self.rubric,
-            evidence=json.dumps(seen, ensure_ascii=False),
+            evidence=evidence,
             total=self.evidence.total,
         )
-        marks = await attempt.judge.structured(prompt, Marks)
+        marks = await attempt.judge.structured(prompt, never_quoted(Marks, evidence))
         return Score(marks.total, marks.notes, marks.scores)
 
 
