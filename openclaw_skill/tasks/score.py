@@ -14,6 +14,7 @@ from openclaw_skill.errors import InputError, OpenClawSkillError, VerifierError
 from openclaw_skill.models import Model, ModelPool
 from openclaw_skill.redaction import describe
 from openclaw_skill.sandboxes.base import Sandbox, SandboxProvider
+from openclaw_skill.sandboxes.snapshot import Snapshot
 from openclaw_skill.stopwatch import Stopwatch, off_the_clock
 
 if TYPE_CHECKING:
@@ -56,9 +57,9 @@ class Attempt:
             return None
 
     @asynccontextmanager
-    async def fork(self) -> AsyncIterator[Sandbox]:
-        """A copy of the workspace where no process of the agent's can watch or interfere."""
-        start = await self.workspace.snapshot()
+    async def fork(self, start: Snapshot | None = None) -> AsyncIterator[Sandbox]:
+        """A copy of the workspace, or of `start`, where no process of the agent's can watch or interfere."""
+        start = start or await self.workspace.snapshot()
         assert self.sandboxes is not None
         async with self.sandboxes.open(start, image=self.task.image) as sandbox:
             yield sandbox

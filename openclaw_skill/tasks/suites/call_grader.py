@@ -9,6 +9,9 @@ from typing import Any
 
 def main(folder: Path) -> None:
     job = json.loads((folder / "job.json").read_text(encoding="utf-8"))
+    # A grader may run the agent's code, which must neither read the job nor put a module beside this script.
+    (folder / "job.json").unlink()
+    sys.path[:] = [place for place in sys.path if place != str(folder)]
     namespace: dict[str, Any] = dict(job["globals"])
     exec(compile(job["source"], "<grader>", "exec"), namespace)
     if "grade" not in namespace:
@@ -22,7 +25,7 @@ def main(folder: Path) -> None:
     for name, value in returned.items():
         with contextlib.suppress(TypeError, ValueError):
             criteria[str(name)] = float(value)
-    (folder / "result.json").write_text(json.dumps({"counted": counted, "criteria": criteria}))
+    Path(job["result"]).write_text(json.dumps({"counted": counted, "criteria": criteria}))
 
 
 if __name__ == "__main__":

@@ -2,12 +2,14 @@
 
 import json
 import math
+import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.resources import files
 
 from openclaw_skill.errors import VerifierError
 from openclaw_skill.sandboxes.base import WORKSPACE
+from openclaw_skill.tasks.checking import checking
 from openclaw_skill.tasks.score import Attempt, Score
 from openclaw_skill.tasks.suites.events import openclaw_events
 
@@ -22,20 +24,24 @@ class Grader:
     timeout: float = 300
 
     async def __call__(self, attempt: Attempt) -> Score:
+        # The agent's code, which a grader may run, must not know where to leave a result of its own.
+        result_file = f"{_FOLDER}/{secrets.token_hex(8)}.json"
         job = {
             "source": self.source,
             "globals": {name: f"{_FOLDER}/{name}" for name in self.answer_keys},
             "transcript": openclaw_events(attempt.messages),
             "workspace": WORKSPACE,
+            "result": result_file,
         }
-        staged = {"call.py": _SCRIPT, "job.json": json.dumps(job, default=str).encode(), **self.answer_keys}
-        async with attempt.fork() as sandbox:
-            for name, data in staged.items():
-                await sandbox.write(f"{_FOLDER}/{name}", data)
+        keys = {f"{_FOLDER}/{name}": data for name, data in self.answer_keys.items()}
+        async with checking(attempt, self.source, keys) as bench:
+            sandbox = bench.sandbox
+            await sandbox.write(f"{_FOLDER}/call.py", _SCRIPT)
+            await sandbox.write(f"{_FOLDER}/job.json", json.dumps(job, default=str).encode())
             # Not from the workspace, where a file of the agent's could stand in for a module.
             ran = await sandbox.exec(f"python3 call.py {_FOLDER}", cwd=_FOLDER, timeout=self.timeout)
             try:
-                result = json.loads(await sandbox.read(f"{_FOLDER}/result.json"))
+                result = json.loads(await sandbox.read(result_file))
             except (OSError, ValueError):
                 complaint = ran.stderr.strip().rpartition("\n")[2] or f"exit status {ran.exit_code}"
                 cause = f"no result in {self.timeout:g} s" if ran.timed_out else complaint[:300]
