@@ -4,15 +4,18 @@ import io
 from collections.abc import Mapping
 from typing import Any
 
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.comments import CommentedMap
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
+
 from openclaw_skill.errors import InputError
 
-Changes = Mapping[tuple[str, ...], str | None]  # by the keys that lead to each value; None removes it
 
+def with_changes(front: str, valid: str, changes: Mapping[tuple[str, ...], str | None]) -> str:
+    """`valid` is the same front matter, line for line, as strict YAML.
 
-def with_changes(front: str, valid: str, changes: Changes) -> str:
-    """`valid` is the same front matter, line for line, as strict YAML."""
-    from ruamel.yaml import YAML, YAMLError
-
+    Each change is under the keys that lead to its value, and None removes the value.
+    """
     yaml = YAML()
     yaml.preserve_quotes, yaml.allow_duplicate_keys, yaml.width = True, True, 1_000_000
     lines, valid_lines = io.StringIO(front).readlines(), io.StringIO(valid).readlines()
@@ -32,7 +35,7 @@ def with_changes(front: str, valid: str, changes: Changes) -> str:
     return "".join(lines)
 
 
-def _spans(header: Any, length: int) -> dict[str | None, range]:
+def _spans(header: CommentedMap, length: int) -> dict[str | None, range]:
     """The lines of each entry, and under None those where a new entry goes."""
     if header.fa.flow_style() or header.lc.col:  # its entries cannot be written one by one
         return {None: range(length)}
@@ -42,7 +45,7 @@ def _spans(header: Any, length: int) -> dict[str | None, range]:
     )
 
 
-def _set(entries: Any, place: tuple[str, ...], value: str | None, yaml: Any) -> None:
+def _set(entries: Any, place: tuple[str, ...], value: str | None, yaml: YAML) -> None:
     *parents, key = place
     for parent in parents:
         entries[parent] = entries.get(parent) or {}
@@ -51,8 +54,10 @@ def _set(entries: Any, place: tuple[str, ...], value: str | None, yaml: Any) -> 
         entries.pop(key, None)
     elif isinstance(entries.get(key), bool | dict) or (value in ("true", "false") and _is_switch(place)):
         entries[key] = yaml.load(value)  # a skill holds it as text, but agents need its type
-    else:
+    elif value.isprintable():
         entries[key] = value
+    else:  # only this style can escape every character
+        entries[key] = DoubleQuotedScalarString(value)
 
 
 def _is_switch(place: tuple[str, ...]) -> bool:

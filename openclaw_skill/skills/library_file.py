@@ -8,7 +8,7 @@ from pathlib import Path
 from openclaw_skill.errors import InputError
 
 LIBRARY_FILE = "library.db"
-FORMAT = 2  # a version's fields end with its text as written and its file modes, which format 1 lacks
+FORMAT = 2  # a version's fields end with its text as written, file modes and ancestors, which format 1 lacks
 _SCHEMA = (
     "CREATE TABLE versions (version TEXT PRIMARY KEY, instructions TEXT, fields TEXT)",
     "CREATE TABLE files (digest TEXT PRIMARY KEY, data BLOB)",

@@ -9,7 +9,6 @@ from typing import Any
 import yaml
 
 from openclaw_skill.errors import InputError
-from openclaw_skill.skills.front_matter import Changes, with_changes
 from openclaw_skill.skills.line_ends import plain_line_ends, with_line_ends_of
 from openclaw_skill.skills.records import front_metadata
 from openclaw_skill.skills.skill import MANUAL_ONLY, Skill, skill_name
@@ -82,8 +81,10 @@ def _revised(skill: Skill, valid_name: bool) -> str:
     front, rest = parts[1], parts[2]
     changes = _changes(written, wanted, header := _parse_header(front))
     if valid_name and header["name"] != skill.name:
-        changes = {**changes, ("name",): skill.name}
+        changes["name",] = skill.name
     if changes:
+        from openclaw_skill.skills.front_matter import with_changes  # slow to import, and seldom needed
+
         front = with_changes(front, _repaired(front), changes)
     if skill.body != written.body:
         before = rest[: len(rest) - len(rest.lstrip("\n"))] if written.body else "\n\n"
@@ -95,7 +96,7 @@ def _revised(skill: Skill, valid_name: bool) -> str:
     return skill.document.removesuffix(unmarked) + with_line_ends_of(unmarked, text)
 
 
-def _changes(old: Skill, new: Skill, header: Mapping[str, Any]) -> Changes:
+def _changes(old: Skill, new: Skill, header: Mapping[str, Any]) -> dict[tuple[str, ...], str | None]:
     def entries(skill: Skill) -> dict[tuple[str, ...], str]:
         fields = {"name": skill.name, "description": skill.description, **skill.optional_keys}
         return {(key,): value for key, value in fields.items()} | {

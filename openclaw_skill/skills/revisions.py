@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from openclaw_skill.errors import InputError
@@ -83,7 +84,8 @@ class Revision:
         files = [(digests[path], data) for path, data in skill.all_files.items()]
         self.db.executemany("INSERT OR IGNORE INTO files VALUES (?, ?)", files)
         fields = [skill.name, skill.description, skill.body, digests, sorted(skill.executable)]
-        as_written = [skill.document, dict(skill.modes)]  # no part of the version, so the latest stays
+        # These are no part of the version, so the latest stay.
+        as_written = [skill.document, dict(skill.modes), skill.ancestors if skill.document else []]
         encoded = json.dumps([*fields, dict(skill.metadata), dict(skill.optional_keys), *as_written])
         self.db.execute(
             f"INSERT OR {'REPLACE' if skill.document else 'IGNORE'} INTO versions VALUES (?, ?, ?)",
@@ -146,7 +148,6 @@ def _decode(db: sqlite3.Connection, fields: str) -> Skill:
     name, description, body, digests, executable, metadata, optional_keys, *as_written = json.loads(fields)
     query = "SELECT data FROM files WHERE digest = ?"
     files = {path: db.execute(query, [key]).fetchone()[0] for path, key in digests.items()}
-    document, modes = as_written or ("", {})
-    return Skill(
-        name, description, body, files, frozenset(executable), metadata, optional_keys, {}, document, modes
-    )
+    skill = Skill(name, description, body, files, frozenset(executable), metadata, optional_keys)
+    document, modes, ancestors = as_written or ("", {}, [])
+    return replace(skill, document=document, modes=modes, ancestors=(*ancestors, skill.version))

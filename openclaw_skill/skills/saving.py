@@ -105,6 +105,8 @@ def remove_files(export: SavedSkill) -> None:
 
 def _draft(placement: Placement) -> _Draft:
     over, skill = placement.over, replace(placement.skill, name=placement.name)
+    if over and over.skill == skill and not skill.document:
+        return _Draft(placement, skill, {}, [])
     there = {**over.skill.all_files, DOCUMENT: over.document.read_bytes()} if over else {}
     written = over.records.written if over else {}
     ours = {path for path, data in there.items() if written.get(path) == digest(data)}

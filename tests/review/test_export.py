@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 from deepagents import create_deep_agent
@@ -10,7 +11,7 @@ from openclaw_skill.cli.export import export
 from openclaw_skill.errors import InputError
 from openclaw_skill.review.export import export_skills
 from openclaw_skill.skills import Skill, load_skills
-from tests.support.exports import finished_run
+from tests.support.exports import files_in, finished_run, write_files
 from tests.support.models import Scripted, text_of
 
 SKILL = Skill("tidy-dates", "Use when: a date is asked for.", "Write ISO dates.", {"scripts/a.sh": b"date"})
@@ -66,3 +67,46 @@ def test_bad_requests_name_their_cause(out, project):
         export_skills(out, project, "cursor")
     with pytest.raises(InputError, match="no skills"):
         export_skills(finished_run(out, []), project, force=True)
+
+
+def test_a_worse_result_is_never_exported(out, project):
+    with pytest.raises(InputError, match="worse"):
+        export_skills(finished_run(out, [SKILL], "worse"), project, force=True)
+    assert not project.exists()
+
+
+def test_the_skills_that_a_run_began_with_are_not_passed_off_as_its_result(out, project):
+    finished_run(out, [replace(SKILL, metadata={"shaped-by": "mark"})], "unproven", before=[SKILL])
+    with pytest.raises(InputError, match="changed nothing"):
+        export_skills(out, project, force=True)
+
+
+def test_namesakes_from_two_runs_are_both_exported(tmp_path, project):
+    runs = [
+        finished_run(tmp_path / topic, [Skill("tasks", "For tasks.", topic, metadata={"shaped-by": topic})])
+        for topic in ("billing", "legal")
+    ]
+    assert [export_skills(run, project) for run in runs * 2] == [
+        [project / "tasks"],
+        [project / "tasks-2"],
+    ] * 2
+    assert [skill.body for skill in load_skills(project)] == ["billing", "legal"]
+
+
+def test_two_agents_that_share_a_folder_get_one_export(out, project):
+    (project / ".agents").mkdir(parents=True)
+    (project / ".claude").symlink_to(".agents")
+    (folder,) = export_skills(finished_run(out, [SKILL]), project, ["codex", "claude-code"])
+    assert load_skills(folder) == (SKILL,)
+
+
+def test_the_hand_written_skill_that_a_run_began_from_is_updated(out, project):
+    text = "---\r\nname: brief # Ada's\r\ndescription: Be brief.\r\n---\r\nBe brief.\r\n"
+    folder = write_files(project / "team" / "short", {"SKILL.md": text, ".git/HEAD": "ref"})
+    (start,) = load_skills(folder)
+    finished_run(out, [replace(start, body="Be brief.\nUse one word.")], before=[start])
+    assert export_skills(out, project) == [folder]
+    assert {path: data for path, (data, _) in files_in(folder).items()} == {
+        "SKILL.md": f"{text}Use one word.\r\n".encode(),
+        ".git/HEAD": b"ref",
+    }
