@@ -1,28 +1,20 @@
 """The final test: the one step of learning that sees the test split."""
 
-import logging
-import os
-import shutil
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import asdict, replace
-from itertools import count
-from pathlib import Path
 
 from openclaw_skill.agents import Agent
-from openclaw_skill.errors import BudgetExhausted, FatalError, InputError
+from openclaw_skill.errors import BudgetExhausted, FatalError
 from openclaw_skill.fingerprint import digest
 from openclaw_skill.graphs.result import Result, lost_too_many
-from openclaw_skill.rollouts import Json, Request, Run, RunStore, measurements
+from openclaw_skill.graphs.saving import save_skills
+from openclaw_skill.rollouts import Json, Request, Run, measurements
 from openclaw_skill.rollouts.causes import count_failures
 from openclaw_skill.rollouts.statistics import Pair, compare
-from openclaw_skill.skills import Skill, SkillIndex, SkillSet
-from openclaw_skill.skills.folder import is_unchanged_export, read_skill
+from openclaw_skill.skills import Skill, SkillIndex
 from openclaw_skill.skills.provenance import shaped_by, shaping_tasks
 from openclaw_skill.tasks import Task, TaskSet
 from openclaw_skill.tasks.splits import task_mark
-
-logger = logging.getLogger(__name__)
 
 
 def requests_for(
@@ -114,28 +106,3 @@ def _compared(pairs: Sequence[Pair], tries: int) -> Json | None:
 def seen_by(agents: Sequence[Agent], skills: Sequence[Skill] = ()) -> frozenset[str]:
     """The marks of the tasks that shaped these skills or the agents' own, which are not held out."""
     return shaping_tasks([*skills, *(skill for agent in agents for skill in agent.own_skills())])
-
-
-def save_skills(store: RunStore, skills: Sequence[Skill]) -> list[str]:
-    """Write the run's `skills/`, and clear away what earlier jobs left there. Returns the versions."""
-    versions = [store.add_skill(skill) for skill in skills]
-    folder, names = store.folder / "skills", {skill.name for skill in skills}
-    for place in (folder / name for name in names):
-        if os.path.lexists(place) and not is_unchanged_export(place):
-            _set_aside(place, store.folder / "edited-skills")
-    SkillSet(skills).save(folder)
-    for old in list(folder.iterdir()):
-        if old.name not in names and old.is_dir() and is_unchanged_export(old):
-            with suppress(InputError):  # the store has no copy, so somebody else put it there
-                store.skill(read_skill(old).version)
-                shutil.rmtree(old)
-    return versions
-
-
-def _set_aside(edited: Path, folder: Path) -> None:
-    """Which names a job will need is known only once it is paid for, too late to refuse."""
-    places = (folder / (f"{edited.name}.{number}" if number > 1 else edited.name) for number in count(1))
-    free = next(place for place in places if not os.path.lexists(place))
-    folder.mkdir(exist_ok=True)
-    shutil.move(edited, free)
-    logger.warning("%s was written or changed by hand, so it is kept as %s.", edited, free)

@@ -20,7 +20,7 @@ def with_changes(front: str, valid: str, changes: Mapping[tuple[str, ...], str |
     yaml.preserve_quotes, yaml.allow_duplicate_keys, yaml.width = True, True, 1_000_000
     lines, valid_lines = io.StringIO(front).readlines(), io.StringIO(valid).readlines()
     try:
-        spans = _spans(yaml.load(valid), len(lines))
+        spans = _spans(yaml.load(valid), lines)
         grouped: dict[range, dict[tuple[str, ...], str | None]] = {}
         for place, value in changes.items():
             grouped.setdefault(spans.get(place[0], spans[None]), {})[place] = value
@@ -35,14 +35,16 @@ def with_changes(front: str, valid: str, changes: Mapping[tuple[str, ...], str |
     return "".join(lines)
 
 
-def _spans(header: CommentedMap, length: int) -> dict[str | None, range]:
-    """The lines of each entry, and under None those where a new entry goes."""
+def _spans(header: CommentedMap, lines: list[str]) -> dict[str | None, range]:
+    """The lines of each entry, without the comments after it, and under None those where a new one goes."""
     if header.fa.flow_style() or header.lc.col:  # its entries cannot be written one by one
-        return {None: range(length)}
+        return {None: range(len(lines))}
+    spans: dict[str | None, range] = {None: range(len(lines), len(lines))}
     starts = [header.lc.key(key)[0] for key in header]
-    return dict(
-        zip([*header, None], map(range, [*starts, length], [*starts[1:], length, length]), strict=True)
-    )
+    for key, start, stop in zip(header, starts, [*starts[1:], len(lines)], strict=True):
+        last = max(n for n in range(start, stop) if lines[n].strip() and not lines[n].startswith("#"))
+        spans[key] = range(start, last + 1)
+    return spans
 
 
 def _set(entries: Any, place: tuple[str, ...], value: str | None, yaml: YAML) -> None:

@@ -1,6 +1,6 @@
 """A library: every version of every skill, and where each came from, in one SQLite file.
 
-Rows are only ever added, and each change is one transaction. So a crash loses at most the change in
+Versions are only ever added, and each change is one transaction. So a crash loses at most the change in
 hand, writers take turns, and any earlier revision can be read back. SKILL.md folders that
 people save beside the file are read with it, as they are now, and are never changed.
 """

@@ -17,7 +17,7 @@ from openclaw_skill.graphs.csts.graph import csts_graph
 from openclaw_skill.graphs.csts.settings import SearchSettings
 from openclaw_skill.graphs.result import Printable, describe_usage, lost_too_many
 from openclaw_skill.graphs.running import drive
-from openclaw_skill.graphs.verdict import save_skills
+from openclaw_skill.graphs.saving import save_skills
 from openclaw_skill.models import ModelLike
 from openclaw_skill.rollouts import Json, Run, RunOptions
 from openclaw_skill.skills import Library, SkillSet, merge_skills
