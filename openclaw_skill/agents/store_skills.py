@@ -15,7 +15,7 @@ from openclaw_skill.errors import InputError
 from openclaw_skill.skills import Skill, SkillSet, SkillsLike, load_skills
 from openclaw_skill.skills.folder import refuse_repeated_names
 from openclaw_skill.skills.markdown import render_skill, skill_fields
-from openclaw_skill.skills.provenance import has_diverged, have_same_tasks, is_ancestor, shaping_tasks
+from openclaw_skill.skills.provenance import are_mostly_among, has_diverged, is_ancestor, shaping_tasks
 from openclaw_skill.skills.records import Records
 from openclaw_skill.skills.saving import records_of
 from openclaw_skill.skills.skill import free_name
@@ -105,7 +105,7 @@ def _key_for(skill: Skill, items: dict[str, Any]) -> str | None:
             continue
         if has_diverged(there, skill) and not is_ancestor(there, skill):
             raise InputError(f"the store's {key} has changed, and this {skill.name} does not build on it")
-        if is_ancestor(there, skill) or have_same_tasks(tasks, shaping_tasks([there])):
+        if is_ancestor(there, skill) or are_mostly_among(shaping_tasks([there]), tasks):
             return key
     return None if skill.name in items else skill.name
 

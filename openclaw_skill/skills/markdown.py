@@ -133,19 +133,25 @@ def _repaired(front: str) -> str:
 def _parse_header(text: str) -> dict[str, Any]:
     quoted = _repaired(text)
     try:
-        depth = 0
-        for event in yaml.parse(quoted, yaml.CBaseLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if isinstance(event, yaml.AliasEvent):
-                raise InputError("its front matter uses a YAML alias: write the value out")
-            if depth > _DEEPEST:  # loading it would overflow the C stack
-                raise yaml.YAMLError("it is nested too deeply")
+        # An alias needs a star, and each level of nesting needs one of the others.
+        if "*" in quoted or sum(map(quoted.count, "[{-?:")) > _DEEPEST:
+            _refuse_unsafe(quoted)
         header = yaml.load(quoted, yaml.CBaseLoader)  # keeps `1.10` and `no` as typed
     except (yaml.YAMLError, UnicodeEncodeError) as error:
         raise InputError(f"its front matter is not valid YAML: {yaml_problem(error)}") from None
     if not isinstance(header, dict):
         raise InputError("its front matter must be 'key: value' lines")
     return header
+
+
+def _refuse_unsafe(front: str) -> None:
+    depth = 0
+    for event in yaml.parse(front, yaml.CBaseLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if isinstance(event, yaml.AliasEvent):
+            raise InputError("its front matter uses a YAML alias: write the value out")
+        if depth > _DEEPEST:  # loading it would overflow the C stack
+            raise yaml.YAMLError("it is nested too deeply")
 
 
 def _as_text(value: object, separator: str | None = None) -> str:

@@ -11,8 +11,8 @@ from openclaw_skill.errors import InputError
 from openclaw_skill.skills.library_file import current_versions
 from openclaw_skill.skills.provenance import (
     PROVEN_WITH,
+    are_mostly_among,
     has_diverged,
-    have_same_tasks,
     is_ancestor,
     shaping_tasks,
 )
@@ -74,7 +74,7 @@ class Shelf:
             saved
             for saved in (self.saved if tasks else ())
             if saved.folder not in kept and saved.skill.name not in company
-            if 2 * len((own := shaping_tasks([saved.skill])) & tasks) > len(own) and saved.is_unchanged_export
+            if are_mostly_among(shaping_tasks([saved.skill]), tasks) and saved.is_unchanged_export
         ]
 
     def _anew(self, skill: Skill, has_namesake: bool, taken: set[str], overwrite: bool) -> Placement:
@@ -101,10 +101,11 @@ def _over_relative(skill: Skill, candidates: Sequence[SavedSkill], overwrite: bo
         is_sibling = has_diverged(saved.skill, skill)
         # A person's folder has no history, so nothing tells their edit of this skill from another skill.
         may_be_edited = bool(skill.document) and not saved.records.versions
-        if not (is_sibling or may_be_edited or have_same_tasks(tasks, its_tasks)):
+        is_covered = are_mostly_among(its_tasks, tasks)
+        if not (is_sibling or may_be_edited or is_covered or are_mostly_among(tasks, its_tasks)):
             continue
-        # It was learned again, or a program makes one variant after another.
-        is_made_again = not is_sibling or not (skill.document or tasks or its_tasks)
+        # Either its tasks were learned again, or a program makes one variant after another.
+        is_made_again = not (skill.document or tasks or its_tasks) if is_sibling else is_covered
         if not (overwrite or (is_made_again and saved.is_unchanged_export)):
             raise InputError(
                 f"{saved.folder} was changed by hand or by another run, and this {skill.name} does not"

@@ -24,10 +24,8 @@ def proven_with(skill: Skill, company: Iterable[Skill]) -> Skill:
     return replace(skill, metadata={**skill.metadata, PROVEN_WITH: " ".join(sorted(names))})
 
 
-def have_same_tasks(one: frozenset[str], other: frozenset[str]) -> bool:
-    """Whether most of the tasks of each are the other's, or one set has only grown into the other."""
-    shared = len(one & other)
-    return 2 * shared > max(len(one), len(other)) or 0 < shared == min(len(one), len(other))
+def are_mostly_among(tasks: frozenset[str], others: frozenset[str]) -> bool:
+    return 2 * len(tasks & others) > len(tasks)
 
 
 def is_ancestor(there: Skill, skill: Skill) -> bool:

@@ -11,7 +11,7 @@ from openclaw_skill.skills import load_skills
 from tests.support.exports import files_in, write_files
 from tests.support.skillopt import make_tasks, optimizer, target
 
-TEXT = "---\r\n# Ada's.\r\ndescription: 'Does jobs.'\r\nname: jobs\r\ncontext: fork\r\n---\r\n\r\nSee notes.md.\r\n"
+TEXT = "---\r\n# Ada\r\ndescription: 'Jobs'\r\nname: jobs\r\ncontext: fork\r\n---\r\n\r\nSee notes.md.\r\n"
 FILES = {"SKILL.md": TEXT, "notes.md": "Be kind.", ".git/HEAD": "ref", "evals/evals.json": '["the-answer"]'}
 SAVE = "import sys; from openclaw_skill import Result; Result.load(sys.argv[1]).skills.save(sys.argv[2])"
 

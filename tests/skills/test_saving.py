@@ -97,6 +97,13 @@ def test_learning_the_same_tasks_again_takes_the_earlier_skills_place_and_archiv
     assert ["First." in document.read_text() for document in archived(tmp_path)] == [True]
 
 
+def test_a_trial_on_a_few_of_the_tasks_does_not_replace_the_skill_for_all_of_them(tmp_path):
+    save(tmp_path, learned("billing", "All."))
+    with pytest.raises(InputError, match="another run"):
+        save(tmp_path, learned("billing", "Few.", tasks=range(3)))
+    assert bodies(tmp_path) == {"tasks": "All."}
+
+
 def test_skills_that_were_proven_together_are_no_rivals(tmp_path):
     first = learned("billing", "First.", "first")
     save(tmp_path, first)
