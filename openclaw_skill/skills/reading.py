@@ -87,8 +87,9 @@ def _read(document: Path) -> SavedSkill:
     except FileNotFoundError:
         records = Records()
     stamp = fields["metadata"].get(STAMP)
+    fields["metadata"] = records.over(fields["metadata"])
     skill = Skill(
-        **fields | {"metadata": records.over(fields["metadata"])},
+        **fields,
         files={name: path.read_bytes() for name, path in paths.items()},
         executable=executable,
         modes={name: mode for name, mode in modes.items() if mode != usual_mode(name in executable)},

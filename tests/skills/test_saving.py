@@ -302,3 +302,16 @@ def test_a_library_keeps_the_authors_text_and_the_tasks_that_shaped_each_version
     library.export(tmp_path / "mine")
     library.remove(["brief"])
     assert "brief" in bodies(library.export(tmp_path / "mine"))
+
+
+def test_a_format_1_export_with_evaluation_files_keeps_its_version(tmp_path):
+    text = '---\nname: "a"\ndescription: "b"\nmetadata:\n  "openclaw-skill": "1:899ed4403936eeb6"\n---\n\nText.\n'
+    folder = write_files(tmp_path / "a", {"SKILL.md": text, "evals/evals.json": "[]"})
+    assert is_unchanged_export(folder)
+    assert load_skills(folder)[0].files == {}
+
+
+def test_a_format_1_store_item_is_read_whole():
+    content = (FORMAT_1 / "run/skills/solve-task/SKILL.md").read_text()
+    (store := InMemoryStore()).put(("skills",), "solve-task", {"format": 1, "content": content, "files": {}})
+    assert StoreSkills(store).read() == load_skills(FORMAT_1 / "run/skills")
