@@ -305,7 +305,8 @@ def test_a_library_keeps_the_authors_text_and_the_tasks_that_shaped_each_version
 
 
 def test_a_format_1_export_with_evaluation_files_keeps_its_version(tmp_path):
-    text = '---\nname: "a"\ndescription: "b"\nmetadata:\n  "openclaw-skill": "1:899ed4403936eeb6"\n---\n\nText.\n'
+    stamp = "1:899ed4403936eeb6"  # as 0.2.0 wrote it
+    text = f'---\nname: "a"\ndescription: "b"\nmetadata:\n  "openclaw-skill": "{stamp}"\n---\n\nText.\n'
     folder = write_files(tmp_path / "a", {"SKILL.md": text, "evals/evals.json": "[]"})
     assert is_unchanged_export(folder)
     assert load_skills(folder)[0].files == {}
