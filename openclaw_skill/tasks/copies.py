@@ -142,7 +142,7 @@ def _is_short_text(content: str | bytes) -> bool:
 
 def _beyond_prompt(task: Task) -> str:
     files = (str(content) for _, content in sorted(task.files.items()) if _is_short_text(content))
-    return " ".join([*(turn.prompt for turn in task.followups), task.setup, *files])
+    return " ".join([*(turn.prompt for turn in task.turns[1:]), task.setup, *files])
 
 
 def _words(task: Task) -> list[str]:

@@ -23,7 +23,7 @@ _DEPTH = 6  # how far into an environment its settings are looked for
 
 def task_mark(task: Task) -> str:
     """A hash of what the agent is given, whatever the task's id, check, case and white space."""
-    texts = [task.prompt, task.setup, *(turn.prompt for turn in task.followups)]
+    texts = [task.prompt, task.setup, *(turn.prompt for turn in task.turns[1:])]
     files = sorted((path, _file_text(content)) for path, content in task.files.items())
     mark = _hash([list(map(folded, texts)), files, list(task.pictures)])
     return mark + _hash(settings_of(task.environment)) if task.environment else mark

@@ -31,9 +31,12 @@ class TaskSet:
     name: str = "tasks"
 
     def __post_init__(self) -> None:
-        for split in (self.train, self.val, self.test, self.unsplit):
-            for task_id, count in Counter(task.id for task in split).items():
-                if count > 1:
+        for split in (*SHARES, "unsplit"):
+            tasks = getattr(self, split)
+            if repeated := _repeated_ids(tasks):
+                tasks = [_with_own_id(task) if task.id in repeated else task for task in tasks]
+                object.__setattr__(self, split, tasks)
+                for task_id, count in _repeated_ids(tasks).items():
                     raise InputError(f"{self.name}: {count} tasks have the id {task_id!r}")
 
     def __iter__(self) -> Iterator[Task]:
@@ -75,6 +78,10 @@ class TaskSet:
                 raise self._nothing_held_out()
         else:
             tasks = replace(self, test=self.for_evaluation(seen))
+            if not tasks.val:  # many data sets are published with only train and test
+                runnable = [task for task in tasks.train if not task.unrunnable]
+                parts = split_tasks(runnable, seed) if len(runnable) >= len(SHARES) else TaskSet(runnable)
+                tasks = replace(tasks, train=[*parts.train, *parts.test], val=parts.val)
         held_out: set[str] = set()
         kept = {}
         for split in reversed(SHARES):
@@ -122,6 +129,15 @@ def split_tasks(
         place = group_places[copies.groups[index]]
         splits[_TRAIN if place == _TEST and index in shaped else place].append(tasks[index])
     return TaskSet(splits[_TRAIN], splits[_VAL], splits[_TEST], name=name)
+
+
+def _repeated_ids(tasks: Sequence[Task]) -> dict[str, int]:
+    return {task_id: count for task_id, count in Counter(task.id for task in tasks).items() if count > 1}
+
+
+def _with_own_id(task: Task) -> Task:
+    """The default id leaves out the follow-ups, setup and environment, by which tasks may also differ."""
+    return replace(task, id=f"{task.id}-{task_mark(task)[-6:]}") if task.id == task.default_id else task
 
 
 def _draws(copies: Copies, seed: int) -> dict[int, float]:

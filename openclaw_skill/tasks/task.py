@@ -1,8 +1,9 @@
 """A task that can be checked."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncContextDecorator
 from dataclasses import KW_ONLY, dataclass, field
+from numbers import Integral, Real
 from pathlib import PurePosixPath
 from typing import Any, Protocol
 
@@ -50,7 +51,7 @@ class Task:
     tools: Sequence[str] | None = None  # sandbox tools by name; None gives a workspace the basic four
     image: str | None = None  # the container image that the task needs
     pictures: Sequence[str] = field(default=(), repr=False)  # data URLs shown with the prompt
-    followups: Sequence[Turn] = ()
+    followups: Sequence[Turn | str] = ()  # `turns` gives each as a `Turn`
     environment: Callable[[], AbstractAsyncContextManager[Environment]] | None = None
     max_turns: int = 30  # model calls for each prompt
     timeout: float | None = None  # seconds of the agent's own work
@@ -58,21 +59,92 @@ class Task:
     metadata: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        answers = [self.answers] if isinstance(self.answers, str | int | float) else self.answers
-        object.__setattr__(self, "answers", tuple(map(str, answers)))
+        if not isinstance(self.prompt, str):
+            raise InputError(f"a task's prompt must be text, not {self.prompt!r:.60}")
+        tidied = {
+            "answers": tuple(map(str, _listed(self.answers))),
+            "id": str(self.id) if isinstance(self.id, int) else self.id,
+            "family": str(self.family) if isinstance(self.family, int) else self.family,
+            "pictures": _listed(self.pictures),
+            "tools": None if self.tools is None else _listed(self.tools),
+            "followups": _listed(self.followups, Turn),
+            "subtasks": _listed(self.subtasks, Subtask),
+        }
+        for name, value in tidied.items():
+            object.__setattr__(self, name, value)
+        self._check_fields()
         if not self.id:
-            object.__setattr__(self, "id", fingerprint(self.prompt, self.files, self.pictures)[:12])
+            object.__setattr__(self, "id", self.default_id)
         if not self.prompt.strip():
             raise InputError(f"task {self.id} has an empty prompt")
         for path in self.files:
             if path.startswith("/") or ".." in PurePosixPath(path).parts:
                 raise InputError(f"task {self.id} puts a file outside its workspace: {path}")
 
+    def _check_fields(self) -> None:
+        for name, (wanted, holds) in _FIELDS.items():
+            if not holds(value := getattr(self, name)):
+                task = self.id or repr(self.prompt[:40])
+                raise InputError(f"task {task}: {name} must be {wanted}, not {value!r:.60}")
+
+    @property
+    def default_id(self) -> str:
+        return fingerprint(self.prompt, self.files, self.pictures)[:12]
+
     @property
     def turns(self) -> tuple[Turn, ...]:
-        return (Turn(self.prompt), *self.followups)
+        return tuple(Turn(turn) if isinstance(turn, str) else turn for turn in (self.prompt, *self.followups))
 
     @property
     def needs_sandbox(self) -> bool:
         wanted = self.files or self.setup or self.tools or self.image
         return bool(wanted or getattr(self.verifier, "needs_sandbox", False))
+
+
+def _listed(value: object, from_text: Callable[[str], object] | None = None) -> Sequence[object]:
+    """One item stands for a list of it. A list that needs no change stays the same list."""
+    if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
+        value = () if value is None else (value,)
+    items = value if isinstance(value, list | tuple) else tuple(value)
+    if from_text and any(isinstance(item, str) for item in items):
+        return tuple(from_text(item) if isinstance(item, str) else item for item in items)
+    return items
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str)
+
+
+def _all_prompts(kind: type[Turn | Subtask]) -> Callable[[Sequence[object]], bool]:
+    return lambda items: all(isinstance(i, kind) and _is_text(i.prompt) and i.prompt.strip() for i in items)
+
+
+def _opens_environment(value: object) -> bool:
+    """What a call of an `asynccontextmanager` gives can be called too, but opens only once."""
+    return value is None or (callable(value) and not isinstance(value, AsyncContextDecorator))
+
+
+def _are_files(files: object) -> bool:
+    return isinstance(files, Mapping) and all(
+        isinstance(path, str) and isinstance(content, str | bytes) for path, content in files.items()
+    )
+
+
+# What each field must be, so that a mistake shows when the task is made and not after paid calls.
+_FIELDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    **dict.fromkeys(("id", "family", "setup", "unrunnable"), ("text", _is_text)),
+    "verifier": ("a function or a verifier such as Number()", lambda v: callable(v) and type(v) is not type),
+    "subtasks": ("texts or Subtask objects, none empty", _all_prompts(Subtask)),
+    "followups": ("texts or Turn objects, none empty", _all_prompts(Turn)),
+    "files": ("a mapping from paths, as text, to text or bytes", _are_files),
+    "tools": (
+        "names of sandbox tools (others come from `environment`)",
+        lambda v: all(map(_is_text, v or ())),
+    ),
+    "image": ("an image's name", lambda v: v is None or _is_text(v)),
+    "pictures": ("URLs such as data:image/png;base64,...", lambda v: all(map(_is_text, v))),
+    "environment": ("a function that opens an environment", _opens_environment),
+    "max_turns": ("a whole number above 0", lambda v: isinstance(v, Integral) and int(v) > 0),
+    "timeout": ("seconds above 0", lambda v: v is None or (isinstance(v, Real) and float(v) > 0)),
+    "metadata": ("a mapping", lambda v: isinstance(v, Mapping)),
+}

@@ -280,3 +280,10 @@ def test_nothing_left_to_hold_out_is_an_error():
         for use in (task_set.for_evaluation, task_set.for_learning):
             with pytest.raises(InputError, match="no task is held out"):
                 use(seen=seen)
+
+
+def test_a_set_with_only_train_and_test_takes_its_val_split_from_train():
+    tasks = unrelated(random.Random(0), 60)
+    split = TaskSet(tasks[:50], [], tasks[50:]).for_learning()
+    assert split.test == tasks[50:] and 5 <= len(split.val) <= 15
+    assert sorted(task.id for task in (*split.train, *split.val)) == sorted(task.id for task in tasks[:50])
