@@ -1,18 +1,26 @@
 """From whatever the user has to a `TaskSet`."""
 
+import logging
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from openclaw_skill.errors import InputError
-from openclaw_skill.tasks.rows import Columns, named_verifier, task_from_row
+from openclaw_skill.sandboxes.base import Limits
+from openclaw_skill.tasks.cells import Row, column_name
+from openclaw_skill.tasks.columns import Columns
+from openclaw_skill.tasks.rows import first_position, named_verifier, task_from_row
 from openclaw_skill.tasks.score import Verifier
 from openclaw_skill.tasks.splits import TaskSet
-from openclaw_skill.tasks.tables import SPLIT_NAMES, SUFFIXES, column_name, read_rows
+from openclaw_skill.tasks.tables import SPLIT_NAMES, SUFFIXES, read_rows
 from openclaw_skill.tasks.task import Task
 
+logger = logging.getLogger(__name__)
+
 TasksLike = str | Path | TaskSet | Iterable[Task]
+_SHARD = re.compile(r"-\d{5}(-of-\d{5})?(-[0-9a-f]+)?$")  # as in Hugging Face's train-00000-of-00002
 
 
 def load_tasks(
@@ -21,11 +29,15 @@ def load_tasks(
     columns: Mapping[str, str] | None = None,
     verifier: str | Verifier | None = None,
     judge: bool = True,
+    task_skills: bool = False,
+    memory_mb: int = Limits.memory_mb,
 ) -> TaskSet:
     """Read a task file, a folder of train, val and test files, or a benchmark checkout.
 
     `columns` maps our names to the file's, as in `{"question": "text"}`. `verifier` scores each row that
     has no check of its own. With `judge=False` a benchmark's tasks get only their automated grading.
+    Harbor tasks keep the skills that they bring only with `task_skills`, and cannot run if they need more
+    than `memory_mb`, which is what the sandbox has.
     """
     if isinstance(source, TaskSet):
         return source
@@ -37,20 +49,35 @@ def load_tasks(
     path = Path(source).expanduser()
     if not path.exists():
         raise InputError(f"there is no task file or folder at {path}")
-    files = {"": path} if path.suffix.lower() in SUFFIXES and path.is_file() else _split_files(path)
+    files = {"": [path]} if path.suffix.lower() in SUFFIXES and path.is_file() else _split_files(path)
     if not files:
-        return _load_checkout(path, judge)
+        from openclaw_skill.tasks.suites import load_suite
+
+        if (suite := load_suite(path, judge=judge, task_skills=task_skills, memory_mb=memory_mb)) is not None:
+            return replace(suite, name=str(path))
+        files = _split_files(path / "data") or _split_folders(path)
+    if not files:
+        raise _no_tasks(path)
     check = named_verifier(verifier) if isinstance(verifier, str) else verifier
     return _load_files(files, Columns(columns or {}), check, str(path))
 
 
-def _split_files(folder: Path) -> dict[str, Path]:
-    found: dict[str, Path] = {}
+def _split_files(folder: Path) -> dict[str, list[Path]]:
+    found: dict[str, list[Path]] = defaultdict(list)
     for path in _task_files(folder):
-        if split := SPLIT_NAMES.get(column_name(path.stem)):
-            if split in found:
-                raise InputError(f"{folder} has two {split} files, {found[split].name} and {path.name}")
-            found[split] = path
+        if split := SPLIT_NAMES.get(column_name(_SHARD.sub("", path.stem))):
+            for other in found[split][:1]:
+                if other.suffix != path.suffix or not all(_SHARD.search(file.stem) for file in (other, path)):
+                    raise InputError(f"{folder} has two {split} files, {other.name} and {path.name}")
+            found[split].append(path)
+    return found
+
+
+def _split_folders(folder: Path) -> dict[str, list[Path]]:
+    found: dict[str, list[Path]] = defaultdict(list)
+    for inner in sorted(folder.glob("*/")):
+        if (split := SPLIT_NAMES.get(column_name(inner.name))) and (files := _task_files(inner)):
+            found[split] += files
     return found
 
 
@@ -58,29 +85,54 @@ def _task_files(folder: Path) -> list[Path]:
     return [path for path in sorted(folder.glob("[!.~]*")) if path.suffix.lower() in SUFFIXES]
 
 
-def _load_checkout(path: Path, judge: bool) -> TaskSet:
-    from openclaw_skill.tasks.suites import load_suite
-
-    if (suite := load_suite(path, judge=judge)) is not None:
-        return replace(suite, name=str(path))
+def _no_tasks(path: Path) -> InputError:
     if path.is_file():
-        raise InputError(f"{path}: a task file ends in one of {', '.join(SUFFIXES)}, .md")
-    hint = f"; to use just {others[0].name}, name that file" if (others := _task_files(path)) else ""
-    raise InputError(f"{path} holds no train, val or test file, and is not a benchmark checkout{hint}")
+        return InputError(f"{path}: a task file ends in one of {', '.join(SUFFIXES)}, .md")
+    hint = ""
+    if others := _task_files(path):
+        hint = f"; to use just {others[0].name}, name that file"
+    elif subsets := [inner for inner in sorted(path.glob("[!.]*/")) if _split_files(inner)]:
+        hint = f"; to use its subset {subsets[0].name}, name that folder"
+    return InputError(f"{path} holds no train, val or test file, and is not a benchmark checkout{hint}")
 
 
-def _load_files(files: Mapping[str, Path], columns: Columns, verifier: Verifier | None, name: str) -> TaskSet:
+def _load_files(
+    files: Mapping[str, Sequence[Path]], columns: Columns, verifier: Verifier | None, name: str
+) -> TaskSet:
+    placed: list[tuple[str, Row]] = []
+    for split, paths in files.items():
+        for path in paths:
+            if not (rows := read_rows(path, columns.question_words, columns.answer_words)):
+                raise InputError(
+                    f"{path} holds no tasks" + (f": the {split} split is empty" if split else "")
+                )
+            placed += [(split or columns.split(row), row) for row in rows]
+    rows = [row for _, row in placed]
+    first = first_position(rows, columns)
     splits: dict[str, list[Task]] = defaultdict(list)
-    for file_split, path in files.items():
-        rows = read_rows(path, columns.names("question"))
-        if not rows:
-            raise InputError(
-                f"{path} holds no tasks" + f": the {file_split} split is empty" * bool(file_split)
-            )
-        for row in rows:
-            split = file_split or columns.split(row)
-            default_id = f"{split}-{len(splits[split]) + 1}".lstrip("-")
-            splits[split].append(task_from_row(row, columns, verifier, default_id))
+    for split, row in placed:
+        default_id = f"{split}-{len(splits[split]) + 1}".lstrip("-")
+        splits[split].append(task_from_row(row, columns, verifier, default_id, first))
     if "" in splits and len(splits) > 1:
         raise InputError(f"{name}: task {splits[''][0].id} has no split, although other rows do")
+    _explain_columns(name, rows, columns)
     return TaskSet(splits["train"], splits["val"], splits["test"], splits[""], name=name)
+
+
+def _explain_columns(name: str, rows: Sequence[Row], columns: Columns) -> None:
+    if unread := columns.unread(rows):
+        logger.warning(
+            "%s: the model is not shown %s. To show any, name them in --context-column, with commas between.",
+            name,
+            ", ".join(unread),
+        )
+    for row in rows:
+        layout = columns.layout(row)
+        for column in layout.fields.get("answer", ()):
+            cell = row.cells[column]
+            if column != layout.alternatives and isinstance(cell, list) and len(cell) > 1:
+                logger.warning(
+                    "%s: its list is one answer. If any one item is enough, call the column `answers`.",
+                    row.place,
+                )
+                return

@@ -1,100 +1,76 @@
 """From one row of a task file to a `Task`."""
 
-import ast
-import json
-import re
-import warnings
-from collections.abc import Mapping
-from contextlib import suppress
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from openclaw_skill.errors import InputError
+from openclaw_skill.tasks.cells import LIST_OF_TEXT, Row, as_text, is_blank, parse_json, unpacked
+from openclaw_skill.tasks.chats import ChatLine, chat_text, read_chat
+from openclaw_skill.tasks.choices import Choices, choices_in_columns, read_choices
+from openclaw_skill.tasks.columns import OWN_CHECKS, Columns, Layout
 from openclaw_skill.tasks.command import Command
+from openclaw_skill.tasks.expected import PLAIN_NUMBER, accepted_answers, one_answer, result_of
 from openclaw_skill.tasks.rubric import Rubric
 from openclaw_skill.tasks.score import Verifier
-from openclaw_skill.tasks.tables import SPLIT_NAMES, Row, Uncalculated, column_name, parse_json
-from openclaw_skill.tasks.task import Subtask, Task
-from openclaw_skill.tasks.verifiers import Number, Regex, choice, exact_match, expected_number, token_f1
+from openclaw_skill.tasks.task import Subtask, Task, Turn
+from openclaw_skill.tasks.verifiers import (
+    Number,
+    Regex,
+    choice,
+    exact_match,
+    expected_number,
+    squad,
+    token_f1,
+)
 
-VERIFIERS: dict[str, Verifier] = {"exact": exact_match, "f1": token_f1, "number": Number(), "choice": choice}
-_DEFAULT_NAMES = {"question": ("question", "prompt"), "answer": ("answers", "answer")}
-_OWN_CHECKS = ("check", "regex", "rubric")
-_CONTENT = ("question", "answer", "context")
-_LABELS = ("id", "family", "split")
-_FIELDS = (*_CONTENT, *_LABELS, "files", "setup", "subtasks", "verifier", *_OWN_CHECKS, "check_files")
-_LIST_OF_TEXT = re.compile(r"""\[\s*["'].*["']\s*\]""", re.DOTALL)
-_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
+__all__ = ["VERIFIERS", "Columns", "accepted_answers", "first_position", "named_verifier", "task_from_row"]
 
+logger = logging.getLogger(__name__)
 
-class Columns:
-    """The names that a file uses for `question`, `answer`, `context`, `id` and so on."""
-
-    def __init__(self, renamed: Mapping[str, str]) -> None:
-        if unknown := [field for field in renamed if field not in _FIELDS]:
-            raise InputError(f"the keys of `columns` are among {', '.join(_FIELDS)}, not {unknown[0]!r}")
-        self._renamed = renamed
-        # An answer column that is called `regex`, say, is not also the task's check.
-        taken = {column_name(name) for field, name in renamed.items() if field in _CONTENT}
-        self._names = {
-            field: [n for n in _DEFAULT_NAMES.get(field, [field]) if field in _LABELS or n not in taken]
-            for field in _FIELDS
-        } | {field: [column_name(name)] for field, name in renamed.items()}
-        self._fields = [(name, field) for field, names in self._names.items() for name in reversed(names)]
-
-    def names(self, field: str) -> list[str]:
-        return self._names[field]
-
-    def values(self, row: Row) -> dict[str, Any]:
-        """The cells that are not blank, by our names."""
-        for field in self._renamed:
-            self.require(row, field)
-        found = {}
-        for name, field in self._fields:
-            if (value := row.cells.get(name)) is None:
-                continue
-            if isinstance(value, Uncalculated):
-                raise InputError(value)
-            if value.strip() if isinstance(value, str) else value != []:
-                found[field] = value
-        return found
-
-    def require(self, row: Row, field: str) -> None:
-        if row.cells.keys().isdisjoint(self._names[field]):
-            raise InputError(
-                f"there is no {self._renamed.get(field, field)!r} column, only "
-                f"{', '.join(name for name in row.cells if name != 'split')}"
-                + f": name it with --{field}-column"
-                * (field in (*_CONTENT, "id"))
-            )
-
-    def split(self, row: Row) -> str:
-        label = column_name(str(row.cells.get(self._names["split"][0]) or ""))
-        if label and label not in SPLIT_NAMES:
-            raise InputError(f"{row.place}: its split is {label!r}, not train, val or test")
-        return SPLIT_NAMES.get(label, "")
+VERIFIERS: dict[str, Verifier] = {
+    "exact": exact_match,
+    "squad": squad,
+    "f1": token_f1,
+    "number": Number(),
+    "choice": choice,
+}
+_QUOTED_IN_FULL = 20  # characters: a shorter text may be inside another by chance
 
 
-def task_from_row(row: Row, columns: Columns, verifier: Verifier | None, default_id: str) -> Task:
-    try:
-        cells = columns.values(row)
+def task_from_row(
+    row: Row, columns: Columns, verifier: Verifier | None, default_id: str, first: int | None = None
+) -> Task:
+    """`first` is the `first_position` of the row's file."""
+    with _naming(row):
+        layout, cells = columns.layout(row), columns.values(row)
 
         def text(field: str) -> str:
-            value = cells.get(field, "")
-            return value.strip() if isinstance(value, str) else _text(value)
+            return as_text(cells.get(field)).strip()
 
-        verifier = _own_check(cells) or verifier or named_verifier(text("verifier") or "exact")
-        question, answer = text("question"), cells.get("answer")
-        answers = accepted_answers(answer.strip() if isinstance(answer, str) else answer)
-        if not question or (not answers and verifier in VERIFIERS.values()):
-            lacking = "answer" if question else "question"
-            columns.require(row, lacking)
-            raise InputError(f"its {lacking} is empty")
+        requests = [*layout.request, *filter(None, [layout.chat])]
+        chats = {name: lines for name in requests if (lines := read_chat(row.cells[name]))}
+        replies = [reply for lines in chats.values() if (reply := _take_reply(lines))]
+        choices = _choices(row, layout, cells)
+        if not (prompt := _prompt(row, layout, chats)):
+            raise InputError("its question is empty") if requests else columns.missing("question", row.cells)
+        if shown := str(choices) if choices else text("choices"):
+            prompt = f"{prompt}\n\n{shown}"
+
+        verifier = _own_check(cells) or verifier
+        verifier = verifier or (named_verifier(text("verifier")) if "verifier" in cells else None)
+        answers = _answers(row, layout, cells) or replies[-1:]
+        answers, verifier = _scoring(answers, verifier, choices, first, "problem" in layout.request)
+        if not answers and verifier in VERIFIERS.values():
+            has_column = "answer" in layout.fields or chats
+            raise InputError("its answer is empty") if has_column else columns.missing("answer", row.cells)
         if isinstance(verifier, Number):
             for expected in answers:
                 if expected_number(expected) is None:
                     raise InputError(f"its answer {expected!r} is not a number")
         return Task(
-            f"{text('context')}\n\nQuestion: {question}" if cells.get("context") else question,
+            prompt,
             answers,
             id=text("id") or default_id,
             verifier=verifier,
@@ -102,11 +78,37 @@ def task_from_row(row: Row, columns: Columns, verifier: Verifier | None, default
             files=_files(cells.get("files"), "files"),
             setup=text("setup"),
             subtasks=tuple(map(_subtask, _nested(cells.get("subtasks"), list, "subtasks"))),
+            pictures=tuple(url for lines in chats.values() for line in lines for url in line.pictures),
+            followups=_followups(cells.get("followups")),
         )
-    except InputError as error:
-        raise InputError(f"{row.place}: {error}") from None
-    except RecursionError:
-        raise InputError(f"{row.place} is nested too deeply") from None
+
+
+def first_position(rows: Iterable[Row], columns: Columns) -> int | None:
+    """Whether the answers are positions among the choices, from 0 (as letters are) or 1, or (None) texts.
+
+    One row seldom tells, so the reading is the one that fits every row.
+    """
+    possible: set[int | None] = {None, 0, 1}
+    all_letters, suggested = True, None
+    for row in rows:
+        with _naming(row):
+            cells = columns.values(row)
+            if not (choices := _choices(row, columns.layout(row), cells)) or "answer" not in cells:
+                continue
+            all_letters &= cells["answer"] in choices.letters
+            suggested = choices.counts_from
+            if (readings := choices.readings(cells["answer"])) is not None:
+                if not possible & readings and not choices.labels:
+                    raise InputError(
+                        f"its answer {cells['answer']} does not fit its {len(choices.texts)} choices: the "
+                        "answers must all be choices, or all be positions from 0, or all from 1"
+                    )
+                possible &= readings
+    if possible == {0, 1}:
+        if suggested is None:
+            logger.warning("The answers are read as positions from 0. If they count from 1, write letters.")
+        return suggested or 0
+    return 0 if all_letters else None if None in possible else next(iter(possible), None)
 
 
 def named_verifier(name: str) -> Verifier:
@@ -115,31 +117,88 @@ def named_verifier(name: str) -> Verifier:
     return VERIFIERS[name.lower()]
 
 
-def _text(value: object) -> str:
-    if isinstance(value, list) and all(isinstance(part, str) for part in value):
-        return "\n\n".join(value)
-    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+@contextmanager
+def _naming(row: Row) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{row.place}: {error}") from None
+    except RecursionError:
+        raise InputError(f"{row.place} is nested too deeply") from None
 
 
-def accepted_answers(value: Any) -> list[str]:
-    """From one answer, a list of them, or such a list written in a table's cell."""
-    if isinstance(value, dict) and "text" in value:  # SQuAD's layout
-        return accepted_answers(value["text"])
-    if isinstance(value, list):
-        return [answer for item in value for answer in accepted_answers(item)]
-    if isinstance(value, str) and _LIST_OF_TEXT.fullmatch(value):
-        return [*accepted_answers(_listed(value)), value]  # it may also be the answer itself
-    return [text] if (text := _text(value)).strip() else []
+def _take_reply(lines: list[ChatLine]) -> str:
+    """Removes all that follows the last request, so that the agent never sees it, and gives its end."""
+    reply = lines[-1].text if lines[-1].role == "assistant" else ""
+    while lines and lines[-1].role not in ("user", "system"):
+        lines.pop()
+    return reply
 
 
-def _listed(cell: str) -> list[Any]:
-    """JSON, a Python list, or a NumPy array as pandas writes it, with no commas."""
-    with suppress(InputError):
-        return parse_json(cell, "")
-    if set(_QUOTED.sub("", cell[1:-1])) <= set(", \n"):
-        with suppress(ValueError, SyntaxError), warnings.catch_warnings(action="ignore"):
-            return [ast.literal_eval(item) for item in _QUOTED.findall(cell)]
-    return []
+def _prompt(row: Row, layout: Layout, chats: Mapping[str, Sequence[ChatLine]]) -> str:
+    def joined(names: Iterable[str]) -> str:
+        parts = [chat_text(chats[name]) if name in chats else _shown(row.cells[name]) for name in names]
+        parts = list(dict.fromkeys(filter(None, parts)))
+        # A `prompt` is often the `question` with more around it.
+        repeated = {a for a in parts for b in parts if _QUOTED_IN_FULL <= len(a) < len(b) and a in b}
+        return "\n\n".join(part for part in parts if part not in repeated)
+
+    if not (request := joined([*layout.request, *filter(None, [layout.chat])])):
+        return ""
+    if context := joined(layout.context):
+        request = f"{context}\n\nQuestion: {request}"
+    return (
+        f"{preamble}\n\n{request}" if layout.preamble and (preamble := joined(layout.preamble)) else request
+    )
+
+
+def _shown(cell: object) -> str:
+    if is_blank(cell):
+        return ""
+    if isinstance(cell, dict) and "stem" in cell:  # ARC, as its authors publish it
+        return as_text(cell["stem"]).strip()
+    return chat_text(lines) if (lines := read_chat(cell)) else as_text(cell).strip()
+
+
+def _choices(row: Row, layout: Layout, cells: Mapping[str, Any]) -> Choices | None:
+    if layout.options:
+        return choices_in_columns({label: row.cells[name] for label, name in layout.options.items()})
+    if isinstance(question := row.cells.get("question"), dict) and "stem" in question:
+        return read_choices(question.get("choices"))
+    return read_choices(cells["choices"]) if "choices" in cells else None
+
+
+def _answers(row: Row, layout: Layout, cells: Mapping[str, Any]) -> list[str]:
+    cell = cells.get("answer")
+    lists_several = cell is row.cells.get(layout.alternatives)
+    cell = cell.strip() if isinstance(cell, str) else cell
+    if not lists_several:
+        return one_answer(cell)
+    return accepted_answers(cell if LIST_OF_TEXT.fullmatch(str(cell)) else unpacked(cell))
+
+
+def _scoring(
+    answers: list[str], given: Verifier | None, choices: Choices | None, first: int | None, is_maths: bool
+) -> tuple[list[str], Verifier]:
+    """The answers as they are compared, and the verifier that suits them unless one is `given`."""
+    if choices and answers:
+        meant = [choices.accepted(answer, first) or [] for answer in answers]
+        if all(meant) and isinstance(given, Number):
+            return [option[-1] for option in meant], given
+        if all(meant):
+            suited = choice if choices.letters else exact_match
+            return [form for option in meant for form in option], given or suited
+    takes_result = given is None or given is exact_match or isinstance(given, Number)
+    if takes_result and len(answers) == 1 and (result := result_of(answers[0])):
+        answers, is_maths = [result], True
+    if is_maths and answers and all(map(_is_number, answers)):
+        return answers, given or VERIFIERS["number"]
+    return answers, given or exact_match
+
+
+def _is_number(answer: str) -> bool:
+    fraction = answer.removeprefix("-").replace("dfrac", "frac").removeprefix("\\frac{").removesuffix("}")
+    return all(map(PLAIN_NUMBER.fullmatch, fraction.split("}{")))
 
 
 def _nested(value: Any, kind: type, field: str) -> Any:
@@ -153,30 +212,47 @@ def _nested(value: Any, kind: type, field: str) -> Any:
 def _files(value: Any, field: str) -> dict[str, str]:
     files: dict[str, Any] = _nested(value, dict, field)
     for path, content in files.items():
-        if not isinstance(content, str):
+        if not isinstance(content, str | None):
             raise InputError(f"the content of its file {path} must be text")
-    return files
+    # Parquet gives every row the paths of all rows, with no content for those that it lacks.
+    return {path: str(content) for path, content in files.items() if content is not None}
 
 
 def _own_check(cells: Mapping[str, Any]) -> Verifier | None:
-    given = [name for name in _OWN_CHECKS if cells.get(name) and _text(cells[name]).strip()]
+    given = [name for name in OWN_CHECKS if cells.get(name) and as_text(cells[name]).strip()]
     if len(given) > 1:
         raise InputError(f"it has both {given[0]} and {given[1]}: keep one")
     match given:
         case ["check"]:
-            return Command(_text(cells["check"]), _files(cells.get("check_files"), "check_files"))
+            return Command(as_text(cells["check"]), _files(cells.get("check_files"), "check_files"))
         case ["regex"]:
-            return Regex(_text(cells["regex"]))
+            return Regex(as_text(cells["regex"]))
         case ["rubric"]:
             criteria = cells["rubric"]
-            if isinstance(criteria, str) and _LIST_OF_TEXT.fullmatch(criteria.strip()):
+            if isinstance(criteria, str) and LIST_OF_TEXT.fullmatch(criteria.strip()):
                 criteria = _nested(criteria, list, "rubric")
-            return Rubric(tuple(map(_text, criteria)) if isinstance(criteria, list) else _text(criteria))
+            return Rubric(tuple(map(as_text, criteria)) if isinstance(criteria, list) else as_text(criteria))
     return None
 
 
 def _subtask(item: object) -> Subtask:
     cells = item if isinstance(item, dict) else {"prompt": item}
-    if not (prompt := _text(cells.get("prompt")).strip()):
+    if not (prompt := as_text(cells.get("prompt")).strip()):
         raise InputError("one of its subtasks has no prompt")
-    return Subtask(prompt, _own_check(cells), _text(cells.get("name")))
+    return Subtask(prompt, _own_check(cells), as_text(cells.get("name")))
+
+
+def _followups(cell: object) -> tuple[Turn, ...]:
+    listed = unpacked(cell)
+    turns = []
+    for item in [] if cell is None else listed if isinstance(listed, list) else [cell]:
+        match item:
+            case str():
+                turns.append(Turn(item.strip()))
+            case {"prompt": str(prompt), "fresh": True}:
+                turns.append(Turn(prompt.strip(), fresh=True))
+            case {"prompt": str(prompt)} | {"role": "user", "content": str(prompt)}:
+                turns.append(Turn(prompt.strip()))
+            case _:
+                raise InputError("each of its followups must be text, or an object with a prompt")
+    return tuple(turns)

@@ -1,21 +1,22 @@
-"""Rows of a JSONL, JSON, CSV or xlsx file, as people save them. Every value stays text, as typed."""
+"""Rows of a JSONL, JSON, CSV, xlsx or Parquet file, as people save them. Every value stays text, as typed."""
 
 import csv
 import io
-import json
-import re
 import zipfile
 import zlib
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from openclaw_skill.errors import InputError
+from openclaw_skill.tasks.cells import Lines, Row, Uncalculated, column_name, parse_json
+
+__all__ = ["SPLIT_NAMES", "SUFFIXES", "Row", "Uncalculated", "column_name", "read_rows"]
 
 MAX_FILE_BYTES = 1_000_000_000
-SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx")
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".parquet")
 SPLIT_NAMES = {
     "train": "train",
     "training": "train",
@@ -29,67 +30,40 @@ SPLIT_NAMES = {
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 30  # rows of titles and notes that may stand above the header
 
-Lines = list[tuple[int, list[str]]]
-
 
 @dataclass(frozen=True)
-class Row:
-    place: str  # for messages: the file and line
-    cells: dict[str, Any]  # by `column_name`
+class _Header:
+    words: Collection[str]
+    answer_words: Collection[str]
+
+    def likeness(self, cells: Iterable[str]) -> int:
+        """A title or a note may hold a word such as "Instruction", but seldom "Answer" beside it."""
+        names = set(map(column_name, cells))
+        return 0 if names.isdisjoint(self.words) else 1 if names.isdisjoint(self.answer_words) else 2
 
 
-class Uncalculated(str):
-    """In place of a formula's result, why there is none. It matters only in a column that is read."""
-
-
-@lru_cache(maxsize=1024)
-def column_name(text: str) -> str:
-    """Files that were joined have a byte-order mark before each header."""
-    return re.sub(r"[\s_-]+", "_", text.removeprefix("\ufeff").strip().casefold())
-
-
-def read_rows(path: Path, header_words: Collection[str]) -> list[Row]:
-    """A table's header is its first row that holds one of `header_words`."""
+def read_rows(path: Path, header_words: Collection[str], answer_words: Collection[str] = ()) -> list[Row]:
+    """A table's header is its first row with one of `header_words`, if possible with an answer's too."""
+    header = _Header(header_words, answer_words)
     suffix = path.suffix.lower()
     try:
         if suffix not in SUFFIXES:
             raise InputError(f"{path}: a task file ends in one of {', '.join(SUFFIXES)}")
         _check_size(path, path.stat().st_size)
         if suffix == ".xlsx":
-            return _workbook_rows(path, header_words)
+            return _workbook_rows(path, header)
+        if suffix == ".parquet":
+            from openclaw_skill.tasks.parquet import parquet_rows  # pyarrow is slow to import
+
+            return parquet_rows(path, partial(_check_size, path))
         text = path.read_text(encoding="utf-8-sig")
         if suffix in (".csv", ".tsv"):
-            return _csv_rows(path, text, header_words)
+            return _csv_rows(path, text, header)
         return list(_json_rows(path, text) if suffix == ".json" else _jsonl_rows(path, text))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text: save it as UTF-8 (in Excel, 'CSV UTF-8')") from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
-
-
-def parse_json(text: str, place: str) -> Any:
-    try:
-        return _decode(text)
-    except json.JSONDecodeError as error:
-        line = f"line {error.lineno}, " if "\n" in text else ""
-        raise InputError(f"{place} is not valid JSON: {error.msg} ({line}column {error.colno})") from None
-    except RecursionError:
-        raise InputError(f"{place} is nested too deeply") from None
-    except InputError as error:
-        raise InputError(f"{place} {error}") from None
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found = dict(pairs)
-    for key, value in pairs if len(found) < len(pairs) else ():
-        if value != found[key]:
-            raise InputError(f"gives two different values for {key!r}")
-    return found
-
-
-_decode = json.JSONDecoder(
-    parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=_without_repeats
-).decode
 
 
 def _check_size(path: Path, size: int) -> None:
@@ -123,7 +97,21 @@ def _json_rows(path: Path, text: str) -> Iterator[Row]:
         raise InputError(f"{path} must hold one list of tasks, or lists named train, val and test")
     for key, items in lists.items():
         for number, item in enumerate(items, 1):
-            yield _object_row(item, f"{path} {key or 'item'} {number}", split=key if are_splits else "")
+            place = f"{path} {key or 'item'} {number}"
+            for task in _questions_in(item):
+                yield _object_row(task, place, split=key if are_splits else "")
+
+
+def _questions_in(item: object) -> Iterator[object]:
+    """SQuAD's own files hold articles, then paragraphs, then questions."""
+    match item:
+        case {"paragraphs": [{"qas": _}, *_] as paragraphs}:
+            for paragraph in paragraphs:
+                yield from _questions_in(paragraph)
+        case {"context": context, "qas": list(questions)}:
+            yield from ({"context": context, **one} if isinstance(one, dict) else one for one in questions)
+        case _:
+            yield item
 
 
 def _lists_tasks(key: str, value: object) -> bool:
@@ -132,14 +120,14 @@ def _lists_tasks(key: str, value: object) -> bool:
     return key in SPLIT_NAMES or any(isinstance(item, dict) for item in value)
 
 
-def _csv_rows(path: Path, text: str, header_words: Collection[str]) -> list[Row]:
+def _csv_rows(path: Path, text: str, header: _Header) -> list[Row]:
     csv.field_size_limit(MAX_FILE_BYTES)
     top = text.lstrip().split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
 
-    def header_width(delimiter: str) -> tuple[bool, int]:
+    def header_width(delimiter: str) -> tuple[int, int]:
         rows = list(csv.reader(top, delimiter=delimiter, skipinitialspace=True))
-        headers = [row for row in rows if _is_header(row, header_words)]
-        return bool(headers), max(map(len, headers[:1] or rows[:1]), default=0)
+        best = max(rows, key=header.likeness, default=[])
+        return header.likeness(best), len(best)
 
     delimiter = max(_DELIMITERS, key=header_width)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -149,19 +137,15 @@ def _csv_rows(path: Path, text: str, header_words: Collection[str]) -> list[Row]
     except csv.Error as error:
         line = lines[-1][0] + 1 if lines else 1
         raise InputError(f"{path} line {line} has a stray or unclosed quote: {error}") from None
-    return _table_rows(f"{path} line", lines, header_words)
+    return _table_rows(f"{path} line", lines, header)
 
 
-def _is_header(cells: Iterable[str], header_words: Collection[str]) -> bool:
-    return any(column_name(cell) in header_words for cell in cells)
-
-
-def _table_rows(place: str, lines: Lines, header_words: Collection[str]) -> list[Row]:
+def _table_rows(place: str, lines: Lines, wanted: _Header) -> list[Row]:
     lines = [(number, cells) for number, cells in lines if "".join(cells).strip()]
     if not lines:
         return []
     top = range(min(len(lines), _HEADER_WITHIN))
-    start = next((index for index in top if _is_header(lines[index][1], header_words)), 0)
+    start = max(top, key=lambda index: wanted.likeness(lines[index][1]))
     header = [column_name(cell) for cell in lines[start][1]]
     columns = {name: index for index, name in enumerate(header) if name}
     for index, name in enumerate(header):
@@ -183,7 +167,7 @@ def _table_rows(place: str, lines: Lines, header_words: Collection[str]) -> list
     return rows
 
 
-def _workbook_rows(path: Path, header_words: Collection[str]) -> list[Row]:
+def _workbook_rows(path: Path, header: _Header) -> list[Row]:
     """The one sheet with tasks, or sheets named after the splits."""
     from openclaw_skill.tasks.workbook import sheet_lines  # openpyxl is slow to import
 
@@ -195,18 +179,19 @@ def _workbook_rows(path: Path, header_words: Collection[str]) -> list[Row]:
         raise
     except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, SyntaxError) as error:
         raise InputError(f"{path} is not an xlsx workbook: {' '.join(str(error).split())}") from None
-    titles = [
-        title
+    likeness = {
+        title: max((header.likeness(cells) for _, cells in lines[:_HEADER_WITHIN]), default=0)
         for title, lines in sheets.items()
-        if any(_is_header(cells, header_words) for _, cells in lines[:_HEADER_WITHIN])
-    ] or list(sheets)[:1]
+    }
+    best = max(likeness.values(), default=0)
+    titles = [title for title in sheets if likeness[title] == best] if best else list(sheets)[:1]
     if all(column_name(title) in SPLIT_NAMES for title in titles):  # also a split whose header is misspelt
         titles = [title for title, lines in sheets.items() if lines and column_name(title) in SPLIT_NAMES]
     elif len(titles) > 1:
         raise InputError(f"{path} has tasks on sheets {', '.join(titles)}: keep one, or name them by split")
     rows = []
     for title in titles:
-        for row in _table_rows(f"{path} sheet {title} row", sheets[title], header_words):
+        for row in _table_rows(f"{path} sheet {title} row", sheets[title], header):
             if len(titles) > 1 and not row.cells.get("split"):
                 row.cells["split"] = title
             rows.append(row)

@@ -4,13 +4,15 @@ import datetime
 import re
 import warnings
 from collections import defaultdict
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import openpyxl
+from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.utils.escape import unescape
 
-from openclaw_skill.tasks.tables import Lines, Uncalculated
+from openclaw_skill.tasks.cells import Lines, Uncalculated
 
 # What a number format shows around the digits: currencies, colours, padding and thousands separators.
 _DECORATION = re.compile(r'"[^"]*"|\[[^]]*\]|[_*\\].|[#,$€£¥ ]|;.*')
@@ -19,23 +21,23 @@ _DIGITS = re.compile(r"(0+)(?:\.(0+))?(%?)")
 
 def sheet_lines(path: Path) -> dict[str, Lines]:
     """Each sheet's rows that hold something, by the sheet's title."""
-    sheets = _load(path, results=False)
-    has_formulas = any(cell.data_type == "f" for sheet in sheets for cell in sheet._cells.values())
-    calculated = _load(path, results=True) if has_formulas else sheets
-    return {sheet.title: _lines(sheet, results) for sheet, results in zip(sheets, calculated, strict=True)}
-
-
-def _load(path: Path, *, results: bool) -> list[Any]:
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of what saving it would lose
-        return openpyxl.load_workbook(path, data_only=results).worksheets
+    # Only a whole workbook has the formulas and merged cells. Only a streamed one can list its cells
+    # without making up every empty one as far as the last that is formatted, which can be billions.
+    with (
+        warnings.catch_warnings(action="ignore", category=UserWarning),  # of what saving it would lose
+        closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as streamed,
+    ):
+        sheets = zip(openpyxl.load_workbook(path).worksheets, streamed.worksheets, strict=True)
+        return {sheet.title: _lines(sheet, results) for sheet, results in sheets}
 
 
 def _lines(sheet: Any, results: Any) -> Lines:
     rows: dict[int, dict[int, str]] = defaultdict(dict)
-    # `iter_rows` would make up every cell as far as the last formatted one, which can be billions.
-    for (row, column), cell in sheet._cells.items():
-        if text := _result(results.cell(row, column)) if cell.data_type == "f" else _as_typed(cell):
-            rows[row][column] = text
+    results.reset_dimensions()  # some programs state a wrong size
+    for result in (cell for row in results.iter_rows() for cell in row if isinstance(cell, ReadOnlyCell)):
+        cell = sheet.cell(result.row, result.column)
+        if text := _result(result) if cell.data_type == "f" else _as_typed(cell):
+            rows[cell.row][cell.column] = text
     for area in sheet.merged_cells.ranges:  # a cell that is merged downwards stands for each of its rows
         if text := rows[area.min_row].get(area.min_col, ""):
             for row in range(area.min_row + 1, area.max_row + 1):

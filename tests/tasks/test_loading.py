@@ -146,7 +146,7 @@ def test_a_sheet_that_is_named_after_a_split_is_never_passed_over(tmp_path):
 
 @pytest.mark.parametrize("cell", ["['a 😀', \"b's\"]", "['a 😀'\n \"b's\"]", json.dumps(["a 😀", "", "b's"])])
 def test_a_cell_lists_answers_as_python_numpy_or_json_writes_them(tmp_path, cell):
-    (task,) = load(tmp_path, "t.csv", 'question,answer\nq,"' + cell.replace('"', '""') + '"')
+    (task,) = load(tmp_path, "t.csv", 'question,answers\nq,"' + cell.replace('"', '""') + '"')
     assert task.answers == ("a 😀", "b's", cell)
 
 

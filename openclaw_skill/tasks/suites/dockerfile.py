@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from string import Template
 
 from openclaw_skill.tasks.suites.files import copy_of, read_text
@@ -24,7 +24,8 @@ class Dockerfile:
     files: dict[str, bytes] = field(default_factory=dict)  # by path in the working folder
 
 
-def read_dockerfile(path: Path) -> Dockerfile:
+def read_dockerfile(path: Path, left_out: Collection[Path] = ()) -> Dockerfile:
+    """What lies under `left_out` is not among the files, and copying it needs no build."""
     found = Dockerfile()
     copied: dict[str, bytes] = {}
     variables: dict[str, str] = {}
@@ -46,8 +47,8 @@ def read_dockerfile(path: Path) -> Dockerfile:
                 variables |= _assignments(Template(argument).safe_substitute(variables))
                 found.plain = False
             case "COPY" if found.plain:
-                files = _copy(argument, path.parent, found.workdir, {*folders, *copied})
-                copied, found.plain = copied | files, bool(files)
+                files = _copy(argument, path.parent, found.workdir, {*folders, *copied}, left_out)
+                copied, found.plain = copied | (files or {}), files is not None
             case "LABEL" | "CMD" | "EXPOSE":
                 pass
             case _:
@@ -74,23 +75,23 @@ def _assignments(argument: str) -> dict[str, str]:
     return {}
 
 
-def _copy(argument: str, context: Path, workdir: str, existing: Collection[str]) -> dict[str, bytes]:
-    """The files by absolute path. Empty for options, wildcards and all else that only a build can do."""
+def _copy(
+    argument: str, context: Path, workdir: str, existing: Collection[str], left_out: Collection[Path]
+) -> dict[str, bytes] | None:
+    """The files by absolute path. None for options, wildcards and all else that only a build can do."""
     try:
         *sources, dest = map(str, json.loads(argument)) if argument.startswith("[") else shlex.split(argument)
     except ValueError:
-        return {}
+        return None
     target = posixpath.normpath(posixpath.join(workdir, dest))
     into_folder = dest.endswith(("/", ".")) or any(name.startswith(f"{target}/") for name in existing)
     files: dict[str, bytes] = {}
     for source in (context / name.lstrip("/") for name in sources):
-        inside = (source, *source.rglob("*"))
-        if (
-            "$" in dest
-            or not source.exists()
-            or any(f.is_file() and f.stat().st_mode & 0o100 for f in inside)
-        ):
-            return {}
+        inside = [file for file in (source, *source.rglob("*")) if file.is_file()]
+        kept = [file for file in inside if not any(map(file.is_relative_to, left_out))]
+        if "$" in dest or not inside or any(file.stat().st_mode & 0o100 for file in kept):
+            return None
         place = posixpath.join(target, source.name) if into_folder and source.is_file() else target
-        files |= copy_of(source, place, context)
-    return files
+        for file in kept:
+            files |= copy_of(file, str(PurePosixPath(place, file.relative_to(source))), context)
+    return files if sources else None

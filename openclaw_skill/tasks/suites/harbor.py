@@ -2,49 +2,27 @@
 
 import json
 import re
-import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from shlex import quote
 from statistics import fmean
 from typing import ClassVar
 
-from pydantic import Field
-
 from openclaw_skill.errors import InputError, VerifierError
 from openclaw_skill.fingerprint import fingerprint
-from openclaw_skill.sandboxes.base import WORKSPACE, Sandbox
+from openclaw_skill.sandboxes.base import SKILLS_DIR, WORKSPACE, Sandbox
 from openclaw_skill.tasks.score import Attempt, Score
 from openclaw_skill.tasks.suites.dockerfile import Dockerfile, read_dockerfile
-from openclaw_skill.tasks.suites.document import Fields
 from openclaw_skill.tasks.suites.files import copy_of, read_text, reading
+from openclaw_skill.tasks.suites.harbor_settings import Healthcheck, read_settings
 from openclaw_skill.tasks.task import Task
 
 _LOGS = "/logs/verifier"
 _MAX_TURNS = 100
 _FEEDBACK_CHARACTERS = 2000
+_AGENTS_SKILLS = re.compile(r"\.\w+/skills?\b")
 _OFFLINE = re.compile("could not resolve|temporary failure (in name )?resol|failed to lookup address", re.I)
-
-
-class _Phase(Fields):
-    timeout_sec: float | None = Field(default=None, gt=0)
-    env: dict[str, str] = Field(default_factory=dict)
-
-
-class _Environment(Fields):
-    docker_image: str = ""
-    workdir: str = ""
-    gpus: int = 0
-    env: dict[str, str] = Field(default_factory=dict)
-
-
-class _Settings(Fields):
-    metadata: dict[str, object] = Field(default_factory=dict)
-    agent: _Phase = _Phase()
-    verifier: _Phase = _Phase()
-    environment: _Environment = _Environment()
-    steps: tuple[object, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -95,55 +73,88 @@ async def _rewards(sandbox: Sandbox) -> dict[str, float]:
     return {}
 
 
-def load_harbor_tasks(path: Path) -> list[Task]:
+def load_harbor_tasks(path: Path, task_skills: bool, memory_mb: int) -> list[Task]:
     """`path` is one task's folder, or holds such folders. Empty if it does neither."""
     for pattern in ("task.toml", "*/task.toml", "tasks/*/task.toml"):
         if found := sorted(path.glob(pattern)):
-            return [_task(file.parent) for file in found]
+            return [_task(file.parent, task_skills, memory_mb) for file in found]
     return []
 
 
-def _task(folder: Path) -> Task:
-    with reading(folder / "task.toml"):
-        settings = _Settings.model_validate(tomllib.loads(read_text(folder / "task.toml")))
+def _task(folder: Path, task_skills: bool, memory_mb: int) -> Task:
+    settings = read_settings(folder)
     family = str(settings.metadata.get("category", ""))
-    if lacking := _unsupported(folder, settings):
-        reason = f"it needs {lacking}, which the sandboxes do not provide"
+    if reason := settings.why_unrunnable(folder, memory_mb):
         return Task(f"Harbor task {folder.name}", id=folder.name, family=family, unrunnable=reason)
     with reading(folder):
         if not (folder / "tests/test.sh").is_file():
             raise InputError("it has no tests/test.sh")
         context, environment = folder / "environment", settings.environment
-        built = read_dockerfile(context / "Dockerfile") if (context / "Dockerfile").exists() else Dockerfile()
+        skills = [] if task_skills else _own_skills(context)
+        dockerfile = context / "Dockerfile"
+        built = read_dockerfile(dockerfile, skills) if dockerfile.exists() else Dockerfile()
         workdir = environment.workdir or (WORKSPACE if built.workdir == "/" else built.workdir)
         plain = built.plain and (not built.files or Path(workdir) == Path(built.workdir))
         image = environment.docker_image or (None if plain else str(context))
         prompt = read_text(folder / "instruction.md").strip()
         tests = copy_of(folder / "tests", "/tests", folder)
         env = environment.env | settings.verifier.env
+        setup = [_removal(skills)] if skills and image else []
+        setup.append(_link(workdir, image))
+        if environment.healthcheck:
+            setup.append(_wait_for(environment.healthcheck))
+        unknown = f"its WORKDIR, {workdir}, is unknown: set workdir in task.toml" if "$" in workdir else ""
         return Task(
             f"{prompt}\n\nWork in {workdir}." if _stays_in_place(workdir, image) else prompt,
             id=folder.name,
             verifier=HarborTests(tests, workdir, settings.verifier.timeout_sec or 600, env),
             family=family,
             files={} if image else built.files,
-            setup=_link(workdir, image),
+            setup=" && ".join(setup),
             image=image,
             max_turns=_MAX_TURNS,
             timeout=settings.agent.timeout_sec,
-            unrunnable=f"its WORKDIR, {workdir}, is unknown: set workdir in task.toml" * ("$" in workdir),
+            unrunnable=unknown,
             # An edited Dockerfile is a new task, although its path stays the same.
             metadata={"environment": fingerprint(copy_of(context, "", folder))},
         )
 
 
-def _unsupported(folder: Path, settings: _Settings) -> str:
-    needs = {
-        "several steps, each with its own tests": settings.steps,
-        "a GPU": settings.environment.gpus,
-        "the services of a compose file": any(folder.glob("environment/*compose.y*ml")),
-    }
-    return next((need for need, wanted in needs.items() if wanted), "")
+def _own_skills(context: Path) -> list[Path]:
+    """What the task brings to help an agent. With it, a run "without a skill" would have some."""
+    found = [file.parent for file in context.rglob("[Ss][Kk][Ii][Ll][Ll].md") if file.parent != context]
+    shelves = [context / "skills", *context.glob(".*/skills")]
+    shelves = [shelf for shelf in shelves if any(folder.is_relative_to(shelf) for folder in found)]
+    # Elsewhere a skill may be what the task is about, unless the build puts skills where agents look.
+    dockerfile = context / "Dockerfile"
+    installs = dockerfile.exists() and _AGENTS_SKILLS.search(read_text(dockerfile))
+    others = [folder for folder in found if installs and not any(map(folder.is_relative_to, shelves))]
+    return sorted([*(path for shelf in shelves for path in shelf.glob("[!.]*")), *others])
+
+
+def _removal(skills: Sequence[Path]) -> str:
+    """Looks in the image itself, since a build can copy them anywhere. The tests may keep their own copy."""
+    names = sorted({re.sub(r"([][*?\\])", r"\\\1", path.name) for path in skills})
+    listed = " -o ".join(
+        f"-path {quote(f'*/{folder}/{name}')}" for name in names for folder in ("skill", "skills")
+    )
+    named = " -o ".join(f"-name {quote(name)}" for name in names)
+    has_skill = r"\( -exec test -f {}/SKILL.md \; -o -exec test -f {}/skill.md \; \)"
+    return (
+        f"find / {WORKSPACE} -xdev -path {SKILLS_DIR} -prune -o "
+        rf"\( {listed} -o \( {named} \) {has_skill} \) -prune -exec rm -rf {{}} + -o "
+        "-name '*verifier*' -prune"
+    )
+
+
+def _wait_for(check: Healthcheck) -> str:
+    """As in Docker, failures count only after the start period."""
+    return (
+        f"{{ failures=0; until timeout {check.timeout_sec:g} bash -c {quote(check.command)}; do "
+        f"if [ $SECONDS -lt {round(check.start_period_sec)} ]; then sleep {check.start_interval_sec:g}; "
+        f"elif [ $((failures += 1)) -lt {check.retries} ]; then sleep {check.interval_sec:g}; "
+        "else echo 'its healthcheck did not pass' >&2; exit 1; fi; done; }"
+    )
 
 
 def _stays_in_place(workdir: str, image: str | None) -> bool:

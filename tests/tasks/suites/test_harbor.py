@@ -1,11 +1,14 @@
 import subprocess
+from dataclasses import replace
 
 import pytest
 
+from openclaw_skill import evaluate
 from openclaw_skill.errors import InputError
 from openclaw_skill.fingerprint import fingerprint
 from openclaw_skill.sandboxes.container import ContainerProvider
 from openclaw_skill.sandboxes.images import built
+from openclaw_skill.tasks import Command
 from openclaw_skill.tasks.suites import load_suite
 from tests.support.containers import podman_image  # noqa: F401
 from tests.support.suites import graded, runs, write_files
@@ -132,6 +135,16 @@ def test_a_task_runs_in_the_image_that_it_builds(tmp_path, out, podman_image, fo
         ({"toml": '[[steps]]\nname = "one"'}, "several steps"),
         ({"toml": "[environment]\ngpus = 1"}, "a GPU"),
         ({"environment/docker-compose.yaml": ""}, "compose file"),
+        ({"toml": '[verifier]\nenvironment_mode = "separate"'}, "separate container"),
+        ({"toml": "[verifier.environment]"}, "separate container"),
+        ({"toml": '[[verifier.collect]]\ncommand = "dump"'}, "collect"),
+        ({"toml": '[[environment.mcp_servers]]\nname = "db"'}, "MCP servers"),
+        ({"toml": '[environment]\nos = "windows"'}, "windows"),
+        ({"toml": '[environment.tpu]\ntype = "v4"'}, "a TPU"),
+        ({"toml": '[environment]\nnetwork_mode = "allowlist"'}, "allowlist"),
+        ({"toml": 'user = "agent"'}, "other than root"),
+        ({"toml": "[environment]\nmemory_mb = 8192"}, "8192 MB"),
+        ({"toml": '[environment]\nmemory = "8G"'}, "8192 MB"),
     ],
 )
 def test_what_cannot_run_says_why(tmp_path, changes, need):
@@ -144,3 +157,57 @@ def test_a_missing_file_is_named(tmp_path, name):
     (harbor_task(tmp_path) / name).unlink()
     with pytest.raises(InputError, match=name):
         load_suite(tmp_path)
+
+
+def test_settings_that_the_sandbox_meets_leave_a_task_runnable(tmp_path):
+    toml = 'user = 0\n[verifier]\nenvironment_mode = "shared"\n[environment]\nos = "Linux"\nmemory_mb = 8192'
+    (task,) = load_suite(harbor_task(tmp_path, toml=toml), memory_mb=8192)
+    assert not task.unrunnable
+
+
+def test_the_agent_starts_only_once_the_healthcheck_passes(tmp_path, out):
+    third_time = "echo >> /tmp/tries; [ $(wc -l < /tmp/tries) = 3 ]"
+    for name, retries in (("patient", 3), ("hasty", 2)):
+        toml = f'[environment.healthcheck]\ncommand = "{third_time}"\ninterval_sec = 0\nretries = {retries}'
+        harbor_task(tmp_path / "suite" / name, toml=toml)
+    results = graded(tmp_path / "suite", runs("cp in.txt out.txt"), out)
+    assert (results["patient"].score, results["hasty"].score) == (1, None)
+    assert "healthcheck did not pass" in results["hasty"].error
+
+
+SKILLS = {
+    "environment/skills/copying/SKILL.md": "Use cp.",
+    "environment/skills/fact-verifier/skill.md": "Check.",
+    "environment/skills/reference.md": "Hints.",
+}
+
+
+def test_a_tasks_own_skills_are_copied_only_when_asked_for(tmp_path):
+    harbor_task(tmp_path, dockerfile=DOCKERFILE + "COPY skills .claude/skills\n", **SKILLS)
+    assert [set(task.files) for task in load_suite(tmp_path)] == [{"in.txt"}]
+    (task,) = load_suite(tmp_path, task_skills=True)
+    assert task.files[".claude/skills/copying/SKILL.md"] == b"Use cp."
+
+
+def test_a_skill_that_is_the_tasks_subject_stays_unless_it_is_installed(tmp_path):
+    draft = {"environment/draft/SKILL.md": "Mend me."}
+    for place, kept in (("draft", {"in.txt", "draft/SKILL.md"}), (".codex/skills/draft", {"in.txt"})):
+        (task,) = load_suite(harbor_task(tmp_path, dockerfile=f"{DOCKERFILE}COPY draft {place}", **draft))
+        assert set(task.files) == kept
+
+
+def test_skills_that_a_build_copied_are_removed_from_wherever_they_landed(tmp_path, out):
+    (task,) = load_suite(harbor_task(tmp_path, dockerfile=DOCKERFILE + "RUN true", **SKILLS))
+    places = (".claude/skills", ".opencode/skill", "verifier-skills")
+    built_in = {
+        f"{place}/{path.removeprefix('environment/skills/')}": text
+        for place in places
+        for path, text in SKILLS.items()
+    }
+    built_in |= {"guides/copying/SKILL.md": "Use cp.", "data/copying/rows.csv": "1", "reference.md": "Input."}
+    left = "find . -type f ! -path './verifier-skills/*' | sort | xargs"
+    check = Command(
+        f'[ "$({left})" = "./data/copying/rows.csv ./reference.md" ] && ls verifier-skills/copying'
+    )
+    stand_in = replace(task, image=None, files=built_in, verifier=check)  # the workspace plays the image
+    assert evaluate([stand_in], runs("true"), out=out).score == 1
