@@ -12,7 +12,8 @@ from openclaw_skill.agents.model_agent import ModelAgent
 from openclaw_skill.models import ModelLike
 from openclaw_skill.sandboxes import SKILLS_DIR, Sandbox
 from openclaw_skill.skills import Skill, SkillSet
-from openclaw_skill.skills.links import SUBTASK, is_always_used, links_of
+from openclaw_skill.skills.links import path_among, subtask_words
+from openclaw_skill.skills.scope import plain_marks
 from openclaw_skill.tasks.transcript import shorten
 
 VERIFY_SCRIPT = "scripts/verify.sh"
@@ -33,22 +34,21 @@ class Prompt:
 
 @dataclass(frozen=True)
 class Plan:
-    always: Sequence[Skill]
+    always: Sequence[Skill]  # chosen beside the path, and shown at every stage
     path: Sequence[Skill]
     prompts: Sequence[str]
 
     @classmethod
     def of(cls, request: str, skills: Sequence[Skill]) -> Self | None:
         """None unless the skills form a path."""
-        path = [skill for skill in skills if not is_always_used(skill)]
-        if len(path) < 2 or not set.intersection(*(set(links_of(skill)) for skill in path)):
+        if not (path := path_among(skills)):
             return None
         prompts = _own_words(request, path) or [
             f"{request}\n\nFor now, do only this part: {path[0].description}",
             *(f"Now do only this part: {skill.description}" for skill in path[1:-1]),
             f"Now do this part, and finish the request: {path[-1].description}",
         ]
-        return cls([skill for skill in skills if is_always_used(skill)], path, prompts)
+        return cls([skill for skill in skills if skill not in path], path, prompts)
 
     def skills(self, stage: int) -> SkillSet:
         return SkillSet([*self.always, self.path[stage]])
@@ -75,13 +75,11 @@ def _own_words(request: str, path: Sequence[Skill]) -> list[str] | None:
 
     None unless every sentence plainly belongs to a stage, since any other may concern them all.
     """
-    from openclaw_skill.skills.ranking import words  # brings NumPy, which most runs never need
-
-    known = [set(words(skill.metadata.get(SUBTASK) or skill.description)) for skill in path]
+    known = list(map(subtask_words, path))
     pieces, stage = [""] * len(path), 0
     starts = [0, *(match.end() for match in _SENTENCE_END.finditer(request))]
     for start, end in zip(starts, [*starts[1:], len(request)], strict=True):
-        asked = set(words(request[start:end]))
+        asked = plain_marks(request[start:end])
         shares = [len(asked & each) / max(1, len(asked)) for each in known]
         reachable = range(stage, min(len(path), stage + 1 + bool(start)))
         stage = max(reachable, key=shares.__getitem__)
