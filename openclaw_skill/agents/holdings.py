@@ -28,9 +28,9 @@ class Holdings:
 
     @property
     def skills(self) -> SkillSet:
-        """One of each name."""
-        first = {skill.name: skill for skills in reversed(self._surveyed.values()) for skill in skills}
-        return SkillSet(first[name] for name in sorted(first))
+        """Two nodes may have different skills of one name, and then both are here."""
+        distinct = {(s.name, s.version): s for skills in self._surveyed.values() for s in skills}
+        return SkillSet(distinct[key] for key in sorted(distinct))
 
     def survey(self, place: Place, read: Reader, store: BaseStore | None) -> object:
         """Read a source before any rollout, and return what stands for it in the agent's identity."""

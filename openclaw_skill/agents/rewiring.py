@@ -20,7 +20,7 @@ from openclaw_skill.agents.chooser import SkillChooser
 from openclaw_skill.agents.fixtures import Fixture
 from openclaw_skill.agents.identity import STATEFUL, is_frameworks, is_users_object
 from openclaw_skill.agents.workspaces import Workspaces
-from openclaw_skill.fingerprint import is_users_function, nested_code
+from openclaw_skill.fingerprint import is_users_function, is_users_module, nested_code
 
 _SHARED = (*STATEFUL, BaseChatModel, SkillChooser, Workspaces, type)
 
@@ -51,13 +51,9 @@ class Wiring:
     @property
     def bare_functions(self) -> set[str]:
         """The names of the user's functions that are called directly, where no callback sees it."""
-        functions = [value for value in self._objects.values() if is_users_function(value)]
-        return {
-            called.__name__
-            for function in functions
-            for called in _parts(function)
-            if is_users_function(called)
-        }
+        functions = filter(is_users_function, self._objects.values())
+        named = (value for function in functions for value in (*_parts(function), *_in_modules(function)))
+        return {value.__name__ for value in named if is_users_function(value)}
 
     def with_tools(self, tools: Mapping[str, Fixture]) -> object:
         exchanged = {
@@ -93,6 +89,13 @@ def _parts(value: Any) -> Iterable[object]:
     if not isinstance(value, _SHARED) and (is_frameworks(value) or is_users_object(value)):
         return [vars(value), *gc.get_referents(value)]
     return ()
+
+
+def _in_modules(function: FunctionType) -> list[object]:
+    """What it may take from the user's modules, as in `billing.refund`."""
+    names = {name for code in nested_code(function.__code__) for name in code.co_names}
+    modules = filter(is_users_module, _parts(function))
+    return [vars(module)[name] for module in modules for name in names & vars(module).keys()]
 
 
 def _cells(function: FunctionType) -> dict[int, object]:

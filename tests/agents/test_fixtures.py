@@ -3,7 +3,7 @@
 import contextlib
 import sys
 from contextlib import asynccontextmanager
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import pytest
 from deepagents import create_deep_agent
@@ -175,6 +175,17 @@ def out_of_reach(state):
     return {}
 
 
+def with_a_modules_function():
+    billing = ModuleType("billing")
+    billing.__file__ = __file__
+
+    def refund(order):
+        PAID.append(order)
+
+    billing.refund = refund
+    return chain(MessagesState, lambda state: billing.refund(7), skill_agent(MODEL))
+
+
 def with_a_plain_function():
     def refund(order):
         PAID.append(order)
@@ -186,6 +197,7 @@ def with_a_plain_function():
     ("build", "message"),
     [
         (lambda: chain(MessagesState, out_of_reach, LIVE), "stopped from running its real tool refund"),
+        (with_a_modules_function, "calls a plain function refund"),
         (with_a_plain_function, "calls a plain function refund"),
         (lambda: lambda prompt: PAID.append(7), "no way to take them"),
         (lambda: chain(MessagesState, select_skills(), lambda _: PAID.append(7)), "no way to take them"),

@@ -6,12 +6,13 @@ import pytest
 from langgraph.graph import MessagesState
 from langgraph.store.memory import InMemoryStore
 
-from openclaw_skill import StoreSkills, Task, evaluate, skill_agent
+from openclaw_skill import StoreSkills, Task, evaluate, optimize, skill_agent
 from openclaw_skill.agents import resolve_agent
 from openclaw_skill.agents.own import OwnAgent
 from openclaw_skill.rollouts import Request, Run
 from openclaw_skill.skills import Skill, SkillSet
 from tests.support.apps import PDF, REFUNDS, as_sent, ask, chain
+from tests.support.learnable import learner, write_tasks
 from tests.support.models import Scripted, text_of, tool_call
 
 FLIGHTS = Skill("flights", "Book flights and airline tickets.", "Take the aisle seat.")
@@ -88,3 +89,19 @@ def test_a_job_has_one_view_of_skills_that_change_and_the_next_job_a_new_one(out
     agent, tasks = OwnAgent(targets[source]), [Task(f"Refund order {n}", REFUNDS.body) for n in range(3)]
     scores = [evaluate(tasks, agent=agent, out=out, concurrency=1, reuse=True).score for _ in range(2)]
     assert (scores, resolve_agent(agent).own_skills()) == ([1, 0], (STRICT,))
+
+
+@pytest.mark.parametrize(
+    "own",
+    [[], [REFUNDS, PDF]],
+    ids=["none", "others"],
+)
+def test_what_optimize_proves_is_what_the_graph_scores_once_it_is_saved(out, tmp_path, own):
+    tasks, folder = write_tasks(tmp_path / "words.csv"), SkillSet(own).save(tmp_path / "skills")
+    graph = skill_agent(learner(), skills=folder)
+    result = optimize(tasks, agent=graph, optimizer=learner(), out=out)
+    assert (result.baseline, result.score) == (0, 1)
+    assert not {skill.name for skill in own} & {skill.name for skill in result.skills}
+    result.skills.save(folder)
+    assert set(own) < set(OwnAgent(graph).own_skills())
+    assert evaluate(tasks, agent=graph, out=out).score == 1
