@@ -12,7 +12,7 @@ from openclaw_skill.rollouts import Json, Request, Run, measurements
 from openclaw_skill.rollouts.causes import count_failures
 from openclaw_skill.rollouts.statistics import Pair, compare
 from openclaw_skill.skills import Skill, SkillIndex
-from openclaw_skill.skills.provenance import shaped_by, shaping_tasks
+from openclaw_skill.skills.provenance import proven_with, shaped_by, shaping_tasks
 from openclaw_skill.tasks import Task, TaskSet
 from openclaw_skill.tasks.splits import task_mark
 
@@ -79,6 +79,8 @@ async def prove(
     errors = len({rollout.key for rollout in rollouts if rollout.score is None})
     has_gaps = lost_too_many(errors, len({rollout.key for rollout in rollouts}))
     after = [skill if skill in before else shaped_by(skill, shaping) for skill in after]
+    company = [*after, *own_skills(agents)]
+    after = [skill if skill in before else proven_with(skill, company) for skill in after]
     save_skills(run.store, before if overall["verdict"] == "worse" else after)
     result = {
         **overall,
@@ -105,4 +107,8 @@ def _compared(pairs: Sequence[Pair], tries: int) -> Json | None:
 
 def seen_by(agents: Sequence[Agent], skills: Sequence[Skill] = ()) -> frozenset[str]:
     """The marks of the tasks that shaped these skills or the agents' own, which are not held out."""
-    return shaping_tasks([*skills, *(skill for agent in agents for skill in agent.own_skills())])
+    return shaping_tasks([*skills, *own_skills(agents)])
+
+
+def own_skills(agents: Sequence[Agent]) -> list[Skill]:
+    return [skill for agent in agents for skill in agent.own_skills()]

@@ -142,7 +142,7 @@ class RunStore:
             data = {field.name: getattr(skill, field.name) for field in fields(Skill)}
             data["files"] = {path: base64.b64encode(raw).decode() for path, raw in skill.files.items()}
             data["executable"] = sorted(skill.executable)
-            self._run("INSERT OR IGNORE INTO skills VALUES (?, ?)", (skill.version, _dump(data)))
+            self._run("REPLACE INTO skills VALUES (?, ?)", (skill.version, _dump(data)))
             self._skills[skill.version] = skill
         return skill.version
 

@@ -78,5 +78,6 @@ async def test_resume(connect, tmp_path, out):
 
     assert not any(line.startswith("Step 1 ") for line in log.lines), "it replayed from the start"
     assert (resumed.skills, resumed.score, resumed.verdict) == (unbroken.skills, 1, "improved")
-    assert {**resumed.usage, "seconds": 0} == {**unbroken.usage, "seconds": 0}
+    ignored = dict.fromkeys(["seconds", "reused", "reused_calls"])
+    assert resumed.usage | ignored == unbroken.usage | ignored and resumed.usage["reused"] > 0
     assert len(answered) == len(unbroken_model.calls)

@@ -15,6 +15,7 @@ from openclaw_skill.agents import Agent, ModelAgent, resolve_agent
 from openclaw_skill.bridge import blocking, in_thread
 from openclaw_skill.errors import InputError
 from openclaw_skill.fingerprint import fingerprint
+from openclaw_skill.graphs.publishing import new_skill
 from openclaw_skill.graphs.result import Result
 from openclaw_skill.graphs.running import Graph, drive
 from openclaw_skill.graphs.skillopt.cases import Evidence
@@ -26,7 +27,8 @@ from openclaw_skill.graphs.verdict import prove, seen_by
 from openclaw_skill.models import ModelLike, model_name
 from openclaw_skill.rollouts import Json, Run, RunOptions
 from openclaw_skill.skills import Skill, SkillsLike, load_skills
-from openclaw_skill.skills.markdown import render_skill
+from openclaw_skill.skills.merging import with_free_name
+from openclaw_skill.skills.saving import save_document
 from openclaw_skill.tasks import TaskSet, TasksLike, load_tasks
 from openclaw_skill.tasks.verifiers import normalise
 
@@ -62,7 +64,7 @@ async def aoptimize(
     if len(given) > 1:
         raise InputError(f"optimize trains one skill, and was given {len(given)}: name one skill's folder")
     splits = task_set.for_learning(seed, seen_by([target], given))
-    initial = starting_skill(given[0] if given else None, splits)
+    initial = starting_skill(given[0] if given else _blank_skill(splits, target), splits)
     evidence = _without_held_out(evidence, splits)
 
     async with Run(out, **options) as run:
@@ -104,6 +106,11 @@ async def aoptimize(
 
 
 optimize = blocking(aoptimize)
+
+
+def _blank_skill(tasks: TaskSet, agent: Agent) -> Skill:
+    """Under the name of one of the agent's own skills, it would be measured in that one's place."""
+    return with_free_name(new_skill(tasks.name, tasks.train), {skill.name for skill in agent.own_skills()})
 
 
 def _own_model(model: Any, target: Agent) -> ModelLike | None:
@@ -155,5 +162,5 @@ def _write_outputs(run: Run, best: Skill) -> None:
     ]
     proposals = list(run.store.records("proposal").values())
     report = json.dumps({"format": REPORT_FORMAT, "updates": updates, "proposals": proposals}, indent=2)
-    (run.store.folder / "best_skill.md").write_text(render_skill(best), encoding="utf-8")
+    save_document(best, run.store.folder / "best_skill.md")
     (run.store.folder / "edit_apply_report.json").write_text(report, encoding="utf-8")
