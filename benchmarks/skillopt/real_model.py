@@ -20,7 +20,7 @@ from openclaw_skill.graphs.skillopt import OptimizeSettings, skillopt_graph
 from openclaw_skill.graphs.verdict import requests_for
 from openclaw_skill.models.local import ChatLocal
 from openclaw_skill.rollouts import Request, Run
-from openclaw_skill.rollouts.statistics import compare, task_scores
+from openclaw_skill.rollouts.statistics import compare
 from openclaw_skill.skills import Skill
 from openclaw_skill.tasks import TaskSet, load_tasks, squad
 from openclaw_skill.tasks.generated import generate_tasks
@@ -100,7 +100,7 @@ async def with_gepa(run, tasks, agent, optimizer, budget):
 async def row(run, name, method, tasks, agent, learning):
     body, used = await learning
     arms = (run.rollouts(requests_for(tasks.test, [agent], skills)) for skills in ([], skill_of(body)))
-    result = compare(*map(task_scores, await asyncio.gather(*arms)))
+    result = compare(list(zip(*await asyncio.gather(*arms), strict=True)))
     print(
         json.dumps({"set": name, "method": method, **vars(result), "rollouts": used, "skill": body}),
         flush=True,

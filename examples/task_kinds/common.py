@@ -7,7 +7,7 @@ from typing import Any
 
 import openclaw_skill
 from openclaw_skill.errors import InputError, OpenClawSkillError
-from openclaw_skill.tasks import Attempt, Score, Task, TaskSet, exact_match, token_f1
+from openclaw_skill.tasks import Task, TaskSet
 from openclaw_skill.tasks.rows import accepted_answers
 from openclaw_skill.tasks.tables import SPLIT_NAMES, SUFFIXES, Uncalculated, read_rows
 
@@ -53,11 +53,6 @@ def answers(cell: object) -> list[str]:
     if not (found := accepted_answers(cell)):
         raise InputError("its answer is empty")
     return found
-
-
-def match_and_f1(attempt: Attempt) -> Score:
-    hard = exact_match(attempt)
-    return Score(hard.value, hard.feedback, {**hard.details, **token_f1(attempt).details})
 
 
 def main(load: Callable[[str], TaskSet], description: str | None) -> None:

@@ -6,10 +6,26 @@ The documents lie in `documents/`, beside the rows.
 import functools
 import json
 import re
+import string
 from pathlib import Path
 
-from examples.task_kinds.common import ANSWER_FORMAT, Row, answers, load_rows, main, match_and_f1
-from openclaw_skill.tasks import Task, TaskSet
+from examples.task_kinds.common import ANSWER_FORMAT, Row, answers, load_rows, main
+from openclaw_skill.tasks import Attempt, Score, Task, TaskSet
+from openclaw_skill.tasks.verifiers import final_answer, overlap
+
+# SkillOpt's evaluator overlooks units, and all punctuation but what a figure needs.
+PUNCTUATION = str.maketrans("", "", re.sub("[-.%]", "", string.punctuation))
+UNITS = re.compile(r"\b(?:(?:[mb]illion|dollar)s?|nominal)\b")
+
+
+def same_figure(attempt: Attempt) -> Score:
+    given, *wanted = (
+        UNITS.sub(" ", text.lower().translate(PUNCTUATION)).split()
+        for text in (final_answer(attempt.answer), *attempt.task.answers)
+    )
+    passed = float(given in wanted)
+    details = {"exact_match": passed, "token_f1": passed or max(overlap(given, one) for one in wanted)}
+    return Score(passed, "" if passed else f"Expected: {attempt.task.answers[0]}", details)
 
 
 def file_names(cell: str | list[str]) -> list[str]:
@@ -29,7 +45,7 @@ def load(data: str | Path) -> TaskSet:
             f"{row['question']}\n\nUse the documents in your workspace: {', '.join(files)}. {ANSWER_FORMAT}",
             answers(row["answer"]),
             id=row["uid"],
-            verifier=match_and_f1,
+            verifier=same_figure,
             files=files,
             tools=["read", "exec"],
         )

@@ -1,10 +1,10 @@
-"""SearchQA: answer a quiz question from search results. Exact match, with token F1 beside it."""
+"""SearchQA: answer a quiz question from search results. SQuAD's exact match, with its F1 beside it."""
 
 import re
 from pathlib import Path
 
-from examples.task_kinds.common import ANSWER_FORMAT, Row, answers, load_rows, main, match_and_f1
-from openclaw_skill.tasks import Task, TaskSet
+from examples.task_kinds.common import ANSWER_FORMAT, Row, answers, load_rows, main
+from openclaw_skill.tasks import Task, TaskSet, squad
 
 
 def to_task(row: Row, _: Path) -> Task:
@@ -12,7 +12,7 @@ def to_task(row: Row, _: Path) -> Task:
     results = (re.sub(r"\s*\[(TLE|PAR)\]\s*", "\n", part).strip() for part in row["context"].split("[DOC]"))
     context = "\n\n".join(filter(None, results))
     prompt = f"Search results:\n\n{context}\n\nQuestion: {row['question']}\n{ANSWER_FORMAT}"
-    return Task(prompt, answers(row["answers"]), id=row["id"], verifier=match_and_f1)
+    return Task(prompt, answers(row["answers"]), id=row["id"], verifier=squad)
 
 
 def load(data: str | Path) -> TaskSet:

@@ -23,6 +23,9 @@ Write solution.py, which reads input.xlsx and saves the result as output.xlsx. I
 workbooks with the same layout. Formulas are not calculated, so write values."""
 # How the benchmark's releases name a case's workbook and its solved twin.
 TWINS = {"input.xlsx": "answer.xlsx", "init.xlsx": "golden.xlsx", "initial.xlsx": "golden.xlsx"}
+CELLS = r"""['"]?(?P<cells>[$A-Z]*\d+(?::[$A-Z\d]+)?|[$A-Z]+:[$A-Z]+)['"]?\s*(?:,\s*|$)"""
+BARE_RANGE = re.compile(f"(?P<sheet>){CELLS}")
+SHEET_RANGE = re.compile(f"(?P<sheet>[^!]+)!{CELLS}")  # a sheet's name may hold a comma
 
 
 def comparable(value: object) -> object:
@@ -37,10 +40,21 @@ def comparable(value: object) -> object:
         return value or None
 
 
+def ranges(position: str) -> Iterator[tuple[str, str]]:
+    """Each sheet's name, if given, and its cells. The published quotes are often misplaced."""
+    rest = position.strip()
+    while rest:
+        if not (found := BARE_RANGE.match(rest) or SHEET_RANGE.match(rest)):
+            raise InputError(f"{position!r} is not a list of cells or ranges")
+        cells = re.sub(r"^([A-Z]+)(\d+):(?=\d)", r"\1\2:\1", found["cells"])  # BD2:308 is BD2:BD308
+        yield found["sheet"].strip(" '\""), cells
+        rest = rest[found.end() :]
+
+
 def differences(given: Workbook, solved: Workbook, position: str, default_sheet: str) -> Iterator[str]:
-    for part in re.findall(r"(?:'[^']*'|[^,])+", position):  # a quoted sheet name may hold a comma
-        name, _, cells = (piece.strip(" '\"") for piece in part.rpartition("!"))
-        sheet = solved[name or default_sheet or solved.sheetnames[0]]
+    for name, cells in ranges(position):
+        # Some rows list every sheet of the workbook as their `answer_sheet`.
+        sheet = solved[name or (default_sheet if default_sheet in solved else solved.sheetnames[0])]
         if sheet.title not in given.sheetnames:
             yield f"there is no sheet {sheet.title}"
             continue
@@ -84,16 +98,26 @@ class Workbooks:
         return next(differences(given, expected, self.position, self.sheet), "")
 
 
+def solved_twin(file: Path, start: str, solved: str) -> Path:
+    """A folder with one case needs no matching names, and one published folder has a typo in them."""
+    starts, twins = (list(file.parent.glob(f"*{ending}")) for ending in (start, solved))
+    return (
+        twins[0] if len(starts) == len(twins) == 1 else file.with_name(file.name.removesuffix(start) + solved)
+    )
+
+
 def to_task(row: Row, root: Path) -> Task:
     folder = root / row["spreadsheet_path"]
     cases = [
-        (file.read_bytes(), file.with_name(file.name.removesuffix(start) + solved).read_bytes())
+        (file.read_bytes(), solved_twin(file, start, solved).read_bytes())
         for start, solved in TWINS.items()
         for file in sorted(folder.glob(f"*{start}"))
     ]
     if not cases:
         raise InputError(f"{folder} holds no input workbook")
     position, sheet = row["answer_position"], row.get("answer_sheet") or ""
+    if not list(ranges(position)):
+        raise InputError("its answer_position is empty")
     where = f"{position} of sheet {sheet}" if sheet and "!" not in position else position
     return Task(
         PROMPT.format(instruction=row["instruction"], position=where),

@@ -17,6 +17,7 @@ from examples.task_kinds import document_qa, image_qa, math_choice, search_qa, s
 from openclaw_skill import evaluate
 from openclaw_skill.errors import InputError
 from openclaw_skill.rollouts import RunStore
+from openclaw_skill.tasks import Attempt, Task
 from tests.support.models import Scripted, tool_call
 from tests.support.server import ModelServer, request_text
 
@@ -215,12 +216,42 @@ def test_spreadsheets_run_the_script_on_every_case(tmp_path):
         ([[1.01, 0, datetime.datetime(2026, 1, 3), "X"]], "A1:D1", ["A1", "B1", "C1", "D1"]),
         ([[2, 2, 2, 2]], "'Sales, Q1'!A1, 'Sales, Q1'!$D$1", ["A1", "D1"]),
         ([[1], ["extra"]], "A:A", ["A2"]),
+        ([[2, 2, 2, 2]], "Sales, Q1'!A1,'Sales, Q1!'B1,'Sales, Q1!D1'", ["A1", "B1", "D1"]),
+        ([[2], [2], [2]], "\xa0'Sales, Q1'!A1:2", ["A1", "A2"]),
     ],
 )
 def test_cells_compare_by_the_benchmarks_rules(given, position, wrong):
     solved = workbook([[1, None, datetime.datetime(2026, 1, 2), "x"]])
     found = spreadsheets.differences(workbook(given), solved, position, "")
     assert [re.search(r"!(\w+)", line)[1] for line in found] == wrong
+
+
+def test_spreadsheets_load_despite_the_slips_in_the_published_rows(tmp_path):
+    (tmp_path / "books").mkdir()
+    workbook([[1]]).save(tmp_path / "books/1_42_init.xlsx")
+    workbook([[2]]).save(tmp_path / "books/1_43_golden.xlsx")
+    row = {"id": 42, "instruction": "Double it", "spreadsheet_path": "books", "instruction_type": "Cell"}
+    row |= {"answer_position": "A1", "answer_sheet": "Sales, Q1,Costs"}
+    [task] = spreadsheets.load(write_json(tmp_path / "dataset.json", [row]))
+    [(start, solved)] = task.verifier.cases
+    assert task.verifier.compare(solved, solved) == ""
+    assert task.verifier.compare(start, solved) == "Sales, Q1!A1 is 1, not 2"
+    with pytest.raises(InputError, match="item 1: 'the top' is not a list of cells"):
+        spreadsheets.load(write_json(tmp_path / "dataset.json", [row | {"answer_position": "the top"}]))
+
+
+@pytest.mark.parametrize(
+    ("expected", "reply", "score"),
+    [
+        ("36,080", "36080 million", 1),
+        ("36,080", "<answer>$36,080 nominal dollars</answer>", 1),
+        ("1.5%", "1.5", 0),
+        ("-1.5", "1.5", 0),
+        ("1.5", "15", 0),
+    ],
+)
+def test_document_qa_overlooks_units_as_skillopt_does(expected, reply, score):
+    assert document_qa.same_figure(Attempt(Task("q", expected), reply)).value == score
 
 
 @pytest.mark.filterwarnings("ignore:Game .* is not fully supported")
