@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 _STRING = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
-_COMMENT = r"//[^\n]*+|/\*.*?\*/"
+_COMMENT = r"//[^\n]*+|/\*[^*]*+\*/"
 _LITERAL = r"-?\.?\d[\d.eE+-]*+|(?:true|false|null|True|False|None)\b"
 # A brace with no key after it is prose.
 _START = re.compile(

@@ -14,7 +14,7 @@ from openclaw_skill.models.thoughts import without_thoughts
 Schema = TypeVar("Schema", bound=BaseModel)
 
 _OPENS_WITH_JSON = re.compile(r"\s*(?:```\w*\s*)?\{\s*[\"']")
-_QUOTING = re.compile(r"\\+[nrt]|[\s\\\"']|\.0+\b")
+_QUOTING = re.compile(r"\\[nrt]|[\s\\\"']|\.0+\b")
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens")
 _QUOTED_CHARACTERS = 2000
 
@@ -89,5 +89,5 @@ def never_quoted(schema: type[Schema], evidence: str) -> type[Schema]:
             raise ValueError("it is copied from the agent's work, and is not your own verdict")
         return reply
 
-    check = model_validator(mode="before")(refuse_quotes)
+    check: Any = model_validator(mode="before")(refuse_quotes)
     return create_model(schema.__name__, __base__=schema, __validators__={"refuse_quotes": check})

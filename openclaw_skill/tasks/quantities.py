@@ -16,7 +16,7 @@ _SCALES = {
 _MONEY_SCALES = {"k": "thousand", "m": "million", "b": "billion", "t": "trillion"}
 _GROUP = r"\{(?:[^{}]|\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\})*\}"
 _DIGITS = r"(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?"
-_TIMES = r" ?(?:\\times|\\cdot|[x*]) ?"
+_TIMES = r" ?(?:\\times|\\cdot|[xX*]) ?"
 
 _REWRITES: list[tuple[str, str]] = [  # to one way of writing each thing
     (r"\{,\}|,\\!", ","),
@@ -43,12 +43,13 @@ _MARK = re.compile(
     r"|(?i:(?P<final>final )?\banswer\b\**(?: is\b(?! not):?| ?[:=]))|答案[是为:]",
     re.MULTILINE,
 )
+_LEAD_IN = re.compile(r"(?:\W|\b(?:about|approximately|around|exactly|just|roughly|then|therefore|thus)\b)*")
 _SENTENCE_END = re.compile(r"\.\s|[;\n]|, | \(| (?:because|since|as|not)\b")
 _BOLD = re.compile(r"\*\*([-$€£]{0,2}\d[^*\n:]*)\*\*")
 _EQUALS = re.compile(r"(?<![<>!])=|≈|\\approx")
 
 _ATOM = rf"(?:\\frac{_GROUP}{_GROUP}|\\sqrt(?:\[\d+\])?{_GROUP}|\\pi\b|(?>{_DIGITS}))(?:\^{_GROUP})*+"
-_JOIN = rf"{_TIMES}| ?[+/] ?| ?(?=\\)| ?- ?(?=\\)|(?<=\}}) ?- ?| (?=\d+/\d)|,(?=\d)"
+_JOIN = rf"{_TIMES}| ?[+/] ?| ?(?=\\)| ?- ?(?=\\)|(?<=\}}) ?- ?| (?=\d+/\d)|[,:](?=\d)"
 _UNIT = rf"(?P<scales>(?: ?(?i:{'|'.join(s for s in _SCALES if s != 'k')})s?(?![a-z])|k\b)*)"
 _PERCENT = r"(?P<percent> ?(?:%|per ?cent\b))?"
 _CANDIDATE = re.compile(
@@ -65,7 +66,7 @@ _PLAIN = re.compile(
     rf"|(?:(?P<factor>{_DIGITS}){_TIMES})?(?P<base>{_DIGITS})\^\{{(?P<power>[-+]?{_DIGITS})\}}|(?P<number>{_DIGITS}))"
     rf"{_UNIT}{_PERCENT}(?: (?!x\b)[^\W\d](?:[^\W\d]|[ /.]|\^\{{-?\d\}})*)?"
 )
-_UNWORKED = re.compile(rf"-?{_DIGITS}(?:(?:{_TIMES}| ?\+ ?|,){_DIGITS})+")  # 6 x 7, or a list
+_UNWORKED = re.compile(rf"-?{_DIGITS}(?:(?:{_TIMES}| ?\+ ?|[,:]){_DIGITS})+")  # 6 x 7, a list, a time
 _HAS_NUMBER = re.compile(r"\d|\\pi\b")
 
 
@@ -120,8 +121,11 @@ def _marked(text: str) -> re.Match[str] | None:
     found = _candidates(sentence)
     worked = max((sign.end() for sign in _EQUALS.finditer(sentence)), default=0)
     found = [one for one in found if one.end() > worked]
-    hedged = len(found) > 1 and sentence[found[0].end() : found[1].start()].strip() == "or"
-    return found[0] if found and not hedged else None
+    if not found or (len(found) > 1 and sentence[found[0].end() : found[1].start()].strip() == "or"):
+        return None
+    # "Answer: she makes 18" is a heading, but "the answer is the sum of 4 and 6" only begins the working.
+    heading = " is" not in mark[0] and not text[: mark.start()].rpartition("\n")[2].strip("#* ")
+    return found[0] if heading or worked or _LEAD_IN.fullmatch(sentence, 0, found[0].start()) else None
 
 
 def _last(text: str) -> re.Match[str] | None:
@@ -133,6 +137,7 @@ def _last(text: str) -> re.Match[str] | None:
 
 def _evaluate(expression: str) -> Quantity | None:
     expression = " ".join(_EQUALS.split(expression)[-1].split()).rstrip(" .").replace("$", "")
+    expression = re.sub(r"\A\([A-E]\) ", "", expression)  # the label of a choice
     if plain := _PLAIN.fullmatch(expression):
         return _with_units(Quantity(_plain_value(plain)), plain)
     value = latex_value(re.sub(r"(?<=[\d}]) ?x ?(?=10\^)", r" \\times ", expression))

@@ -122,9 +122,7 @@ class Inspection:
         return {
             path: module[1]
             for path, module in found.items()
-            if module and module[0] in self.import_folders and not self._asked_for(f"{module[1]}.py")
-            if not self._asked_for(f"{module[1]}/", f"module {module[1]}", f"package {module[1]}")
-            if not self._asked_for(f"{module[1]} module", f"{module[1]} package")
+            if module and module[0] in self.import_folders and not self._asked_for_module(module[1])
         }
 
     @cached_property
@@ -175,8 +173,18 @@ class Inspection:
         clauses = re.split(r"[.;!?]\s|\n|, (?:but|and) ", self.prompt.replace("`", ""))
         return "\n".join(_NEGATION.split(clause, maxsplit=1)[0] for clause in clauses)
 
-    def _asked_for(self, *names: str) -> bool:
-        return any(re.search(rf"(?<![\w-]){re.escape(name)}", self._requests) for name in names)
+    def _asked_for(self, name: str) -> bool:
+        return bool(re.search(rf"(?<![\w-]){re.escape(name)}", self._requests))
+
+    def _asked_for_module(self, name: str) -> bool:
+        """As in "a queue module" or "a module named queue", but not in "use the json module"."""
+        kind = r"(?:module|package)"
+        forms = [
+            rf"{name}(?:/\w+)?\.py",
+            rf"an? (?:\w+ )?(?:{name} {kind}|{kind} {name})",
+            rf"(?:called|named) {name}",
+        ]
+        return any(re.search(rf"\b{form}\b", self._requests) for form in forms)
 
     def _is_the_work(self, path: str) -> bool:
         """Whether the prompt asks for this new file, or for a change to this existing one."""

@@ -27,6 +27,7 @@ _PAIRS = [
 ]
 _UNDERLINED = re.compile(r"\A(_{1,3})(.+)\1\.?\Z", re.DOTALL)
 _BRACKETED = re.compile(r"\A(?:\((.+)\)|\[(.+)\]|\{(.+)\})\Z", re.DOTALL)
+_LABEL = re.compile(r"\A([A-Za-z])\)\Z")
 _ELLIPSIS = re.compile(r"\A\.{3}")
 _FACTORIAL = re.compile(r"(?:\d|\)|\b[a-z])\Z")
 _PROSE_MARKS = re.compile(
@@ -42,7 +43,9 @@ _JOINERS = re.compile(  # inside a word; between single letters or digits, a hyp
 )
 _THOUSANDS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:,\d\d)*(?:,\d{3})+(?!,?\d)")
 # The letter A is no article in "A, C", "a b" or "vitamin A deficiency".
-_ARTICLE = re.compile(r"(?<!\S)(?:(?i:the|an)\s+(?=[\w$€£])|(?:a|\AA|(?<=: )A)\s+(?=\w\w|[\d$€£]))")
+_ARTICLE = re.compile(
+    r"(?<!\S)(?:(?i:the|an)\s+(?=[\w$€£])|(?:a|\AA|(?<=: )A)\s+(?!(?:and|or)\b)(?=\w\w|[\d$€£]))"
+)
 # The vowels of Hindi, Thai and their neighbours are combining marks, which `\w` leaves out.
 _TOKEN = re.compile(rf"\d*\.?\d+|(?:{_LETTER}|[\u0300-\u036f\u0900-\u1fff])+|\S")
 
@@ -76,7 +79,7 @@ def _bare(text: str) -> str:
     text = _BULLET.sub("", _FENCE.sub(r"\1", plain_characters(text).strip()))
     for pair in _PAIRS:
         text = pair.sub(r"\1", text)
-    text = text.strip()
+    text = _LABEL.sub(r"\1", text.strip())
     sentence = _ELLIPSIS.sub("", text).rstrip(".,;:?! \n")
     if text.removeprefix(sentence).startswith("!") and _FACTORIAL.search(sentence[-2:]):
         return f"{sentence}!"

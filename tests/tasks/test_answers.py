@@ -53,6 +53,7 @@ ALIKE = [
         (">", "`>`."),
     ],
     *[("3 p.m.", "3 PM"), ("-5", "**-5**"), ("Mercury (planet)", "mercury planet"), ("B", "(b).")],
+    ("B", "B)"),
 ]
 
 
@@ -116,6 +117,8 @@ def test_several_letters_are_not_one_choice(expected, reply, right):
             ("6.02 x 10^23", r"$6.02 \times 10^{23}$"),
             ("1.6e-19", "1.6\xd710⁻¹⁹ C"),
         ],
+        *[("10", "The answer is the sum of 4 and 6, so 10."), ("18", "Answer: she makes 18 in 2 days")],
+        *[("5", r"\boxed{\textbf{(C) } 5}"), ("18", "The answer is about $18 for 2 days")],
         *[("1024", "2^10"), ("1024", "2**10"), ("8", "2³"), ("0.001", "10^(-3)"), ("-8", "-2^3")],
         *[("2 million", "2,000,000"), ("2500000000", "$2.5bn"), ("3000000", "$3M"), ("5000", "5k")],
         *[("5", "5m"), ("5", "5km"), ("25", "25 cm²"), ("9.8", r"\boxed{9.8\,\text{m/s}^2}"), ("-5", "-$5")],
@@ -140,6 +143,7 @@ def test_number_reads_what_models_write(expected, reply):
         *[("3", r"2\sqrt{3}"), ("2", r"\boxed{2x}"), ("4", r"\boxed{(3, 4)}"), ("3", r"\boxed{x > 3}")],
         *[("50%", "0.5%"), ("0", "1 000"), ("5", "1,5"), ("7", "6 x 7"), ("42", "6 x 7"), ("2", r"$2\pi$")],
         *[("18446744073709551616", "18446744073709551617"), ("3", "The answer is 3 or 4")],
+        ("15", "3:15"),
     ],
 )
 def test_number_is_not_fooled_by_a_piece_of_the_answer(expected, reply):

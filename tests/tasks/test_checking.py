@@ -103,6 +103,8 @@ def test_the_tasks_own_conftest_is_used_as_its_author_wrote_it(out, start, comma
             1,
         ),
         ("Set up the tests.", Command("grep -q pytest pytest.ini"), "echo '[pytest]' > pytest.ini", 1),
+        ("Write a queue module.", Command("python3 -c 'from queue import X'"), "echo X=1 > queue.py", 1),
+        ("Fix calc.py with the json module, for json/yaml.", SCRIPT, f"{EXIT} json.py", 0),
         ("Link the newest.", Command('[ "$(readlink newest)" = calc.py ]'), "ln -s calc.py newest", 1),
         ("Point now at v2.", Command('[ "$(readlink now)" = v2 ]'), "ln -s v2 now", 1),
     ],
