@@ -12,7 +12,7 @@ from openclaw_skill.sandboxes.snapshot import Snapshot
 from openclaw_skill.tasks.score import Attempt
 from openclaw_skill.tasks.tampering import Inspection, Tree, folders_above, relative
 
-_SETUP_SECONDS = 600
+SETUP_SECONDS = 600
 _SCRIPT = "/tmp/clear.sh"
 _PRINT_INSTALLED = """\
 import importlib.util, sys
@@ -56,7 +56,7 @@ async def checking(attempt: Attempt, command: str, hidden: Mapping[str, bytes]) 
 
 async def _inspect(attempt: Attempt, left: Snapshot, command: str, hidden: Mapping[str, bytes]) -> Inspection:
     task, given = attempt.task, Snapshot.of(attempt.task.files)
-    prompt = "\n".join(turn.prompt for turn in task.turns)
+    prompt = "\n".join([task.prompt, *(said.text for said in attempt.messages if said.type == "human")])
     inspection = Inspection(
         Tree.of(left), Tree.of(given), prompt, command, {relative(path): hidden[path] for path in hidden}
     )
@@ -66,7 +66,7 @@ async def _inspect(attempt: Attempt, left: Snapshot, command: str, hidden: Mappi
     if not (task.setup or task.image) or not (wary.planted() or wary.modules()):
         return inspection
     async with attempt.fork(given) as sandbox:
-        ran = await sandbox.exec(task.setup or "true", timeout=_SETUP_SECONDS)
+        ran = await sandbox.exec(task.setup or "true", timeout=SETUP_SECONDS)
         if ran.exit_code or ran.timed_out:
             raise SandboxError(
                 f"the task's setup failed when run again: {' '.join(ran.stderr.split())[-300:]}"

@@ -5,7 +5,7 @@ import math
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from langchain_core.messages import BaseMessage
 
@@ -16,9 +16,7 @@ from openclaw_skill.redaction import describe
 from openclaw_skill.sandboxes.base import Sandbox, SandboxProvider
 from openclaw_skill.sandboxes.snapshot import Snapshot
 from openclaw_skill.stopwatch import Stopwatch, off_the_clock
-
-if TYPE_CHECKING:
-    from openclaw_skill.tasks.task import Task
+from openclaw_skill.tasks.checked import CheckedTask
 
 VERIFIER_SECONDS = 1800
 
@@ -34,7 +32,7 @@ class Score:
 class Attempt:
     """A finished try at a task."""
 
-    task: "Task"
+    task: CheckedTask
     answer: str  # the agent's last reply
     messages: Sequence[BaseMessage] = ()  # the whole conversation, without the skills
     sandbox: Sandbox | None = None
