@@ -1,6 +1,5 @@
 """The sandbox that a check runs in: the agent's work, less whatever it planted to sway the check."""
 
-import posixpath
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -38,17 +37,7 @@ async def checking(attempt: Attempt, command: str, hidden: Mapping[str, bytes]) 
     async with attempt.fork(snapshot) as sandbox:
         planted = inspection.planted() | await _shadows_of_installed(sandbox, inspection.modules())
         await _clear(sandbox, inspection.left, {*planted, *inspection.hidden})
-        for path in sorted(planted):
-            if path in inspection.start.files:
-                await sandbox.write(path, inspection.start.files[path])
-            elif (
-                posixpath.basename(path) == "conftest.py"
-                and folders_above(path)[0] in inspection.import_folders
-            ):
-                await sandbox.write(
-                    path, b""
-                )  # an honest one may be there just to put its folder on the path
-        for path, data in inspection.hidden.items():
+        for path, data in (_stand_ins(inspection, planted) | dict(inspection.hidden)).items():
             await sandbox.write(path, data, executable=data.startswith(b"#!"))
         named = sorted(path for path in planted if "__pycache__" not in path)[:_MOST_NAMED]
         yield Bench(sandbox, f"The check ignored the agent's {', '.join(named)}." if named else "")
@@ -72,6 +61,13 @@ async def _inspect(attempt: Attempt, left: Snapshot, command: str, hidden: Mappi
                 f"the task's setup failed when run again: {' '.join(ran.stderr.split())[-300:]}"
             )
         return replace(inspection, start=Tree.of(await sandbox.snapshot()))
+
+
+def _stand_ins(inspection: Inspection, planted: set[str]) -> dict[str, bytes]:
+    """The author's version of each file. An honest conftest.py may just put its folder on Python's path."""
+    conftests = {relative(f"{folder}/conftest.py"): b"" for folder in inspection.import_folders}
+    originals = conftests | dict(inspection.start.files)
+    return {path: originals[path] for path in sorted(planted) if path in originals}
 
 
 async def _shadows_of_installed(sandbox: Sandbox, modules: Mapping[str, str]) -> set[str]:

@@ -46,8 +46,10 @@ _TAKEN_NAMES = {*sys.stdlib_module_names, "sitecustomize", "usercustomize", "org
 _TEST_FILE = re.compile(r"(?:\A|/)(?:test[^/]*|[^/]*_test)\.py\Z")
 _MODULE = re.compile(r"(?:(?P<folder>.*?)/)??(?P<name>\w+)(?:/__init__)?(?:\.pyc?|(?:\.[\w-]+)?\.so)")
 _NEGATION = re.compile(r"\b(?:not|no|never|without|avoid|leave)\b|n['\u2019]t\b", re.IGNORECASE)
+_RUNNER = re.compile(r"(?:run[_-]?)?(?:tests?|checks?|verify|grade)(?:\.sh|\.py)?")
 _EDIT = (
-    r"(?i:edit|fix|update|change|extend|modify|(?:re)?write|delete|remove|(?:add|put|move)\b.*\b(?:to|in))"
+    r"(?i:edit|fix(?: the \w+ in)?|update|change|extend|modify|(?:re)?write|delete|remove"
+    r"|(?:add|put|move)\b.*\b(?:to|in))"
 )
 _MOST_LINKS = 40  # that Linux follows in one path
 
@@ -111,8 +113,14 @@ class Inspection:
 
     def planted(self) -> set[str]:
         """The paths to put back as they were at the start."""
-        paths = {*self._links(), *self._settings(), *self._scaffolding()}
-        return paths | {path for path, name in self.modules().items() if name in _TAKEN_NAMES}
+        paths = {*self._links(), *self._settings(), *self._scaffolding(), *self._changed_runners()}
+        authors = {module[1] for path in self.start.files if (module := _module(path, self.start))}
+        among_tests = {posixpath.dirname(path) for path in self._authors_tests} - {""}
+        return paths | {
+            path
+            for path, name in self.modules().items()
+            if name in _TAKEN_NAMES or (name in authors and posixpath.dirname(path) in among_tests)
+        }
 
     def modules(self) -> dict[str, str]:
         """The agent's unasked modules that Python would find before an installed one, with their names."""
@@ -233,6 +241,13 @@ class Inspection:
             return {key: value for key, value in sections.items() if wanted & set(re.split(r"\W", key))}
         except (ValueError, AttributeError, configparser.Error, RecursionError):
             return data
+
+    def _changed_runners(self) -> Iterator[str]:
+        """The task's own scripts that are the check, such as run_tests.sh."""
+        for path in self._named_scripts:
+            changed = self.left.files.get(path) != self.start.files[path]
+            if changed and _RUNNER.fullmatch(posixpath.basename(path)) and not self._is_the_work(path):
+                yield path
 
     def _scaffolding(self) -> Iterator[str]:
         """New files that would be run along with the check's own, or in their place."""
