@@ -1,9 +1,11 @@
-"""Skill selection: its time in a library of 10,000, and its recall on held-out requests.
+"""Skill selection: its time in a library of 10,000, its recall, and where learned skills fire.
 
 python benchmarks/selection.py time
 python benchmarks/selection.py recall CLINC_FOLDER [--split val] [--embeddings HUB_ID]
+python benchmarks/selection.py records CLINC_FOLDER XQUAD_FOLDER
 
 CLINC_FOLDER holds train.csv, val.csv and test.csv, with the columns `text` and `label`.
+XQUAD_FOLDER is a task folder with the three splits.
 """
 
 import argparse
@@ -18,7 +20,9 @@ from pathlib import Path
 
 from langchain_core.embeddings import Embeddings
 
+from openclaw_skill.graphs.skillopt.start import starting_skill
 from openclaw_skill.skills import Library, Skill, SkillIndex, link_path, load_skills, skill_name
+from openclaw_skill.tasks import Task, TaskSet, load_tasks
 from openclaw_skill.tasks.generated import generate_tasks
 
 
@@ -75,21 +79,21 @@ def generated(split):
     return paths, [(task.prompt, task.family) for task in getattr(tasks, split)]
 
 
+def rows(folder, split):
+    with (folder / f"{split}.csv").open(newline="") as file:
+        return [(row["text"], row["label"]) for row in csv.DictReader(file)]
+
+
 def intents(folder, split):
-    """One skill for each intent, learned from its train requests."""
-
-    def rows(name):
-        with (folder / f"{name}.csv").open(newline="") as file:
-            return [(row["text"], row["label"]) for row in csv.DictReader(file)]
-
-    train = rows("train")
+    """One skill for each intent, linked to its train requests."""
+    train = rows(folder, "train")
     paths = {
         label: link_path(
             [Skill(skill_name(label), label.replace("_", " "), label)], [t for t, of in train if of == label]
         )
         for label in dict(map(reversed, train))
     }
-    return paths, rows(split)
+    return paths, rows(folder, split)
 
 
 def recall(arguments):
@@ -104,6 +108,50 @@ def recall(arguments):
         size = statistics.fmean(len(given) for given, _ in chosen)
         refused = statistics.fmean(not other.select(text) for text, _ in held_out)
         print(f"| {name} | {len(chosen)} | {found:.1%} | {exact:.1%} | {size:.2f} | {refused:.1%} |")
+
+
+def records(arguments):
+    """Each task set gets the record that `optimize` would make, and meets the test requests of all."""
+
+    def banking(label=None):
+        splits = (rows(arguments.clinc, split) for split in ("train", "val", "test"))
+        return TaskSet(*([Task(text) for text, of in split if label in (None, of)] for split in splits))
+
+    def say(count):
+        tasks = [Task(f"Say word{number}") for number in range(count + 50)]
+        return TaskSet(tasks[: count - 1], tasks[count - 1 : count], tasks[count:])
+
+    families = dict.fromkeys(task.family for task in generate_tasks(train=1, val=1, test=1))
+    labels = dict.fromkeys(label for _, label in rows(arguments.clinc, "train"))
+    kinds = {
+        "One generated family, 4 + 4": [
+            generate_tasks([f], steps=3, train=4, val=4, test=20) for f in families
+        ],
+        "All generated families, 28 + 28": [generate_tasks(steps=[1, 2, 3], train=4, val=4, test=20)],
+        "XQuAD, 32 + 32": [load_tasks(arguments.xquad)],
+        "CLINC banking, 90 + 60": [banking()],
+        "One CLINC intent, 6 + 4": [banking(label) for label in labels],
+        '"Say word7", 3 + 1': [say(4)],
+    }
+    sources = dict(zip(kinds, ["generated", "generated", "xquad", "clinc", "clinc", "say"], strict=True))
+
+    def share(index, task_sets):
+        return statistics.fmean(bool(index.select(task.prompt)) for each in task_sets for task in each.test)
+
+    print("| Tasks, train + val | Always used | Own test requests | Unrelated | Sister sets |")
+    for name, sets in kinds.items():
+        indexes = [SkillIndex([starting_skill(None, tasks)]) for tasks in sets]
+        unrelated = [each for kind in kinds if sources[kind] != sources[name] for each in kinds[kind]]
+        always = sum(bool(index.select("zzz")) for index in indexes)
+        pairs = list(zip(indexes, sets, strict=True))
+        own = statistics.fmean(share(index, [tasks]) for index, tasks in pairs)
+        narrow = [(index, tasks) for index, tasks in pairs if not index.select("zzz")]
+        others = [share(index, unrelated) for index, _ in narrow]
+        sisters = [
+            share(index, rest) for index, tasks in narrow if (rest := [s for s in sets if s is not tasks])
+        ]
+        cells = (f"{statistics.fmean(shares):.1%}" if shares else "" for shares in (others, sisters))
+        print(f"| {name} | {always} of {len(sets)} | {own:.1%} | {' | '.join(cells)} |")
 
 
 def timing(_):
@@ -140,9 +188,10 @@ def timing(_):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["time", "recall"])
+    parser.add_argument("what", choices=["time", "recall", "records"])
     parser.add_argument("clinc", type=Path, nargs="?")
+    parser.add_argument("xquad", type=Path, nargs="?")
     parser.add_argument("--split", default="test")
     parser.add_argument("--embeddings")
     arguments = parser.parse_args()
-    (timing if arguments.what == "time" else recall)(arguments)
+    {"time": timing, "recall": recall, "records": records}[arguments.what](arguments)
