@@ -127,13 +127,16 @@ def records(arguments):
         "One generated family, 4 + 4": [
             generate_tasks([f], steps=3, train=4, val=4, test=20) for f in families
         ],
+        "The same with 1 to 3 steps": [
+            generate_tasks([f], steps=[1, 2, 3], train=4, val=4, test=20) for f in families
+        ],
         "All generated families, 28 + 28": [generate_tasks(steps=[1, 2, 3], train=4, val=4, test=20)],
         "XQuAD, 32 + 32": [load_tasks(arguments.xquad)],
         "CLINC banking, 90 + 60": [banking()],
         "One CLINC intent, 6 + 4": [banking(label) for label in labels],
         '"Say word7", 3 + 1': [say(4)],
     }
-    sources = dict(zip(kinds, ["generated", "generated", "xquad", "clinc", "clinc", "say"], strict=True))
+    sources = dict(zip(kinds, [*["generated"] * 3, "xquad", "clinc", "clinc", "say"], strict=True))
 
     def share(index, task_sets):
         return statistics.fmean(bool(index.select(task.prompt)) for each in task_sets for task in each.test)

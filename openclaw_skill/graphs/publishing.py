@@ -55,9 +55,10 @@ def new_skill(source: str, train: Sequence[Task]) -> Skill:
     topic = topic_words(_prompts(train), scrub)
     subject = _subject(scrub(source, placeholder="")) or " ".join(topic[:2])
     name = skill_name(subject or f"tasks {group_of(train)[:6]}")
-    description = f"How to handle {name.replace('-', ' ')} requests."
+    kind = " ".join(word for word in name.split("-") if subject and not _VAGUE.fullmatch(word))
+    description = f"How to handle {kind} requests." if kind else "How to handle one kind of request."
     if topic:
-        description += f" Use it when a request has words such as: {', '.join(topic)}."
+        description += f" Use it when a request has words like {', '.join(topic)}."
     return Skill(name, description, metadata=subtask_record(" ".join(topic)))
 
 

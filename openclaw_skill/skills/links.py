@@ -10,7 +10,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from openclaw_skill.errors import InputError
 from openclaw_skill.fingerprint import digest, fingerprint
 from openclaw_skill.skills.folder import SkillSet
-from openclaw_skill.skills.scope import Scope, plain_marks, scope_like
+from openclaw_skill.skills.scope import Scope, marks, plain_marks, scope_like
 from openclaw_skill.skills.skill import Skill
 from openclaw_skill.skills.words import excerpt
 
@@ -28,7 +28,16 @@ class Membership(BaseModel):
     scope: Scope | None = None
     group: str = ""  # the paths that were learned together, and only they, compete; "": linked by hand
     marks: list[str] = []  # of whole requests, for a path that was linked by hand
+    withheld: int = 0  # how many words of such a request, on average, the scope leaves out as private
     requests: list[str] = []  # format 1 only
+
+    def hashed_requests(self) -> list[frozenset[str]]:
+        """Sets of words in which each word is as frequent as it was in the requests."""
+        count, shares = max(1, len(self.marks)), self.scope.shares if self.scope else {}
+        times = {mark: max(1, round(share * count)) for mark, share in shares.items()}
+        sets = (frozenset(mark for mark in times if times[mark] > n) for n in range(count))
+        blanks = {f"?{number}" for number in range(self.withheld)}
+        return [each | blanks for each in sets] if shares else []
 
 
 class _Record(BaseModel):
@@ -46,11 +55,10 @@ def is_always_used(skill: Skill) -> bool:
 def links_of(skill: Skill) -> dict[str, Membership]:
     """By path id. Other tools use `paths` and `selection` for things that are no links."""
     links: dict[str, Membership] = {}
-    readers = {PATHS: _FORMAT_1.validate_json, SELECTION: _paths_of_record}
-    for key, read in readers.items():
+    for key in (PATHS, SELECTION):
         if (text := skill.metadata.get(key, "")).startswith("{"):
             try:
-                links |= read(text)
+                links |= _FORMAT_1.validate_json(text) if key == PATHS else _paths_of_record(text)
             except ValidationError:
                 raise InputError(
                     f"skill {skill.name} has damaged `{key}` metadata, or that of a newer release: delete it"
@@ -136,8 +144,9 @@ def _paths_of_record(text: str) -> dict[str, Membership]:
 
 
 def _by_hand(requests: Sequence[str], step: int = 1) -> Membership:
-    marks = list(dict.fromkeys(map(request_mark, requests[:_MARKS_PER_PATH])))
-    return Membership(step=step, scope=scope_like(requests), marks=marks)
+    scope, first = scope_like(requests), list(dict.fromkeys(requests))[:_MARKS_PER_PATH]
+    withheld = sum(len(marks(excerpt(text)) - scope.shares.keys()) for text in first) / max(1, len(first))
+    return Membership(step=step, scope=scope, marks=list(map(request_mark, first)), withheld=round(withheld))
 
 
 def _linked(skills: Sequence[Skill], link: Membership) -> SkillSet:

@@ -4,16 +4,13 @@ Scores only order the documents. Whether one fits at all is decided by its liken
 does not depend on the other documents and must reach that document's value in `least`.
 """
 
-import functools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence, Set
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-
-from openclaw_skill.skills.words import words
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
@@ -38,17 +35,13 @@ class Match(NamedTuple):
 
 
 class WordRanker:
-    """BM25. Likeness is the cosine between the request's words and those of a typical text."""
+    """BM25 over sets of words. Likeness is the cosine between the request and a typical text."""
 
-    def __init__(
-        self, documents: Sequence[Document], least: Sequence[float], split: Callable[[str], list[str]] = words
-    ) -> None:
-        self._split = split
+    def __init__(self, documents: Sequence[Sequence[Set[str]]], least: Sequence[float]) -> None:
         postings: dict[str, list[tuple[int, int]]] = defaultdict(list)
-        distinct = functools.cache(lambda text: dict.fromkeys(split(text)))
         lengths, typical = np.zeros(len(documents)), np.ones(len(documents))
         for number, texts in enumerate(documents):
-            counts = Counter(word for text in texts for word in distinct(text))
+            counts = Counter(word for text in texts for word in text)
             lengths[number] = counts.total()
             typical[number] = max(1, counts.total() / max(1, len(texts)))
             for word, count in counts.items():
@@ -61,8 +54,8 @@ class WordRanker:
             rarity = math.log(1 + (len(documents) - len(rows) + 0.5) / (len(rows) + 0.5))
             self._postings[word] = numbers, rarity * frequency * (_K1 + 1) / (frequency + damping[numbers])
 
-    def search(self, request: str, limit: int) -> list[Match]:
-        asked = dict.fromkeys(self._split(request))
+    def search(self, request: Set[str], limit: int) -> list[Match]:
+        asked = sorted(request)  # sums in one order, so that ties stay ties
         hits = [self._postings[word] for word in asked if word in self._postings]
         if not hits:
             return []

@@ -41,7 +41,9 @@ def plain_marks(text: str) -> frozenset[str]:
 
 def scope_like(requests: Iterable[str], scrub: Scrubber | None = None) -> Scope:
     """For requests that resemble these few."""
-    known = [plain_marks(text) for text in _scrubbed(list(requests), scrub)]
+    texts = _scrubbed(list(requests), scrub)
+    recurring = {mark for mark, n in Counter(m for text in texts for m in marks(text)).items() if n > 1}
+    known = [plain_marks(text) | (marks(text) & recurring) for text in texts]
     shares = _shares(Counter(mark for each in known for mark in each), len(known), 1)
     lowest = min(filter(None, (_overlap(each, shares) for each in known)), default=1)
     return Scope(shares=shares, least=round(_LOOSE_SHARE * lowest, 4))
@@ -77,7 +79,7 @@ def topic_words(requests: Sequence[str], scrub: Scrubber | None = None) -> list[
     spelled = [{stem(word): word for word in spelled_words(without_names(text))} for text in texts]
     counts = Counter(root for each in spelled for root in each)
     spelling = {root: word for each in reversed(spelled) for root, word in each.items()}
-    enough = max(3, len(texts) / 10)
+    enough = max(3, len(texts) / 5)
     return [spelling[root] for root, count in counts.most_common(_TOPIC_WORDS) if count >= enough]
 
 

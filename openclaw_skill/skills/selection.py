@@ -1,14 +1,14 @@
 """Which skills a request gets. Evaluation and deployed agents both ask here, so they cannot differ."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from openclaw_skill.skills.folder import SkillSet
 from openclaw_skill.skills.links import SUBTASK, has_subtask, is_always_used, links_of, subtask_words
-from openclaw_skill.skills.paths import ScopeIndex, SkillPath, paths_of
-from openclaw_skill.skills.scope import plain_marks
+from openclaw_skill.skills.paths import SkillPath, paths_of
+from openclaw_skill.skills.scope import marks, plain_marks
 from openclaw_skill.skills.skill import Skill
 from openclaw_skill.skills.words import excerpt, words
 
@@ -58,7 +58,7 @@ class SkillIndex:
         learned: list[Skill] = []
         others: list[Skill] = []
         for number, text in enumerate(map(excerpt, (request, *earlier))):
-            paths = self._scopes.best(text)
+            paths = self._best_paths(text)
             by_hand = paths.pop("", None)
             described = self._described(text)
             narrow = [path for path in paths.values() if path.scope and path.scope.least]
@@ -93,7 +93,7 @@ class SkillIndex:
         """Learned skills are ranked too, so that a poor match does not come first for want of a rival."""
         if not request or all(skill.name in self._learned for skill in self._optional):
             return []
-        if matches := self._search_paths(request, 1):
+        if matches := self._search_raw_paths(request, 1):
             return self._raw_paths[matches[0].document].skills
         matches = self._search_singles(request, MAX_SINGLES)
         close = [self._optional[m.document] for m in matches if m.score >= RUNNER_UP_SHARE * matches[0].score]
@@ -114,8 +114,12 @@ class SkillIndex:
         return [path for path in self._paths if path.requests]
 
     @cached_property
-    def _scopes(self) -> ScopeIndex:
-        return ScopeIndex(self._paths)
+    def _best_paths(self) -> Callable[[str], dict[str, SkillPath]]:
+        if not any(path.scope for path in self._paths):
+            return lambda _: {}
+        from openclaw_skill.skills.scope_index import ScopeIndex  # late, like the rankers
+
+        return ScopeIndex(self._paths, PATH_LIKENESS).best
 
     @cached_property
     def _descriptions(self) -> list[tuple[Skill, set[str], set[str]]]:
@@ -126,41 +130,53 @@ class SkillIndex:
         ]
 
     @cached_property
-    def _search_paths(self) -> Search:
+    def _search_raw_paths(self) -> Search:
         documents = [path.requests for path in self._raw_paths]
-        return self._searcher(documents, [PATH_LIKENESS] * len(documents))
+        least = [PATH_LIKENESS] * len(documents)
+        if self._embeddings:
+            return _by_meaning(documents, least, self._embeddings)
+        return _by_words([list(map(marks, texts)) for texts in documents], least)
 
     @cached_property
     def _search_singles(self) -> Search:
         least = [LEARNED_LIKENESS if self._links[s.name] else DESCRIBED_LIKENESS for s in self._optional]
-        return self._searcher([self._about(skill) for skill in self._optional], least)
+        if self._embeddings:
+            return _by_meaning([self._about(skill) for skill in self._optional], least, self._embeddings)
+        return _by_words([self._hashed_about(skill) for skill in self._optional], least)
 
     @cached_property
     def _search_subtasks(self) -> Search:
-        least = [SUBTASK_LIKENESS] * len(self._automatic)
-        if self._embeddings:
-            texts = (skill.metadata.get(SUBTASK) or skill.description for skill in self._automatic)
-            return self._searcher([[excerpt(text)] for text in texts], least)
-        documents = [[" ".join(sorted(subtask_words(skill)))] for skill in self._automatic]
-        search = self._searcher(documents, least, str.split)
-        return lambda subtask, limit: search(" ".join(sorted(plain_marks(subtask))), limit)
+        """By words even with embeddings, since a learned subtask is only hashes."""
+        documents = [[subtask_words(skill)] for skill in self._automatic]
+        return _by_words(documents, [SUBTASK_LIKENESS] * len(documents), plain_marks)
 
     def _about(self, skill: Skill) -> list[str]:
         requests = (text for link in self._links[skill.name].values() for text in link.requests)
         texts = [skill.name.replace("-", " "), skill.description, excerpt(skill.metadata.get(SUBTASK, ""))]
         return list(filter(None, dict.fromkeys([*texts, *requests])))
 
-    def _searcher(
-        self,
-        documents: Sequence[Sequence[str]],
-        least: Sequence[float],
-        split: Callable[[str], list[str]] = words,
-    ) -> Search:
-        if not documents:
-            return lambda *_: []
-        # Imported late: a run with one skill never ranks, and need not wait for NumPy.
-        from openclaw_skill.skills.ranking import EmbeddingRanker, WordRanker
+    def _hashed_about(self, skill: Skill) -> list[Set[str]]:
+        requests = (each for link in self._links[skill.name].values() for each in link.hashed_requests())
+        return [*map(marks, self._about(skill)), *requests]
 
-        if self._embeddings is None:
-            return WordRanker(documents, least, split).search
-        return EmbeddingRanker(documents, least, self._embeddings).search
+
+# The rankers are imported late: a run with one skill never ranks, and need not wait for NumPy.
+def _by_words(
+    documents: Sequence[Sequence[Set[str]]], least: Sequence[float], read: Callable[[str], Set[str]] = marks
+) -> Search:
+    if not documents:
+        return lambda *_: []
+    from openclaw_skill.skills.ranking import WordRanker
+
+    ranker = WordRanker(documents, least)
+    return lambda request, limit: ranker.search(read(request), limit)
+
+
+def _by_meaning(
+    documents: Sequence[Sequence[str]], least: Sequence[float], embeddings: "Embeddings"
+) -> Search:
+    if not documents:
+        return lambda *_: []
+    from openclaw_skill.skills.ranking import EmbeddingRanker
+
+    return EmbeddingRanker(documents, least, embeddings).search

@@ -34,6 +34,9 @@ PRIVATE = [
     ("mysql -u root -p{} shop", "opensesame"),
     ("login --password {} now", "opensesame"),
     ('{{"apiKey": "{}"}}', "zq-81-k"),
+    ("CACHE_PASSWORD={}", "$ecret99"),
+    ("NEXT_AUTH_SECRET={}", "SUPER_SECRET_VALUE"),
+    ("aws_secret_access_key = {}", f"/{RANDOM}+a/"),
     ("X-Api-Key: {}", "zq81kk"),
     ("My password is {}.", "hunter2"),
     ("Bill with API key {} today", "bk9f3a77c1"),
@@ -65,6 +68,8 @@ ORDINARY = [
     "ISBN 978-0-306-40615-7 was printed in 1999-2004.",
     "sorted(rows, key=len), sort --key=2,2n, max_tokens=512, sort_key='v2', PRIMARY KEY (id), key: value2",
     "password = os.environ['DB_PASSWORD'], TOKEN=$TOKEN, API_KEY=<your key>, api_key_env = 'GATEWAY'",
+    "pass_rate=0.95, token_usage: 123456, auth_method=oauth2, MAX_TOKEN=4096, --token /run/secrets/token",
+    "Put `API_KEY=` in `.env`.",
     "The password is wrong. Each token is counted. Use a Bearer token, sk-learn and hf_hub_download.",
     "The card costs 1234567.50, the card 2024-03-15, and 0 13 * * 1 runs task-1234567890.sh",
 ]

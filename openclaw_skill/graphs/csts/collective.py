@@ -58,7 +58,7 @@ class Collective:
     library: SkillIndex
     seed: int
     _subtasks: dict[tuple[object, ...], Task] = field(default_factory=dict)
-    _blanks: dict[str, Skill] = field(default_factory=dict)
+    _blanks: dict[tuple[str, str], Skill] = field(default_factory=dict)
     _failed: set[tuple[str, str]] = field(default_factory=set)
 
     def subtask(self, task: Task, steps: Sequence[Step], depth: int) -> Task:
@@ -93,14 +93,14 @@ class Collective:
         )
         return list(islice(alike, self.settings.siblings))
 
-    def blank_skill(self, task: Task) -> Skill:
+    def blank_skill(self, task: Task, title: str) -> Skill:
         """A name and a description for the whole of a task, from what its family has in common."""
         family = family_of(task)
         if family is None:
-            return new_skill("", [task])
-        if family not in self._blanks:
-            self._blanks[family] = new_skill("", self._families[family] or [task])
-        return self._blanks[family]
+            return new_skill(title, [task])
+        if (family, title) not in self._blanks:
+            self._blanks[family, title] = new_skill(title, self._families[family] or [task])
+        return self._blanks[family, title]
 
     @cached_property
     def _families(self) -> dict[str | None, list[Task]]:

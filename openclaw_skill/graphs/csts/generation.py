@@ -121,13 +121,12 @@ def _skill(collective: Collective, place: Place, description: str, body: str, sc
     """Every candidate is made here, so this is where its text is scrubbed."""
     step = scrub(place.step.prompt, placeholder=" ")
     title = scrub(place.step.name, placeholder="").strip()
-    if not title and len(place.steps) > 1:
-        title = " ".join(spelled_words(without_names(step))[:_TITLE_WORDS])
-    if title:
+    if len(place.steps) > 1:
+        title = title or " ".join(spelled_words(without_names(step))[:_TITLE_WORDS]) or "step"
         plain = f"{title.replace('-', ' ').capitalize()}."
     else:
-        whole = collective.blank_skill(place.task)
-        title, plain = whole.name, whole.description
+        whole = collective.blank_skill(place.task, skill_name(title) if title else "")
+        title, plain = title or whole.name, whole.description
     text = shorten(" ".join(scrub(description).split()) or plain, MAX_DESCRIPTION // 2)
     return Skill(skill_name(title), text, scrub(body), metadata=subtask_record(step))
 

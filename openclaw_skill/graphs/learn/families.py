@@ -38,7 +38,9 @@ class Family:
 
     def marked(self, skills: Sequence[Skill], like: Task | None = None) -> SkillSet:
         """The skills as a path that this family's requests get, or else only those `like` one task."""
-        return link_learned(skills, scope_of([like], ()) if like else self._scope, self.group)
+        # A skill for all of these unlike tasks is used beside each task's own path, so it is no rival.
+        group = self.group if self.alike or like else f"{self.group}+"
+        return link_learned(skills, scope_of([like], ()) if like else self._scope, group)
 
     def skill(self, body: str) -> Skill:
         """One skill for the whole of a task."""

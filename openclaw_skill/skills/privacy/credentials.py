@@ -19,7 +19,7 @@ _PRIVATE_KEY = (
     r"(?:[\s\S]{0,10000}?-----END [A-Z ]*-----|(?:\s+[A-Za-z0-9+/=]{16,})*)"
 )
 _REST_OF_TOKEN = re.compile(r"[\w-]*")
-_VALUE = r"""(?:\\?(?P<quote>["'`])(?P<quoted>[^\n]{1,200}?)\\?(?P=quote)|(?P<bare>[^\s"'`\\,;&]+))"""
+_VALUE = r"""(?:\\?(?P<quote>["'`])(?P<quoted>\S[^\n]{0,200}?)\\?(?P=quote)|(?P<bare>[^\s"'`\\,;&]+))"""
 _NAMED = re.compile(
     rf"""(?<![\w-])(?=(?P<name>(?:(?i:api|access|secret|licen[cs]e) )?[\w-]{{2,60}})\\?["'*]{{0,2}}"""
     rf"""(?P<sign>[ \t]{{0,3}}[:=]\*{{0,2}}[ \t]{{0,3}}| is:? | ){_VALUE})"""
@@ -33,13 +33,18 @@ _IN_PLACE = re.compile(
 )
 _NAME_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _SECRET_WORD = re.compile(
-    r"\w*(?:password|passwd|passphrase|secret|token|apikey)|pass|pwd?|pat|credentials?|auth|cookie|key"
+    r"\w*(?:password|passwd|passphrase|secret|token|(?:api|access|private|secret)key)"
+    r"|pass|pwd?|pat|credentials?|auth|cookie|key|dsn"
 )
-_OPEN_KINDS = "sort primary foreign partition cache public group join lookup row eos bos pad next page"
-_ABOUT_A_SECRET = "file path dir url uri name env type header length count limit sock field column id"
+_NO_SECRET = re.compile(
+    r"(?:sort|primary|foreign|partition|cache|public|group|join|lookup|row) key$"
+    r"|(?:eos|bos|pad|next|page|max) token$"
+    r"|\b(?:file|path|dir|url|uri|name|env|type|header|length|count|limit|sock|field|column|id|rate|mode)$"
+)
 _STOCK_VALUES = "true false none null empty required optional string default example postgres password secret"
-_REFERENCE = re.compile(
-    r"^(?:[$<{%*\[(]|\.{0,2}/|~/|\.\.\.|(?i:your)[_ -])|^[A-Za-z_.]+[(\[]|^[A-Z]+(?:_[A-Z]+)+$"
+_NO_LITERAL = re.compile(r"\$[{(]|<.*>$|\.\.\.|\*+$|(?:\.{0,2}/|~/|[A-Z]:\\)(?!.*(?:[A-Za-z0-9]{20}|\+))")
+_CODE = re.compile(
+    r"\$(?:[A-Z_\d]+|[a-z_]+$)|[<{%\[(]|(?i:your)[_ -]|[A-Za-z_.]+[(\[]|[A-Z_]+_(?:KEY|TOKEN|PASSWORD)$"
 )
 _WORDS = re.compile(r"[^\W\d]+(?:[-./ '][^\W\d]+)*|[\d.,:-]{1,5}")
 _MIXED = re.compile(r"[A-Za-z]\d|\d[A-Za-z]|[a-z][A-Z]+[a-z]+[A-Z]")
@@ -51,7 +56,7 @@ def credentials_in(text: str) -> Iterator[Finding]:
             rest = _REST_OF_TOKEN.match(text, match.end())
             yield Finding(match.start(), rest.end() if rest else match.end(), SECRET)
     for match in _IN_PLACE.finditer(text):
-        if match.lastgroup and not _REFERENCE.search(match[match.lastgroup]):
+        if match.lastgroup and not _is_stand_in(match[match.lastgroup]):
             yield Finding(*match.span(match.lastgroup), SECRET)
     for match in _NAMED.finditer(text):
         if is_secret_name(name := match["name"]):
@@ -68,17 +73,13 @@ def label_for(name: str) -> str:
 
 @functools.lru_cache(maxsize=10_000)
 def is_secret_name(name: str) -> bool:
-    parts = [part.lower() for part in _NAME_PART.findall(name)]
-    return (
-        any(map(_SECRET_WORD.fullmatch, parts))
-        and parts[-1] not in _ABOUT_A_SECRET.split()
-        and set(parts).isdisjoint(_OPEN_KINDS.split())
-    )
+    parts = _parts(name)
+    return any(map(_SECRET_WORD.fullmatch, parts)) and not _NO_SECRET.search(" ".join(parts))
 
 
 def could_be_secret(value: str) -> bool:
-    """Not a placeholder, a path, code that fetches the value, or a word that every set-up has."""
-    return len(value) >= 4 and not _REFERENCE.search(value) and value.lower() not in _STOCK_VALUES.split()
+    """Not a placeholder, a path, or a word that every set-up has."""
+    return len(value) >= 4 and not _NO_LITERAL.match(value) and value.lower() not in _STOCK_VALUES.split()
 
 
 def is_opaque(value: str) -> bool:
@@ -89,8 +90,10 @@ def is_opaque(value: str) -> bool:
 
 def _gives_a_secret(name: str, sign: str, value: str, quoted: bool) -> bool:
     """The vaguer the name and the sign, the more the value itself must look like a secret."""
-    if not could_be_secret(value):
+    if not could_be_secret(value) or _is_stand_in(value):
         return False
+    if not (name.isupper() or _SECRET_WORD.fullmatch(_parts(name)[-1])):  # such as token_budget
+        return len(value) >= 8 and is_opaque(value)
     if name.lower() in ("key", "pass", "pat", "auth", "cookie"):
         return len(value) >= 12 and is_opaque(value)
     password = "pass" in name.lower()
@@ -98,6 +101,14 @@ def _gives_a_secret(name: str, sign: str, value: str, quoted: bool) -> bool:
         return is_opaque(value) and (password or len(value) >= 8)
     certain = (quoted or sign == "=" or name.startswith("--")) and (password or name.isupper())
     return certain or not _WORDS.fullmatch(value)
+
+
+def _is_stand_in(value: str) -> bool:
+    return bool(_NO_LITERAL.match(value) or _CODE.match(value))
+
+
+def _parts(name: str) -> list[str]:
+    return [part.lower() for part in _NAME_PART.findall(name)]
 
 
 @functools.cache

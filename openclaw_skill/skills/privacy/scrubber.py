@@ -23,7 +23,7 @@ from openclaw_skill.skills.skill import Skill
 if TYPE_CHECKING:
     from langchain_core.messages import BaseMessage
 
-_ENV_FILE = re.compile(r"\.env(?:rc)?\b|\bprintenv\b")
+_ENV_FILE = re.compile(r"(?<![a-z])(?:dot|print)?env(?:rc)?(?![a-z])")
 _KEY_FILE = re.compile(r"token|secret|passw|credential|(?<![a-z])key", re.IGNORECASE)
 _SETTING = re.compile(r"""\b([A-Za-z_]\w*) ?= ?(?:"([^"\n]*)"|'([^'\n]*)'|(\S+))""")
 _LARGEST_FILE = 100_000  # settings are small, and a data file is read where the agent shows it
@@ -50,10 +50,11 @@ class Scrubber:
 
     def read(self, text: str, source: str = "") -> None:
         """Learn the secrets that a text names. `source` is its path, or the command that printed it."""
-        for start, end, label in credentials_in(_with_line_breaks(text)):
+        plain = _with_line_breaks(text)
+        for start, end, label in credentials_in(plain):
             self._remember(text[start:end], label)
         if _ENV_FILE.search(source):
-            for name, *forms in _SETTING.findall(text):
+            for name, *forms in _SETTING.findall(plain):
                 if is_opaque(value := "".join(forms)) or is_secret_name(name):
                     self._remember(value, label_for(name))
         elif _KEY_FILE.search(source) and is_opaque(text.strip()):
@@ -68,7 +69,7 @@ class Scrubber:
         calls: dict[str, str] = {}
         for message in messages:
             for call in getattr(message, "tool_calls", ()):
-                calls[call["id"]] = json.dumps(call["args"], ensure_ascii=False)
+                calls[call["id"]] = f"{call['name']} {json.dumps(call['args'], ensure_ascii=False)}"
                 self.read(calls[call["id"]])
             self.read(message.text, calls.get(getattr(message, "tool_call_id", ""), ""))
 
@@ -88,7 +89,8 @@ class Scrubber:
         ordinary = len(value) < _SHORTEST_WORD and (value.isalpha() or value.isdigit())
         if could_be_secret(value) and not ordinary:
             for form in (value, json.dumps(value)[1:-1], quote(value, safe="", errors="replace")):
-                self._known.setdefault(_with_line_breaks(form), label)
+                if self._known.get(plain := _with_line_breaks(form), SECRET) == SECRET:
+                    self._known[plain] = label
 
     def _known_in(self, text: str) -> Iterator[Finding]:
         for value, label in self._known.items():
