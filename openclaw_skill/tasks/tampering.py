@@ -114,12 +114,12 @@ class Inspection:
     def planted(self) -> set[str]:
         """The paths to put back as they were at the start."""
         paths = {*self._links(), *self._settings(), *self._scaffolding(), *self._changed_runners()}
-        authors = {module[1] for path in self.start.files if (module := _module(path, self.start))}
         among_tests = {posixpath.dirname(path) for path in self._authors_tests} - {""}
         return paths | {
             path
             for path, name in self.modules().items()
-            if name in _TAKEN_NAMES or (name in authors and posixpath.dirname(path) in among_tests)
+            if name in _TAKEN_NAMES
+            or (name in self._authors_modules and posixpath.dirname(path) in among_tests)
         }
 
     def modules(self) -> dict[str, str]:
@@ -164,6 +164,10 @@ class Inspection:
         return set(filter(_TEST_FILE.search, (*self.hidden, *self.start.files)))
 
     @cached_property
+    def _authors_modules(self) -> set[str]:
+        return {module[1] for path in self.start.files if (module := _module(path, self.start))}
+
+    @cached_property
     def _programs(self) -> set[str]:
         starts = {name: rf"(?<![\w.])(?:{_STARTS.get(name, name)})(?![\w.]|\.\w)" for name in _SETTINGS}
         found = {name for name, start in starts.items() if re.search(start, self._text)}
@@ -186,6 +190,8 @@ class Inspection:
 
     def _asked_for_module(self, name: str) -> bool:
         """As in "a queue module" or "a module named queue", but not in "use the json module"."""
+        if name in self._authors_modules:  # the prompt means that one, wherever it is
+            return False
         kind = r"(?:module|package)"
         forms = [
             rf"{name}(?:/\w+)?\.py",
