@@ -121,7 +121,7 @@ class StagedAgent(ModelAgent):
             stuck = episode.stop == "turns"
             prompt = await plan.after(prompt, episode.sandbox, self.verify and not stuck)
         start = 0
-        for turn in task.followups:
+        for turn in task.turns[1:]:
             if episode.stop != "done":
                 break
             start = len(episode.messages) if turn.fresh else start

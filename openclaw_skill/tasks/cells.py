@@ -43,9 +43,11 @@ def is_blank(value: object) -> bool:
 
 def as_text(value: object) -> str:
     """A list of texts is paragraphs, and any other structure is JSON."""
+    if value is None or isinstance(value, str):
+        return str(value or "")
     if isinstance(value, list) and all(type(part) is str for part in value):
         return "\n\n".join(value)
-    return "" if value is None else str(value) if isinstance(value, str) else as_json(value)
+    return as_json(value)
 
 
 def as_json(value: object) -> str:

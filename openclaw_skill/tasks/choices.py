@@ -8,7 +8,7 @@ from string import ascii_uppercase
 from openclaw_skill.errors import InputError
 from openclaw_skill.tasks.cells import Numeral, as_text, is_blank, unpacked
 
-_INTEGER = re.compile(r"-?\d{1,9}")
+_INTEGER = re.compile(r"(-?\d{1,9})(?:\.0)?")  # pandas writes 1.0 in a column that has gaps
 _POSITION = re.compile(rf"{_INTEGER.pattern}|[A-Z]")
 _LABELLED = re.compile(r"\(?([A-Za-z])\s?[.):]\s*(.+)", re.DOTALL)
 
@@ -31,9 +31,9 @@ class Choices:
 
     def readings(self, answer: object) -> set[int | None] | None:
         """What a whole number can be here: a position counted from 0 or 1, or (None) an option itself."""
-        if not _INTEGER.fullmatch(text := as_text(answer).strip()) or text in self.labels:
+        if not (number := _INTEGER.fullmatch(text := as_text(answer).strip())) or text in self.labels:
             return None
-        found: set[int | None] = {first for first in (0, 1) if 0 <= int(text) - first < len(self.texts)}
+        found: set[int | None] = {first for first in (0, 1) if 0 <= int(number[1]) - first < len(self.texts)}
         is_position = found and isinstance(answer, Numeral) and not self.numeric
         return found | {None} if text in self.texts and not is_position else found
 
@@ -51,8 +51,8 @@ class Choices:
         label, texts = answer.strip("().: ").upper(), [text.casefold() for text in self.texts]
         if label in self.labels:
             return self.labels.index(label)
-        if _INTEGER.fullmatch(answer) and first is not None:
-            return int(answer) - first
+        if (number := _INTEGER.fullmatch(answer)) and first is not None:
+            return int(number[1]) - first
         if answer in self.texts and first is None:
             return self.texts.index(answer)
         if label in self.letters:
@@ -61,8 +61,8 @@ class Choices:
             return texts.index(answer.casefold())
         if (labelled := _LABELLED.fullmatch(answer)) and labelled[2].casefold() in texts:
             return texts.index(labelled[2].casefold())
-        # Two columns `a` and `b` need not be options at all.
-        if _POSITION.fullmatch(answer) and not (self.labels and len(texts) == 2):
+        means_one = _POSITION.fullmatch(answer) or (first is not None and "," not in answer)
+        if means_one and not (self.labels and len(texts) == 2):  # columns `a` and `b` may be other data
             raise InputError(f"its answer {answer} is none of its {len(texts)} choices")
         return None
 

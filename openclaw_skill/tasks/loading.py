@@ -115,11 +115,12 @@ def _load_files(
         splits[split].append(task_from_row(row, columns, verifier, default_id, first))
     if "" in splits and len(splits) > 1:
         raise InputError(f"{name}: task {splits[''][0].id} has no split, although other rows do")
-    _explain_columns(name, rows, columns)
+    explain_columns(name, rows, columns)
     return TaskSet(splits["train"], splits["val"], splits["test"], splits[""], name=name)
 
 
-def _explain_columns(name: str, rows: Sequence[Row], columns: Columns) -> None:
+def explain_columns(name: str, rows: Sequence[Row], columns: Columns) -> None:
+    """Warns of what a user might expect to be read otherwise."""
     if unread := columns.unread(rows):
         logger.warning(
             "%s: the model is not shown %s. To show any, name them in --context-column, with commas between.",

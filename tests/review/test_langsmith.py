@@ -55,6 +55,14 @@ def test_columns_chat_examples_and_reference_context(server):
     assert [task.prompt for task in load_dataset("words", columns={"question": "q"})] == ["Who?"]
 
 
+def test_a_data_sets_choices_and_lists_are_read_as_in_a_file(server, caplog):
+    choose = {"question": "Which?", "choices": ["x", "y"], "hint": "Last"}, {"answer": 0}, None
+    add_dataset(server, [choose, ({"question": "Sort"}, {"answer": [1, 2]}, None)])
+    found = {task.prompt: task.answers for task in load_dataset("words")}
+    assert found == {"Which?\n\nA. x\nB. y": ("A", "x"), "Sort": ("[1, 2]",)}
+    assert "is not shown hint" in caplog.text
+
+
 def test_a_missing_data_set_or_an_outage_is_one_line(server):
     with pytest.raises(InputError, match="LangSmith has no data set 'absent'"):
         load_dataset("absent")

@@ -73,6 +73,7 @@ def test_choices_reach_the_model_and_the_right_one_passes(tmp_path, cells, suffi
     [
         (CITIES, [1, 3], "AC"),
         (CITIES, [1, 0], "BA"),
+        (CITIES, [1.0, 0.0], "BA"),
         (["2", "0", "1"], [1, 0], "BA"),
         (["2", "0", "1"], ["1", "0"], "CB"),
         ([2, 0, 1], [1, 0], "CB"),
@@ -86,7 +87,7 @@ def test_answers_are_read_in_the_way_that_fits_every_row(tmp_path, choices, answ
         assert [letter for letter in "ABC" if score(task, letter)] == [right]
 
 
-@pytest.mark.parametrize("answers", [[0, 3], [1, -1], ["A", "E"]])
+@pytest.mark.parametrize("answers", [[0, 3], [1, -1], ["A", "E"], [0, "n/a"]])
 def test_an_answer_that_is_no_choice_is_refused(tmp_path, answers):
     with pytest.raises(InputError, match=r"line 2: its answer .* 3 choices"):
         load(tmp_path, *({"question": "q", "choices": CITIES, "answer": answer} for answer in answers))

@@ -12,8 +12,11 @@ from openclaw_skill.errors import InputError
 from openclaw_skill.review.langsmith.reading import as_messages, reading
 from openclaw_skill.rollouts.tracing import EXAMPLE
 from openclaw_skill.tasks import Task, TaskSet, Verifier
-from openclaw_skill.tasks.rows import Columns, named_verifier, task_from_row
+from openclaw_skill.tasks.loading import explain_columns
+from openclaw_skill.tasks.rows import Columns, first_position, named_verifier, task_from_row
 from openclaw_skill.tasks.tables import SPLIT_NAMES, Row, column_name
+
+_CHOSEN_HERE = ("question", "answer", "answers")
 
 
 def load_dataset(
@@ -30,29 +33,36 @@ def load_dataset(
         raise InputError(f"data set {name!r} has no examples")
     check = named_verifier(verifier) if isinstance(verifier, str) else verifier
     splits: dict[str, list[Task]] = defaultdict(list)
-    for example in examples:
+    columns = columns or {}
+    rows, sources = zip(*(_row(example, columns) for example in examples), strict=True)
+    others = Columns({field: key for field, key in columns.items() if field not in _CHOSEN_HERE})
+    first = first_position(rows, others)
+    for example, row, source in zip(examples, rows, sources, strict=True):
         labels = (example.metadata or {}).get("dataset_split") or []
         named = {SPLIT_NAMES.get(column_name(label)) for label in labels}
         # An example in two splits goes to the one that is better guarded.
         split = next((split for split in ("test", "val", "train") if split in named), "")
-        splits[split].append(_task(example, columns or {}, check))
+        task = task_from_row(row, others, check, str(example.id), first)
+        splits[split].append(replace(task, metadata={EXAMPLE: source}))
+    explain_columns(name, rows, others)
     if set(splits) == {""}:
         return TaskSet(unsplit=splits[""], name=name)
     return TaskSet([*splits["train"], *splits[""]], splits["val"], splits["test"], name=name)
 
 
-def _task(example: Example, columns: Mapping[str, str], verifier: Verifier | None) -> Task:
+def _row(example: Example, columns: Mapping[str, str]) -> tuple[Row, dict[str, Any]]:
+    """The example's cells, and what its task remembers of it."""
     inputs, outputs = example.inputs or {}, example.outputs or {}
     # Only the inputs reach the agent: a reference output may have a "context" or "files" of its own.
-    cells = {column_name(key): _text(value) for key, value in inputs.items()}
     question = _column("question", inputs, columns, "inputs")
     answer = _column("answer", outputs, columns, "outputs") if outputs else None
-    cells |= {"question": _text(inputs[question]), "answers": _text(outputs[answer]) if answer else None}
-    row = Row(f"example {example.id}", cells)
-    others = Columns({field: key for field, key in columns.items() if field not in ("question", "answer")})
-    task = task_from_row(row, others, verifier, str(example.id))
+    cells = {column_name(key): _text(value) for key, value in inputs.items() if key != question}
+    cells |= {"question": _text(inputs[question]), "answers": None, "answer": None}
+    if answer:
+        lists_several = "answers" in (column_name(answer), *columns)
+        cells["answers" if lists_several else "answer"] = _text(outputs[answer])
     source = {"id": str(example.id), "dataset_id": str(example.dataset_id), "answer_key": answer}
-    return replace(task, metadata={EXAMPLE: {**source, "inputs": inputs, "outputs": outputs}})
+    return Row(f"example {example.id}", cells), {**source, "inputs": inputs, "outputs": outputs}
 
 
 def _column(field: str, values: Mapping[str, Any], columns: Mapping[str, str], side: str) -> str:
