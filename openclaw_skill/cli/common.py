@@ -38,11 +38,15 @@ class TaskFlags:
     tasks: Annotated[Path, Argument(help="A task file, a folder of splits or a benchmark checkout.")]
     question_column: Annotated[str | None, Option(metavar="NAME", help="In place of `question`.")] = None
     answer_column: Annotated[str | None, Option(metavar="NAME", help="In place of `answer`.")] = None
-    context_column: Annotated[str | None, Option(metavar="NAME", help="In place of `context`.")] = None
+    answers_column: Annotated[str | None, Option(metavar="NAME", help="Holds a list of alternatives.")] = None
+    context_column: Annotated[str | None, Option(metavar="NAMES", help="In place of `context`.")] = None
     id_column: Annotated[str | None, Option(metavar="NAME", help="In place of `id`.")] = None
     verifier: Annotated[str | None, Option(metavar="NAME", help="exact, squad, f1, number or choice.")] = None
     judge: Annotated[str | None, Option(metavar="SPEC", help="The model that grades rubrics.")] = None
     no_judge: Annotated[bool, Option("--no-judge", help="Use a benchmark's automated checks only.")] = False
+    task_skills: Annotated[
+        bool, Option("--task-skills", help="Keep the skills that a Harbor task brings.")
+    ] = False
 
     def load(self) -> "TaskSet":
         from openclaw_skill.tasks import load_tasks
@@ -54,7 +58,13 @@ class TaskFlags:
             for flag, name in vars(self).items()
             if flag.endswith("_column") and name
         }
-        return load_tasks(self.tasks, columns=columns, verifier=self.verifier, judge=not self.no_judge)
+        return load_tasks(
+            self.tasks,
+            columns=columns,
+            verifier=self.verifier,
+            judge=not self.no_judge,
+            task_skills=self.task_skills,
+        )
 
 
 @dataclass(frozen=True)

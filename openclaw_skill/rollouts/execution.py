@@ -26,12 +26,12 @@ from openclaw_skill.rollouts.rollout import Request, Rollout
 from openclaw_skill.sandboxes.base import SKILLS_DIR, Sandbox, SandboxProvider
 from openclaw_skill.sandboxes.snapshot import Snapshot
 from openclaw_skill.skills import Skill, SkillSet
+from openclaw_skill.tasks.checking import SETUP_SECONDS
 from openclaw_skill.tasks.score import Attempt, HungVerifier, Score, verify
 from openclaw_skill.tasks.task import Environment, Task
 from openclaw_skill.tools import NETWORK_TOOLS, WORKSPACE_TOOLS, sandbox_tools
 
 _ATTEMPTS = 3
-_SETUP_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -188,7 +188,7 @@ async def _environment(task: Task) -> AsyncIterator[Environment]:
 async def _prepare(sandbox: Sandbox, work: Work) -> None:
     task = work.request.task
     if task.setup and work.start is None:
-        result = await sandbox.exec(task.setup, timeout=_SETUP_SECONDS)
+        result = await sandbox.exec(task.setup, timeout=SETUP_SECONDS)
         if result.exit_code or result.timed_out:
             raise SandboxError(f"the task's setup failed: {' '.join(result.stderr.split())[-300:]}")
     for skill in work.request.skills:

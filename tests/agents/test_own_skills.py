@@ -93,8 +93,8 @@ def test_a_job_has_one_view_of_skills_that_change_and_the_next_job_a_new_one(out
 
 @pytest.mark.parametrize(
     "own",
-    [[], [REFUNDS, PDF]],
-    ids=["none", "others"],
+    [[], [REFUNDS, PDF], [Skill("words", "Keep a to-do list."), PDF]],
+    ids=["none", "others", "namesake"],
 )
 def test_what_optimize_proves_is_what_the_graph_scores_once_it_is_saved(out, tmp_path, own):
     tasks, folder = write_tasks(tmp_path / "words.csv"), SkillSet(own).save(tmp_path / "skills")
