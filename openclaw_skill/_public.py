@@ -12,11 +12,13 @@ from openclaw_skill.agents.store_skills import StoreSkills
 from openclaw_skill.errors import FatalError, InputError, OpenClawSkillError
 from openclaw_skill.graphs.csts import SearchResult, SearchSettings, asearch, csts_graph, search
 from openclaw_skill.graphs.evaluation import Evaluation, aevaluate, evaluate, evaluation_graph
+from openclaw_skill.graphs.jobs import arun_method, run_method
 from openclaw_skill.graphs.learn import alearn, learn, learn_graph
+from openclaw_skill.graphs.method import Job, Learned, Learner, Method, StopReason
 from openclaw_skill.graphs.result import Result
 from openclaw_skill.graphs.skillopt import Evidence, OptimizeSettings, aoptimize, optimize, skillopt_graph
 from openclaw_skill.review.report import report
-from openclaw_skill.rollouts import Run, RunStore
+from openclaw_skill.rollouts import Run, RunOptions, RunStore
 from openclaw_skill.skills import Library, Skill, SkillIndex, SkillSet, link_path, load_skills
 from openclaw_skill.tasks import Attempt, Score, Subtask, Task, TaskSet, load_tasks
 from openclaw_skill.tasks.generated import generate_tasks
@@ -28,7 +30,11 @@ __all__ = [
     "Evidence",
     "FatalError",
     "InputError",
+    "Job",
+    "Learned",
+    "Learner",
     "Library",
+    "Method",
     "ModelAgent",
     "OnDemandSkillMiddleware",
     "OpenClawSkillError",
@@ -36,6 +42,7 @@ __all__ = [
     "OwnAgent",
     "Result",
     "Run",
+    "RunOptions",
     "RunStore",
     "Score",
     "SearchResult",
@@ -46,6 +53,7 @@ __all__ = [
     "SkillSet",
     "StagedAgent",
     "StagedSkillMiddleware",
+    "StopReason",
     "StoreSkills",
     "Subtask",
     "Task",
@@ -54,6 +62,7 @@ __all__ = [
     "aevaluate",
     "alearn",
     "aoptimize",
+    "arun_method",
     "asearch",
     "csts_graph",
     "evaluate",
@@ -66,6 +75,7 @@ __all__ = [
     "load_tasks",
     "optimize",
     "report",
+    "run_method",
     "search",
     "select_skills",
     "skill_agent",

@@ -11,6 +11,8 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from queue import SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
+from openclaw_skill.options import check_options
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -99,10 +101,13 @@ def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
 
 
 def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
-    """The sync twin of an async function."""
+    """The sync twin of an async function, named like it but for the leading `a`."""
+    name = function.__name__.removeprefix("a")
 
     @functools.wraps(function)
     def twin(*args: P.args, **kwargs: P.kwargs) -> T:
+        check_options(name, function, kwargs)
         return run_sync(function(*args, **kwargs))
 
+    twin.__name__ = twin.__qualname__ = name
     return twin

@@ -1,12 +1,23 @@
 """From the `model` and `agent` arguments to an `Agent`."""
 
-from typing import Any, Protocol, runtime_checkable
+import copy
+from collections.abc import Callable, Sequence
+from typing import Protocol, TypeAlias, TypeVar, cast, runtime_checkable
 
 from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import Runnable
+from langgraph.graph import StateGraph
 
 from openclaw_skill.agents.base import Agent
 from openclaw_skill.agents.model_agent import ModelAgent
 from openclaw_skill.errors import InputError
+from openclaw_skill.fingerprint import fingerprint
+from openclaw_skill.models import ModelLike
+
+T = TypeVar("T")
+# A spec or chat model, an `Agent`, a graph (compiled or not) or other runnable, or a function.
+AgentLike: TypeAlias = ModelLike | Agent | Runnable | StateGraph | Callable[..., object]  # type: ignore[type-arg]
+AgentsLike: TypeAlias = AgentLike | Sequence[AgentLike]
 
 
 @runtime_checkable
@@ -17,11 +28,13 @@ class Changeable(Protocol):
         """The agent as it is now, and as it stays for the job."""
 
 
-def resolve_agent(model: Any = None, agent: Any = None) -> Agent:
-    """`agent` is an outside CLI's name (which runs `model`), a graph, a callable or an `Agent`."""
+def resolve_agent(model: AgentLike | None = None, agent: AgentLike | None = None) -> Agent:
+    """`agent` is an outside CLI's name (which runs `model`), or else takes the place of `model`."""
     if isinstance(agent, str):
         from openclaw_skill.agents.outside import outside_agent
 
+        if not isinstance(model, str | BaseChatModel | None):
+            raise InputError(f"agent {agent} runs a chat model, not {type(model).__name__}")
         return outside_agent(agent, model)
     target = model if agent is None else agent
     if target is None:
@@ -33,3 +46,30 @@ def resolve_agent(model: Any = None, agent: Any = None) -> Agent:
     from openclaw_skill.agents.own import OwnAgent
 
     return OwnAgent(target)
+
+
+def resolve_agents(models: AgentsLike | None, agent: AgentLike | None = None) -> list[Agent]:
+    """Refuses an agent that is given twice, and numbers different agents that share a name."""
+    each: list[AgentLike | None] = as_list(models) if agent is None or isinstance(agent, str) else []
+    named: dict[str, Agent] = {}
+    for number, one in enumerate((resolve_agent(model, agent) for model in each or [None]), 1):
+        if one.name in named:
+            if fingerprint(one) == fingerprint(named[one.name]):
+                raise InputError(f"model {one.name} is given twice")
+            one = copy.copy(one)
+            one.name = f"{one.name} #{number}"
+        named[one.name] = one
+    return list(named.values())
+
+
+def chat_models(models: AgentsLike | None, agent: AgentLike | None = None) -> list[ModelLike]:
+    """The chat models among these, which by default also write and judge skills."""
+    given = as_list(models) or ([] if isinstance(agent, str) else [agent])
+    inner = (getattr(one, "model", None) if isinstance(one, Agent) else one for one in given)
+    return [model for model in inner if isinstance(model, str | BaseChatModel)]
+
+
+def as_list(value: T | Sequence[T] | None) -> list[T]:
+    if isinstance(value, list | tuple):
+        return list(value)
+    return [] if value is None else [cast(T, value)]

@@ -1,26 +1,30 @@
 """Score an agent, with or without skills."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
-from typing import Any, TypedDict, Unpack
+from typing import Self, TypedDict, Unpack
 
 from langgraph.graph import START, StateGraph
 from langgraph.types import Checkpointer
 
-from openclaw_skill.agents import Agent, resolve_agent
+from openclaw_skill.agents import Agent
+from openclaw_skill.agents.resolve import AgentLike, resolve_agent
 from openclaw_skill.bridge import blocking
 from openclaw_skill.errors import FatalError, InputError
 from openclaw_skill.fingerprint import digest
+from openclaw_skill.graphs.jobs import arun_method
+from openclaw_skill.graphs.method import Builder, Job, Method, job_node
 from openclaw_skill.graphs.result import Printable, describe_usage, lost_too_many
-from openclaw_skill.graphs.running import Graph, drive, node
-from openclaw_skill.graphs.verdict import requests_for, seen_by
+from openclaw_skill.graphs.running import Graph
+from openclaw_skill.graphs.verdict import requests_for
+from openclaw_skill.options import checked
 from openclaw_skill.rollouts import Json, Rollout, Run, RunOptions, measurements
 from openclaw_skill.rollouts.causes import count_failures, describe_failures
 from openclaw_skill.rollouts.measurements import Measurement
-from openclaw_skill.skills import Skill, SkillsLike, load_skills
-from openclaw_skill.tasks import Task, TasksLike, load_tasks
+from openclaw_skill.skills import Skill, SkillsLike
+from openclaw_skill.tasks import Task, TaskSet, TasksLike
 
 
 @dataclass(frozen=True)
@@ -81,56 +85,61 @@ class EvaluationState(TypedDict, total=False):
     failures: dict[str, int]
 
 
-def evaluation_graph(
-    run: Run,
-    tasks: Sequence[Task],
-    agent: Agent,
-    skills: Sequence[Skill] = (),
-    runs: int = 1,
-    checkpointer: Checkpointer = None,
-) -> Graph:
-    """The state ends with the totals; each task's result is in the store's "evaluation" record."""
-    return _graph(run, tasks, agent, skills, runs, results=[]).compile(checkpointer, name="evaluate")
+@dataclass
+class Evaluate(Method[Evaluation]):
+    name = "eval"
+    runs: int = 1
+    results: list[TaskResult] = field(default_factory=list)  # too many for the state, and slow to read back
+    left_out: int = 0
+
+    def split(self, tasks: TaskSet, seed: int, seen: Set[str]) -> TaskSet:
+        chosen = tasks.for_evaluation(seen)
+        self.left_out = len(tasks.unsplit or tasks.test) - len(chosen)
+        return TaskSet(test=chosen, name=tasks.name)
+
+    def least_rollouts(self, job: Job[Self]) -> int:
+        return self.runs * len(job.tasks.test)
+
+    def describe(self, job: Job[Self]) -> Json:
+        return {"skills": job.keep(job.skills), "runs": self.runs, "measurement": _measurement(job).id}
+
+    def graph(self) -> Builder:
+        return (
+            StateGraph(EvaluationState).add_node("roll_out", job_node(roll_out)).add_edge(START, "roll_out")
+        )
+
+    async def conclude(self, job: Job[Self], outcome: Json) -> Evaluation:
+        totals = {**outcome, "usage": job.run.budget.to_json(), "left_out": self.left_out}
+        job.run.store.finish_job(totals)
+        return Evaluation(**totals, tasks=self.results, out=job.run.store.folder)
 
 
-def _graph(
-    run: Run,
-    tasks: Sequence[Task],
-    agent: Agent,
-    skills: Sequence[Skill],
-    runs: int,
-    results: list[TaskResult],
-    begun: Measurement | None = None,
-) -> StateGraph[EvaluationState]:
-    """Fills `results`, which are too many for the state, and slow to read back from the store."""
-
-    async def roll_out(_: EvaluationState) -> EvaluationState:
-        measurement = begun or _begin(run, tasks, agent, skills)
-        requests = [
-            request
-            for repeat in range(runs)
-            for request in requests_for(tasks, [agent], skills, repeat, measurement.id)
-        ]
-        rollouts = await run.rollouts(requests)
-        if not lost_too_many(run.budget.outages, len(rollouts)):
-            measurements.finish(run.store, measurement)
-        run.tracer.experiment(requests, rollouts)
-        results[:] = [_task_result(task, rollouts[index :: len(tasks)]) for index, task in enumerate(tasks)]
-        keys = [rollout.key for rollout in rollouts]
-        run.record("evaluation", "evaluation", {"tasks": [vars(r) for r in results], "rollouts": keys})
-        scores = [result.score for result in results if result.score is not None]
-        if not scores:
-            raise FatalError(f"no task could be scored: {results[0].error}")
-        errors, failures = len(results) - len(scores), count_failures(rollouts)
-        return {"score": fmean(scores), "scored": len(scores), "errors": errors, "failures": failures}
-
-    return StateGraph(EvaluationState).add_node("roll_out", node(roll_out)).add_edge(START, "roll_out")
+async def roll_out(job: Job[Evaluate], _: EvaluationState) -> EvaluationState:
+    run, tasks, results, measurement = job.run, job.tasks.test, job.method.results, _measurement(job)
+    requests = [
+        request
+        for repeat in range(job.method.runs)
+        for request in requests_for(tasks, job.agents, job.skills, repeat, measurement.id)
+    ]
+    rollouts = await job.rollouts(requests)
+    if not lost_too_many(run.budget.outages, len(rollouts)):
+        measurements.finish(run.store, measurement)
+    run.tracer.experiment(requests, rollouts)
+    results[:] = [_task_result(task, rollouts[index :: len(tasks)]) for index, task in enumerate(tasks)]
+    keys = [rollout.key for rollout in rollouts]
+    run.record("evaluation", "evaluation", {"tasks": [vars(r) for r in results], "rollouts": keys})
+    scores = [result.score for result in results if result.score is not None]
+    if not scores:
+        raise FatalError(f"no task could be scored: {results[0].error}")
+    errors, failures = len(results) - len(scores), count_failures(rollouts)
+    return {"score": fmean(scores), "scored": len(scores), "errors": errors, "failures": failures}
 
 
-def _begin(run: Run, tasks: Sequence[Task], agent: Agent, skills: Sequence[Skill]) -> Measurement:
-    """The subject leaves out the checks, so that a mended verifier finishes with the stored replies."""
-    subject = repr((run.keys.of(agent), [skill.version for skill in skills], [task.id for task in tasks]))
-    return measurements.begin_evaluation(run.store, digest(subject), reuse=run.reuse)
+def _measurement(job: Job[Evaluate]) -> Measurement:
+    """Its subject leaves out the checks, so that a mended verifier finishes with the stored replies."""
+    agent, ids = job.run.keys.of(job.agents[0]), [task.id for task in job.tasks.test]
+    subject = digest(repr((agent, [skill.version for skill in job.skills], ids)))
+    return measurements.begin_evaluation(job.run.store, subject, reuse=job.run.reuse)
 
 
 def _task_result(task: Task, rollouts: Sequence[Rollout]) -> TaskResult:
@@ -147,37 +156,47 @@ def _task_result(task: Task, rollouts: Sequence[Rollout]) -> TaskResult:
     )
 
 
+def evaluation_graph(
+    run: Run,
+    tasks: Sequence[Task],
+    agent: Agent,
+    skills: Sequence[Skill] = (),
+    runs: int = 1,
+    checkpointer: Checkpointer = None,
+) -> Graph:
+    """Score `agent` with `skills` on `tasks`, `runs` times each, in `run` and under any `checkpointer`.
+
+    The state ends with the totals; each task's result is in the store's "evaluation" record.
+    """
+    return Job(Evaluate(runs), run, run.budget, TaskSet(test=tasks), [agent], skills).graph(checkpointer)
+
+
+@checked
 async def aevaluate(
     tasks: TasksLike,
-    model: Any = None,
+    model: AgentLike | None = None,
     *,
-    agent: Any = None,
+    agent: AgentLike | None = None,
     skills: SkillsLike = None,
     runs: int = 1,
     out: str | Path = "runs/eval",
     **options: Unpack[RunOptions],
 ) -> Evaluation:
-    """Score a model or agent on the test split, or on all tasks if they are not split."""
+    """Score a model or agent on the test split, or on all tasks if they are not split.
+
+    Args:
+        tasks: A file, a folder of splits, a benchmark checkout or `Task` objects.
+        model: The model that attempts them.
+        agent: A graph, function or `Agent` that attempts them instead, or an outside CLI that runs `model`.
+        skills: Skills to add to those that the agent has. Tasks that shaped them are left out.
+        runs: Rollouts for each task.
+        out: The run folder.
+        options: Limits, concurrency and sandbox: see `RunOptions`.
+    """
     if runs < 1:
         raise InputError(f"runs must be at least 1, not {runs}")
-    task_set, target, loaded = load_tasks(tasks), resolve_agent(model, agent), load_skills(skills)
-    chosen = task_set.for_evaluation(seen_by([target], loaded))
-    async with Run(out, **options) as run:
-        if runs * len(chosen) > run.budget.max_rollouts:
-            raise InputError(
-                f"this needs {runs * len(chosen)} rollouts; the limit is {run.budget.max_rollouts}"
-            )
-        versions = [run.store.add_skill(skill) for skill in loaded]
-        measurement = _begin(run, chosen, target, loaded)
-        config = {"tasks": task_set.name, "skills": versions, "runs": runs, "measurement": measurement.id}
-        run.begin("eval", config, [target], chosen)
-        results: list[TaskResult] = []
-        graph = _graph(run, chosen, target, loaded, runs, results, measurement).compile(name="evaluate")
-        totals = await drive(run, graph, {})
-        totals["usage"] = run.budget.to_json()
-        totals["left_out"] = len(task_set.unsplit or task_set.test) - len(chosen)
-        run.store.finish_job(totals)
-        return Evaluation(**totals, tasks=results, out=run.store.folder)
+    target = resolve_agent(model, agent)
+    return await arun_method(Evaluate(runs), tasks, target, skills=skills, out=out, **options)
 
 
 evaluate = blocking(aevaluate)

@@ -8,7 +8,7 @@ import asyncio
 import math
 import time
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 from contextlib import asynccontextmanager
 from statistics import fmean
 
@@ -19,35 +19,86 @@ from openclaw_skill.rollouts.rollout import Rollout
 _MARGIN = 1.5  # the final test's skill may be longer, and slower, than any seen so far
 
 
-class Budget:
+class Share:
+    """Part of a budget's rollouts. What it is charged, each share above it is charged too."""
+
+    def __init__(self, name: str, limit: float, parent: "Share | None" = None) -> None:
+        self.name, self.limit, self.parent = name, limit, parent
+        self.keys: set[str] = set()  # of the rollouts that it was charged for
+        self._children: dict[str, Share] = {}
+
+    def share(self, name: str, limit: float = math.inf) -> "Share":
+        """The part with this name. It keeps its first limit, so a step that is run again sees the same."""
+        return self._children.setdefault(name, Share(name, limit, self))
+
+    @property
+    def rollouts(self) -> int:
+        return len(self.keys)
+
+    @property
+    def rollouts_left(self) -> float:
+        """Within every limit above it too, and not counting those that are held back."""
+        return min(share.room for share in self.lineage())
+
+    @property
+    def room(self) -> float:
+        return self.limit - len(self.keys)
+
+    def cost(self, keys: Iterable[str]) -> int:
+        return len(set(keys) - self.keys)
+
+    def charge(self, keys: Collection[str]) -> None:
+        """For all of these rollouts, or with `BudgetExhausted` for none."""
+        if any(share.cost(keys) > max(0, share.room) for share in self.lineage()):
+            raise BudgetExhausted("rollouts")
+        for share in self.lineage():
+            share.keys.update(keys)
+
+    def lineage(self) -> Iterator["Share"]:
+        """This share, then those above it."""
+        yield self
+        if self.parent:
+            yield from self.parent.lineage()
+
+
+class Budget(Share):
+    """The whole, which also counts tokens and time."""
+
     def __init__(
         self, rollouts: int | None, tokens: int | None, seconds: float | None, concurrency: int
     ) -> None:
         for name, limit in {"rollouts": rollouts, "tokens": tokens, "seconds": seconds}.items():
             if limit is not None and not limit > 0:  # NaN too
                 raise InputError(f"max_{name} must be above 0, not {limit}")
-        self.max_rollouts = rollouts or math.inf
+        super().__init__("", rollouts or math.inf)
         self.max_tokens = tokens or math.inf
         self.max_seconds = seconds or math.inf
-        self.rollouts = 0
+        # Rollouts that are kept back with their tokens and time: for the final test, and for a later step.
+        self.reserved = self.held = 0
         self.reused = self.reused_calls = 0  # of the rollouts and calls, those that came from the store
         self.outages = 0  # rollouts that an outage left unscored
         self.usage = Usage()
         self._concurrency = concurrency
         self._started = time.monotonic()
-        self._held = 0
         self._promised_tokens = 0
         self._call_ended = asyncio.Event()
         self._recent: deque[Rollout] = deque(maxlen=64)
+
+    @property
+    def limits_tokens_or_time(self) -> bool:
+        return min(self.max_tokens, self.max_seconds) < math.inf
+
+    @property
+    def _held(self) -> int:
+        return self.reserved + self.held
 
     @property
     def seconds(self) -> float:
         return time.monotonic() - self._started
 
     @property
-    def rollouts_left(self) -> float:
-        """Not counting those that are held back."""
-        return self.max_rollouts - self.rollouts - self._held
+    def room(self) -> float:
+        return super().room - self._held
 
     @property
     def seconds_left(self) -> float:
@@ -69,13 +120,7 @@ class Budget:
         """What a rollout has cost of late."""
         return fmean([rollout.tokens for rollout in self._recent] or [0])
 
-    def hold(self, rollouts: int) -> None:
-        """Keep back this many rollouts, with their tokens and time, in place of any earlier hold."""
-        self._held = rollouts
-
-    def require(self, rollouts: int = 0, tokens: int = 0) -> None:
-        if rollouts and rollouts > self.rollouts_left:
-            raise BudgetExhausted("rollouts")
+    def require(self, tokens: int = 0) -> None:
         if tokens > self.tokens_left:
             raise BudgetExhausted("tokens")
         if self.seconds_left <= 0:

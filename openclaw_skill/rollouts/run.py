@@ -15,7 +15,7 @@ from openclaw_skill.bridge import run_sync
 from openclaw_skill.errors import FatalError, InputError
 from openclaw_skill.fingerprint import fingerprint
 from openclaw_skill.models import Model, ModelLike, ModelPool, Patience
-from openclaw_skill.rollouts.budget import Budget
+from openclaw_skill.rollouts.budget import Budget, Share
 from openclaw_skill.rollouts.causes import StartCheck
 from openclaw_skill.rollouts.collector import rare_collections
 from openclaw_skill.rollouts.execution import Work
@@ -32,9 +32,26 @@ from openclaw_skill.tasks import Task
 
 logger = logging.getLogger(__name__)
 
+_CHARGE = "charge"
+
 
 class RunOptions(TypedDict, total=False):
-    """The keyword arguments that `evaluate`, `optimize`, `search` and `learn` pass on to `Run`."""
+    """The options of every job.
+
+    Attributes:
+        max_rollouts: A hard limit, the final test's rollouts included.
+        max_tokens: A limit on the input and output of all models.
+        max_seconds: A limit on the wall time of this call.
+        concurrency: Rollouts at once, and calls to each model.
+        reuse: Replay a finished measurement in place of a new one.
+        sandbox: Where commands run: "local", "docker", "podman", "e2b" or a provider.
+        network: Let sandboxes reach the network.
+        web_search: The tool behind `web_search`. It needs `network`.
+        ray: The address of a Ray cluster that runs the rollouts.
+        judge: The model that grades rubrics.
+        patience: How often and how long to retry a model's server.
+        observers: Are told of each rollout, record and step.
+    """
 
     max_rollouts: int | None
     max_tokens: int | None
@@ -113,7 +130,7 @@ class Run:
         for task in tasks:
             if self.judge is None and getattr(task.verifier, "needs_judge", False):
                 raise InputError(f"task {task.id} is scored by a judge: name a judge model")
-        limits = self.budget.max_rollouts, self.budget.max_tokens
+        limits = self.budget.limit, self.budget.max_tokens
         contents = "".join(map(self.keys.of, [*agents, *tasks]))
         job = fingerprint(kind, config, contents, limits, self.models.identities)
         self.store.begin_job(job, kind, {"agents": [agent.name for agent in agents], **config})
@@ -123,11 +140,15 @@ class Run:
         for rollout in self.store.rollouts(job_only=True):
             if rollout.score is not None and rollout.key not in self._asked:
                 self._asked[rollout.key] = rollout
-                self.budget.rollouts += 1
+                self.budget.keys.add(rollout.key)
                 self.budget.reused += 1
                 self.budget.observe(rollout)
         for key, row in self.store.reply_usage().items():
             self._journal.charge(key, row, reused=True)
+        for charge in self.store.records(_CHARGE).values():
+            share: Share = self.budget
+            for name, limit in charge["shares"]:
+                (share := share.share(name, limit)).keys.update(charge["keys"])
 
     def model(self, model: ModelLike, role: str) -> Model:
         return self.models.get(model, role)
@@ -146,16 +167,12 @@ class Run:
         after_state = self.store.rollout(request.after).snapshot if request.after else None
         return self.keys.of_request(request, after_state)
 
-    def cost(self, requests: Iterable[Request]) -> int:
-        """How many of these the budget has not been charged for yet."""
-        return len(set(map(self.key, requests)) - self._asked.keys())
-
     async def rollout(self, request: Request) -> Rollout:
         return (await self.rollouts([request]))[0]
 
-    async def rollouts(self, requests: Iterable[Request]) -> list[Rollout]:
+    async def rollouts(self, requests: Iterable[Request], share: Share | None = None) -> list[Rollout]:
         """Results in the order asked. Raises `BudgetExhausted`, starting none, unless all of them fit."""
-        started = self._start(list(requests))
+        started = self._start(list(requests), share or self.budget)
         results = [item if isinstance(item, Rollout) else await asyncio.shield(item) for item in started]
         if self._start_check.suspects():
             await self._drain()  # such failures are quick, so whatever works may still be running
@@ -170,25 +187,26 @@ class Run:
                 f"agent {first.agent} fails on every task before any model replies. {first.cause}"
             )
 
-    def start(self, requests: Iterable[Request]) -> None:
+    def start(self, requests: Iterable[Request], share: Share | None = None) -> None:
         """Charge and queue rollouts without waiting. Ask for them again to get the results."""
-        self._start(list(requests))
+        self._start(list(requests), share or self.budget)
 
     async def release_reserve(self) -> None:
         """End the budget's hold, once rollouts that are still queued can no longer spend it."""
         await self._drain()
-        self.budget.hold(0)
+        self.budget.reserved = self.budget.held = 0
 
     async def _drain(self) -> None:
         if queued := [item for item in self._asked.values() if not isinstance(item, Rollout)]:
             await asyncio.wait(queued)
 
-    def _start(self, requests: Sequence[Request]) -> list[asyncio.Future[Rollout] | Rollout]:
+    def _start(self, requests: Sequence[Request], share: Share) -> list[asyncio.Future[Rollout] | Rollout]:
         keys = [self.key(request) for request in requests]
         new = {key: request for key, request in zip(keys, requests, strict=True) if key not in self._asked}
         if new:
-            self.budget.require(rollouts=len(new))
-            self.budget.rollouts += len(new)
+            self.budget.require()
+        self._charge(keys, share)
+        if new:
             self._tell("requested", len(new))
         found = self.store.find_rollouts(new) if new else {}
         for key, request in new.items():
@@ -205,13 +223,20 @@ class Run:
             self._finish(stored)
         return [self._asked[key] for key in keys]
 
+    def _charge(self, keys: Sequence[str], share: Share) -> None:
+        """A part's charges are written down, since a resume from a checkpoint does not ask again."""
+        fresh = [key for key in keys if key not in share.keys]
+        share.charge(fresh)
+        if fresh and (path := [(part.name, part.limit) for part in share.lineage() if part.parent]):
+            self.store.add_record(_CHARGE, f"{path} {share.rollouts}", {"shares": path[::-1], "keys": fresh})
+
     async def _perform(self, key: str, request: Request, step: Step | None) -> Rollout:
         try:
             self.budget.require()
             outcome = await self.tracer.rollout(step, self._executor.perform, self._work(key, request))
         except BaseException:
             del self._asked[key]
-            self.budget.rollouts -= 1
+            self.budget.keys.discard(key)
             raise
         if outcome.snapshot:
             self.store.add_snapshot(outcome.snapshot)

@@ -24,7 +24,7 @@ _ROLLOUT_FIELDS = [field.name for field in fields(Rollout)]
 
 
 @dataclass(frozen=True)
-class Job:
+class StoredJob:
     """One command with one configuration. A changed command is a new job in the same folder."""
 
     id: str
@@ -64,10 +64,12 @@ class RunStore:
     def finish_job(self, result: Json) -> None:
         self._run("UPDATE jobs SET result = ? WHERE id = ?", (_dump(result), self.job_id))
 
-    def jobs(self) -> list[Job]:
+    def jobs(self) -> list[StoredJob]:
         """Oldest first."""
         rows = self._run("SELECT id, kind, config, started, result FROM jobs ORDER BY started")
-        return [Job(i, kind, json.loads(c), t, json.loads(r) if r else None) for i, kind, c, t, r in rows]
+        return [
+            StoredJob(i, kind, json.loads(c), t, json.loads(r) if r else None) for i, kind, c, t, r in rows
+        ]
 
     def add_record(self, kind: str, record_id: str, data: Json, *, shared: bool = False) -> None:
         """A `shared` record is the folder's, not the current job's."""

@@ -98,12 +98,12 @@ async def test_held_rollouts_are_kept_back_and_a_batch_fits_whole_or_not_at_all(
     model = echo()
     requests = [Request(task, ModelAgent(model)) for task in TASKS]
     async with Run(out, max_rollouts=10) as run:
-        run.budget.hold(4)
+        run.budget.held = 4
         await run.rollouts([*requests[:5], *requests[:5]])
         with pytest.raises(BudgetExhausted, match="rollouts"):
             await run.rollouts(requests[:7])
         assert len(model.calls) == run.budget.rollouts == 5
-        run.budget.hold(0)
+        run.budget.held = 0
         await run.rollouts(requests[:10])
 
 

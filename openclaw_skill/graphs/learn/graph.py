@@ -62,10 +62,10 @@ def learn_graph(
     )  # fmt: skip
     if not steps.families:
         raise InputError(f"{tasks.name}: no family has tasks in both the train and the val split")
-    if run.budget.max_rollouts < (least := steps.final_test + 2 * steps.selection + smallest_budget(0)):
+    if run.budget.limit < (least := steps.final_test + 2 * steps.selection + smallest_budget(0)):
         raise InputError(
             f"learning needs at least {least} rollouts, {steps.final_test} of them for the final test;"
-            f" the limit is {run.budget.max_rollouts}"
+            f" the limit is {run.budget.limit}"
         )
     if steps.left_out:
         logger.warning("Nothing is learned for families with no val task: %s.", ", ".join(steps.left_out))
@@ -114,8 +114,8 @@ class _Learning:
         """One round of CSTS. A later round reuses the skills for the steps that are already solved."""
         run, searched = self.run, state.get("searched", [])
         reserve = self.final_test + 2 * self.selection
-        spare = run.budget.max_rollouts - reserve
-        run.budget.hold(reserve + (int(spare * (1 - _SEARCH_SHARE)) if spare < math.inf else 0))
+        spare = run.budget.limit - reserve
+        run.budget.reserved = reserve + (int(spare * (1 - _SEARCH_SHARE)) if spare < math.inf else 0)
         trees = [tree for tree in load_trees(run.store) if tree.task in searched]
         wanted = [t for f in self.families for t in f.to_search(_own(f, trees), self.settings.trees)]
         if not wanted:
@@ -132,7 +132,7 @@ class _Learning:
 
     async def propose(self, state: LearnState) -> LearnState:
         """A family's proposals face the gate in turn, the first against no skill at all."""
-        self.run.budget.hold(self.final_test)
+        self.run.budget.reserved = self.final_test
         self.run.say("Trying the proposed skills on the selection split")
         trees, chosen = load_trees(self.run.store), [SkillSet() for _ in self.families]
 
@@ -149,7 +149,7 @@ class _Learning:
     async def refine(self, state: LearnState) -> LearnState:
         """SkillOpt trains each skill of a family that still fails, or a new one if it has none."""
         run, chosen = self.run, [self._skills(versions) for versions in state["chosen"]]
-        run.budget.hold(self.final_test + (self.selection if len(self.families) > 1 else 0))
+        run.budget.reserved = self.final_test + (self.selection if len(self.families) > 1 else 0)
         stopped = []
 
         async def train(index: int, family: Family) -> None:
@@ -181,7 +181,7 @@ class _Learning:
 
     async def admit(self, state: LearnState) -> LearnState:
         """Put the families' skills together, and leave out each one whose absence costs nothing."""
-        self.run.budget.hold(self.final_test)
+        self.run.budget.reserved = self.final_test
         gate = Gate(self.run, self.tasks.val, self.targets, None)
         skills = merge_skills(skill for versions in state["chosen"] for skill in self._skills(versions))
         reason = state["stop_reason"]
@@ -206,7 +206,7 @@ class _Learning:
     async def _for_each_family(self, work: Callable[[int, Family], Awaitable[None]]) -> str:
         """All at once, or under a budget in order, so that a replay stops at the same place. Returns why."""
         budget = self.run.budget
-        if min(budget.max_rollouts, budget.max_tokens, budget.max_seconds) == math.inf:
+        if min(budget.limit, budget.max_tokens, budget.max_seconds) == math.inf:
             await asyncio.gather(*(work(index, family) for index, family in enumerate(self.families)))
             return ""
         try:

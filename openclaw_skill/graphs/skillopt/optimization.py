@@ -126,13 +126,13 @@ def _without_held_out(evidence: Sequence[Evidence], tasks: TaskSet) -> list[Evid
 
 
 def _reserve_and_estimate(run: Run, settings: OptimizeSettings, tasks: TaskSet) -> None:
-    final_test, limit = 2 * len(tasks.test), run.budget.max_rollouts
+    final_test, limit = 2 * len(tasks.test), run.budget.limit
     if limit < (least := final_test + smallest_budget(len(tasks.val) * settings.gate)):
         raise InputError(
             f"optimizing needs at least {least} rollouts, {final_test} of them for the final test;"
             f" the limit is {limit}"
         )
-    run.budget.hold(final_test)
+    run.budget.reserved = final_test
     most = final_test + most_rollouts(settings, len(tasks.train), len(tasks.val))
     pruning = (
         f", and up to {len(tasks.val)} to prune each kept edit" if settings.prune and most < limit else ""

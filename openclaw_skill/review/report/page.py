@@ -15,7 +15,7 @@ from openclaw_skill.review.report import charts, diffs, transcripts, trees
 from openclaw_skill.rollouts import Json, Rollout, RunStore
 from openclaw_skill.rollouts.causes import CAUSES, describe_failures
 from openclaw_skill.rollouts.statistics import confidence
-from openclaw_skill.rollouts.store import Job
+from openclaw_skill.rollouts.store import StoredJob
 from openclaw_skill.tasks.transcript import shorten
 
 _MISSING = "\N{EN DASH}"
@@ -43,7 +43,7 @@ def report(run: str | Path, out: str | Path | None = None, *, job: str | None = 
     return path
 
 
-def _choose(store: RunStore, prefix: str | None) -> Job:
+def _choose(store: RunStore, prefix: str | None) -> StoredJob:
     jobs = [job for job in store.jobs() if job.id.startswith(prefix or "")]
     if not jobs:
         raise InputError(f"{store.folder} holds no job {prefix or 'yet'}")
@@ -51,7 +51,7 @@ def _choose(store: RunStore, prefix: str | None) -> Job:
     return jobs[-1]
 
 
-def _render(store: RunStore, job: Job) -> str:
+def _render(store: RunStore, job: StoredJob) -> str:
     result = job.result or {}
     rollouts = list(store.rollouts(job_only=True))
     # An id's prefix tells apart the skills that `learn` trains, which may share a name across families.

@@ -1,0 +1,115 @@
+"""The one runner: resolve, open, estimate, reserve, name, drive, conclude."""
+
+import inspect
+import math
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar, Unpack
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Checkpointer, Command
+
+from openclaw_skill.agents.resolve import AgentLike, AgentsLike, resolve_agents
+from openclaw_skill.bridge import blocking, in_thread
+from openclaw_skill.errors import InputError
+from openclaw_skill.graphs.method import Job, Method
+from openclaw_skill.graphs.verdict import seen_by
+from openclaw_skill.options import checked
+from openclaw_skill.rollouts import Json, Run, RunOptions
+from openclaw_skill.skills import SkillsLike, load_skills
+from openclaw_skill.tasks import TasksLike, load_tasks
+
+R = TypeVar("R")
+Approver = Callable[[Json], bool | str | Awaitable[bool | str]]
+
+
+@checked
+async def arun_method(
+    method: Method[R],
+    tasks: TasksLike,
+    models: AgentsLike | None = None,
+    *,
+    agent: AgentLike | None = None,
+    skills: SkillsLike = None,
+    seed: int = 0,
+    approve: Approver | None = None,
+    checkpointer: Checkpointer = None,
+    out: str | Path | None = None,
+    **options: Unpack[RunOptions],
+) -> R:
+    """Run any method under a budget, in a run folder from which it resumes.
+
+    Args:
+        method: What to do. A `Learner` ends with a verdict from the test split.
+        tasks: A file, a folder of splits, a benchmark checkout or `Task` objects.
+        models: One or more models that attempt the tasks.
+        agent: A graph, function or `Agent` that attempts them instead, or an outside CLI that runs `models`.
+        skills: The skills to start from, which are the baseline of a verdict.
+        seed: Sets the split, and is the method's to use.
+        approve: Answers each interrupt of the graph with True, False or a text.
+        checkpointer: Lets a stopped job go on from its last step, where it would otherwise replay.
+        out: The run folder, by default `runs/` and the method's name.
+        options: Limits, concurrency and sandbox: see `RunOptions`.
+    """
+    agents, given = resolve_agents(models, agent), load_skills(skills)
+    splits = method.split(load_tasks(tasks), seed, seen_by(agents, given))
+    async with Run(out or Path("runs", method.name), **options) as run:
+        job = Job(method, run, run.budget, splits, agents, given, seed)
+        final_test = _reserve(job)
+        config: Json = {"tasks": splits.name, "seed": seed, "given": job.keep(given)}
+        if final_test:
+            config["splits"] = {s: [task.id for task in getattr(splits, s)] for s in ("train", "val", "test")}
+        run.begin(method.name, config | method.describe(job), agents, splits)
+        working = method.prepare(job)
+        if final_test:
+            working = replace(working, tasks=replace(working.tasks, test=()))
+            if (most := min(final_test + method.most_rollouts(job), run.budget.limit)) < math.inf:
+                run.say(f"Estimate: up to {most:,} rollouts, {final_test} of them for the final test")
+        return await method.conclude(job, await _drive(working, checkpointer, approve))
+
+
+run_method = blocking(arun_method)
+
+
+def _reserve(job: Job[Any]) -> int:
+    budget, final_test = job.run.budget, job.method.final_test(job)
+    if budget.limit < (least := final_test + job.method.least_rollouts(job)):
+        held = f", {final_test} of them for the final test" if final_test else ""
+        raise InputError(
+            f"{job.method.name} needs at least {least} rollouts{held}; the limit is {budget.limit}"
+        )
+    budget.reserved = final_test
+    return final_test
+
+
+async def _drive(job: Job[Any], checkpointer: Checkpointer, approve: Approver | None) -> Json:
+    """With an unfinished checkpoint, go on from there. Otherwise start over and replay.
+
+    Every decision is a function of stored replies and rollouts, so only unfinished calls are made again.
+    """
+    graph, store = job.graph(checkpointer or (InMemorySaver() if approve else None)), job.run.store
+    config: RunnableConfig = {"configurable": {"thread_id": store.job_id}}
+    if graph.checkpointer and (await graph.aget_state(config)).next:
+        job.run.restore_spending()
+        outcome = await graph.ainvoke(None, config)
+    else:
+        if not isinstance(graph.checkpointer, bool | None):
+            await graph.checkpointer.adelete_thread(store.job_id)
+        store.clear_records()
+        outcome = await graph.ainvoke({}, config)
+    while pending := outcome.get("__interrupt__"):
+        if approve is None:
+            raise InputError(f"{job.method.name} stopped to ask a person: pass `approve`")
+        answers = {question.id: await _ask(approve, question.value) for question in pending}
+        outcome = await graph.ainvoke(Command(resume=answers), config)
+    return outcome
+
+
+async def _ask(approve: Approver, question: Json) -> bool | str:
+    answer = await in_thread(approve, question)
+    answer = await answer if inspect.isawaitable(answer) else answer
+    if not isinstance(answer, bool | str):
+        raise InputError(f"approve must return True, False or a changed body, not {answer!r:.40}")
+    return answer
