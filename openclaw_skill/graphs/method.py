@@ -159,15 +159,19 @@ class Learner(Method[Result]):
         return Result.from_stored(stored, job.run.store)
 
 
-def job_node(step: Callable[[Job[Any], Any], Coroutine[Any, Any, Any]]) -> RunnableLambda[Any, Any]:
-    """`step(job, state)` as a node that also runs under `invoke` and `stream`."""
+def job_node(
+    step: Callable[[Job[Any], Any], Coroutine[Any, Any, Any]], *inner: Graph
+) -> RunnableLambda[Any, Any]:
+    """`step(job, state)` as a node, for `invoke` too. Drawings show the `inner` graph that it runs."""
 
     async def perform(state: Any) -> Any:
         update = await step(get_runtime(Job).context, state)
         # A checkpointer would store the enum's class, and warn when it loads it.
         return {key: str(value) if isinstance(value, StopReason) else value for key, value in update.items()}
 
-    return node(perform, step.__name__)
+    runnable = node(perform, step.__name__)
+    runnable.deps = list(inner)
+    return runnable
 
 
 def job_route(choose: Callable[[Job[Any], Any], R]) -> Callable[[Any], R]:
