@@ -3,9 +3,9 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Iterable, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Any, ClassVar, Generic, Self, TypedDict, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypedDict, TypeVar, cast
 
 from langchain_core.runnables import RunnableLambda
 from langgraph.graph import StateGraph
@@ -25,6 +25,7 @@ from openclaw_skill.tasks import Task, TaskSet
 
 R = TypeVar("R")
 M = TypeVar("M", bound="Method[Any]", covariant=True)
+Part = TypeVar("Part", bound="Method[Any]")
 Record = TypeVar("Record", bound=BaseModel)
 Builder = StateGraph[Any, Any, Any, Any]
 
@@ -74,6 +75,10 @@ class Job(Generic[M]):
     def graph(self, checkpointer: Checkpointer = None) -> Graph:
         """The method's graph with this job as its context, to invoke, stream or nest."""
         return with_context(self.method.graph().compile(checkpointer, name=self.method.name), self)
+
+    def doing(self, method: Part) -> "Job[Part]":
+        """The same job under another method, for one method to nest another."""
+        return replace(cast("Job[Any]", self), method=method)
 
     def requests(self, tasks: Iterable[Task], skills: Sequence[Skill], split: str) -> list[Request]:
         """Each task for each agent, with the skills chosen as they are once deployed."""
