@@ -16,6 +16,7 @@ from openclaw_skill.unspaced import UNSPACED
 _WORD = re.compile(rf"[^\W{UNSPACED}]+|[{UNSPACED}]")  # without spaces, a character is a word
 _NEAR = 0.8  # Jaccard similarity of word triples
 _NEAR_IF_LONG, _LONG = 0.6, 20  # with this many triples in common, less is enough
+_NEAR_DATA = 0.7  # of what the shorter of two tasks adds to their template
 _PASSAGE = 5  # this many words replaced in a row are other data, not an edit
 _CANDIDATES = 3  # the earlier tasks that a task is compared with
 _LONGEST_FILE = 20_000  # characters; longer files are compared whole
@@ -50,6 +51,7 @@ class _Wording:
     own: Collection[int]  # those that no earlier task has, less any that proved to be a template
     facts: int  # a hash of what a near copy cannot change
     copies: int = 0
+    template: Collection[int] = ()  # those that every different task like it has too
 
 
 class _Finder:
@@ -112,17 +114,24 @@ class _Finder:
         self._first_holder.update(dict.fromkeys(own, index))
         facts = self._facts(task)
         self._wordings[index] = _Wording(array("q", triples), array("q", own), facts)
-        for source in sorted(holders, key=lambda holder: (-holders[holder], holder))[:_CANDIDATES]:
+        candidates = sorted(holders, key=lambda holder: (-holders[holder], holder))[:_CANDIDATES]
+        for source in candidates:
             earlier, other = self._wordings[source], self._tasks[source]
             if 2 * len(triples.intersection(earlier.own)) < len(earlier.own):
                 continue
-            if earlier.facts == facts and not _near(triples, earlier.triples):
-                continue
-            if earlier.facts == facts and _same_data(task, words, other):
-                yield source
-            else:  # two different tasks, so what they share is a template
-                earlier.own = [triple for triple in earlier.own if triple not in triples]
-                self._presumed[self._scope(source)].pop(source, None)
+            if earlier.facts == facts:
+                template = self._wordings[candidates[0]].template
+                if not _near(triples, earlier.triples) or not _near_beyond(
+                    template, triples, earlier.triples
+                ):
+                    continue
+                if _same_data(task, words, other):
+                    yield source
+                    continue
+            # Two different tasks, so what they share is a template.
+            earlier.own = [triple for triple in earlier.own if triple not in triples]
+            earlier.template = array("q", triples.intersection(earlier.template or earlier.triples))
+            self._presumed[self._scope(source)].pop(source, None)
 
     def _facts(self, task: Task) -> int:
         expected = frozenset(map(folded, task.answers)) or self._described(task.verifier)
@@ -160,6 +169,11 @@ def _triples(words: Sequence[str]) -> set[int]:
 def _near(triples: Set[int], others: Collection[int]) -> bool:
     shared = sum(map(triples.__contains__, others))
     return shared >= (_NEAR_IF_LONG if shared >= _LONG else _NEAR) * (len(triples) + len(others) - shared)
+
+
+def _near_beyond(template: Collection[int], triples: Set[int], others: Collection[int]) -> bool:
+    ours, theirs = set(triples).difference(template), set(others).difference(template)
+    return len(ours & theirs) >= _NEAR_DATA * min(len(ours), len(theirs))
 
 
 def _same_data(task: Task, words: list[str], other: Task) -> bool:

@@ -1,4 +1,5 @@
 import functools
+import itertools
 import random
 from collections import Counter
 from contextlib import asynccontextmanager
@@ -179,6 +180,14 @@ def test_tasks_that_share_a_template_are_separate(row):
     tasks = numbered(row(rng, text, n) for text in templates for n in range(100))
     where = places(split_tasks(tasks))
     assert all(is_spread(tasks[start : start + 100], where) for start in range(0, 400, 100))
+
+
+def test_a_template_whose_slots_take_few_values_does_not_chain_its_tasks_together():
+    rng = random.Random(0)
+    instruction = sentence(rng, 120)
+    slots = itertools.product(range(12), range(12), range(4))
+    tasks = [Task(f"{instruction} Is v{a} above v{b} in v{c}?", rng.choice("yn")) for a, b, c in slots]
+    assert is_spread(tasks, places(split_tasks(tasks)))
 
 
 def test_near_copies_under_a_long_instruction_stay_together():
