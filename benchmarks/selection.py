@@ -22,6 +22,7 @@ from langchain_core.embeddings import Embeddings
 
 from openclaw_skill.graphs.skillopt.start import starting_skill
 from openclaw_skill.skills import Library, Skill, SkillIndex, link_path, load_skills, skill_name
+from openclaw_skill.skills.links import subtask_record
 from openclaw_skill.tasks import Task, TaskSet, load_tasks
 from openclaw_skill.tasks.generated import generate_tasks
 
@@ -71,7 +72,7 @@ def generated(split):
                 f"{family}-{step.name}",
                 step.name.replace("-", " "),
                 family + step.name,
-                metadata={"subtask": step.prompt},
+                metadata=subtask_record(step.prompt),
             )
             for step in train[0].subtasks
         ]
