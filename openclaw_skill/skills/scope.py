@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
 from statistics import pstdev
@@ -12,6 +13,7 @@ from openclaw_skill.fingerprint import digest
 from openclaw_skill.skills.privacy import Scrubber
 from openclaw_skill.skills.words import excerpt, spelled_words, stem, without_names, words
 
+_EXTENSION = re.compile(r"(?<=\w\.)[a-z][a-z0-9]{1,2}\b")  # a file's kind is not private, unlike its name
 _MOST_REQUESTS = 1000
 _MOST_WORDS = 300
 _TOPIC_WORDS = 10
@@ -36,7 +38,7 @@ def marks(text: str) -> frozenset[str]:
 
 def plain_marks(text: str) -> frozenset[str]:
     """For a text that stands alone, where no recurrence shows which words are nobody's own."""
-    return marks(without_names(text))
+    return marks(" ".join([without_names(text), *_EXTENSION.findall(text)]))
 
 
 def scope_like(requests: Iterable[str], scrub: Scrubber | None = None) -> Scope:
