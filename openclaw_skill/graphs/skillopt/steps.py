@@ -83,7 +83,7 @@ async def reflect(lab: Lab, state: State) -> State:
         "tries": dict(Counter(state["tries"]) + Counter(record["style"] for record in records)),
         "wins": credited(state["wins"], [r["style"] for r in records if r["outcome"] == "passed"]),
         "optimizer_read": state["optimizer_read"] or calls > len(errors),
-        "optimizer_error": errors[0] if errors else state["optimizer_error"],
+        "optimizer_error": state["optimizer_error"] or next(iter(errors), ""),
     }
 
 
