@@ -7,11 +7,11 @@ from openclaw_skill.graphs.csts.export import (
     sft_examples,
     training_layers,
 )
-from openclaw_skill.graphs.csts.graph import csts_graph
-from openclaw_skill.graphs.csts.running import SearchResult, asearch, search
+from openclaw_skill.graphs.csts.running import CSTS, SearchResult, asearch, csts_graph, search
 from openclaw_skill.graphs.csts.settings import SearchSettings
 
 __all__ = [
+    "CSTS",
     "Example",
     "SearchResult",
     "SearchSettings",

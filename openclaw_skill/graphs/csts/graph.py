@@ -67,7 +67,7 @@ class SearchState(TypedDict, total=False):
     task: str
 
 
-def csts_graph(
+def search_graph(
     run: Run,
     tasks: Sequence[Task],
     agents: Sequence[Agent],

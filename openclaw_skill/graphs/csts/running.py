@@ -1,29 +1,33 @@
 """`search`: CSTS from arguments to a result."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Self, Unpack
 
+from langgraph.graph import START, StateGraph
 from langgraph.types import Checkpointer
 
 from openclaw_skill.agents import Agent
+from openclaw_skill.agents.resolve import AgentLike, AgentsLike, as_list, chat_models, resolve_agents
 from openclaw_skill.bridge import blocking
 from openclaw_skill.errors import FatalError, InputError
-from openclaw_skill.graphs.csts.collective import resolve_roles
 from openclaw_skill.graphs.csts.export import load_trees, path_skills
-from openclaw_skill.graphs.csts.graph import csts_graph
+from openclaw_skill.graphs.csts.graph import SearchState, search_graph
 from openclaw_skill.graphs.csts.settings import SearchSettings
+from openclaw_skill.graphs.jobs import arun_method
+from openclaw_skill.graphs.method import Builder, Job, M, Method, StopReason, job_node
 from openclaw_skill.graphs.result import Printable, describe_usage, lost_too_many
-from openclaw_skill.graphs.running import drive
+from openclaw_skill.graphs.running import Graph
 from openclaw_skill.graphs.saving import save_skills
 from openclaw_skill.models import ModelLike
+from openclaw_skill.options import checked
 from openclaw_skill.rollouts import Json, Run, RunOptions
-from openclaw_skill.skills import Library, SkillSet, merge_skills
+from openclaw_skill.skills import Library, Skill, SkillSet, merge_skills
 from openclaw_skill.skills.provenance import shaped_by
 from openclaw_skill.skills.tree import Tree
-from openclaw_skill.tasks import Task, TaskSet, TasksLike, load_tasks
+from openclaw_skill.tasks import Task, TaskSet, TasksLike
 from openclaw_skill.tasks.splits import task_mark
 
 
@@ -33,7 +37,7 @@ class SearchResult(Printable):
 
     trees: list[Tree] = field(repr=False)
     skills: SkillSet
-    stop_reason: str
+    stop_reason: StopReason
     usage: Json
     out: Path
 
@@ -57,16 +61,143 @@ class SearchResult(Printable):
         return "\n".join(lines)
 
 
+@dataclass(frozen=True)
+class CSTS(Method[SearchResult]):
+    """Grows a tree for each of a job's train tasks with its agents, and reuses its skills."""
+
+    name = "search"
+    synthesizer: ModelLike  # it also decomposes tasks and finishes unchecked steps
+    judges: Sequence[ModelLike]
+    settings: SearchSettings
+    library: Library | None = None
+    siblings: Sequence[Task] = ()  # further tasks that transfer may be measured on
+
+    @classmethod
+    def of(
+        cls,
+        models: AgentsLike | None,
+        agent: AgentLike | None,
+        synthesizer: ModelLike | None,
+        judges: Sequence[ModelLike] | None,
+        library: str | Path | Library | None,
+        settings: SearchSettings,
+    ) -> Self:
+        """From the arguments of `search` and `learn`."""
+        given, chats = as_list(models), chat_models(models, agent)
+        if not given and agent is None:
+            raise InputError("give at least one model")
+        if (len(given) < 2 or not isinstance(agent, str | None)) and not settings.self_samples:
+            raise InputError(
+                "the paper's search needs at least two models: add one, or use the default preset"
+            )
+        if synthesizer is None and not chats:
+            raise InputError("none of the agents is a chat model, so name a synthesizer")
+        synthesizer = chats[-1] if synthesizer is None else synthesizer
+        judges = (chats or [synthesizer]) if judges is None else as_list(judges)
+        return cls(
+            synthesizer, judges, settings, Library(library) if isinstance(library, str | Path) else library
+        )
+
+    def split(self, tasks: TaskSet, seed: int, seen: Set[str]) -> TaskSet:
+        if not (train := tasks.unsplit or tasks.train):
+            raise InputError(f"{tasks.name}: the train split is empty")
+        return TaskSet(train, name=tasks.name)
+
+    def describe(self, job: Job[Any]) -> Json:
+        if self.library:
+            self.library.add(())  # one that cannot be written is refused now, not once the work is paid for
+        return {
+            "synthesizer": job.run.model(self.synthesizer, "synthesizer").name,
+            "judges": [job.run.model(judge, "judge").name for judge in self.judges],
+            "library": self.library and str(self.library.folder),
+            "settings": self.settings.model_dump(),
+        }
+
+    def prepare(self, job: Job[M]) -> Job[M]:
+        """With the library's skills from before this job, so that a replay does not find its own."""
+        if not self.library:
+            return job
+        return replace(job, skills=self.library.skills(self.library.revision_before(job.run.store.job_id)))
+
+    def graph(self) -> Builder:
+        return StateGraph(SearchState).add_node("search", job_node(_search)).add_edge(START, "search")
+
+    async def conclude(self, job: Job[Self], outcome: Json) -> SearchResult:
+        store, trees = job.run.store, load_trees(job.run.store)
+        stop_reason = StopReason(next(iter(outcome["stopped"]), StopReason.SEARCHED))
+        _require_some_result(trees, stop_reason)
+
+        prompts = {task.id: task.prompt for task in job.tasks.train}
+        marks = {task.id: task_mark(task) for task in job.tasks.train}
+        paths = {
+            tree.task: [
+                shaped_by(skill, map(marks.__getitem__, [tree.task, *_tested_on(tree)]))
+                for skill in path_skills(store, tree, map(prompts.__getitem__, _tested_on(tree)))
+            ]
+            for tree in trees
+        }
+        skills = merge_skills(skill for path in paths.values() for skill in path)
+        versions, usage = save_skills(store, skills), job.run.budget.to_json()
+        if self.library:
+            groups = ((path, {"run": str(store.folder), "task": task}) for task, path in paths.items())
+            self.library.add_groups(groups, origin=store.job_id)
+        store.finish_job({"skills": versions, "stop_reason": stop_reason, "usage": usage})
+        return SearchResult(trees, skills, stop_reason, usage, store.folder)
+
+
+async def _search(job: Job[CSTS], _: SearchState) -> SearchState:
+    csts = job.method
+    graph = search_graph(
+        job.run, job.tasks.train, job.agents, csts.synthesizer, csts.judges,
+        settings=csts.settings, siblings=csts.siblings, library=job.skills, seed=job.seed,
+    )  # fmt: skip
+    return {**await graph.ainvoke({})}
+
+
+def csts_graph(
+    run: Run,
+    tasks: Sequence[Task],
+    agents: Sequence[Agent],
+    synthesizer: ModelLike,
+    judges: Sequence[ModelLike],
+    *,
+    settings: SearchSettings | None = None,
+    siblings: Sequence[Task] = (),
+    library: Sequence[Skill] = (),
+    seed: int = 0,
+    checkpointer: Checkpointer = None,
+) -> Graph:
+    """The search as a graph to invoke, stream or nest. It ends with `trees`: the ids of the tasks searched.
+
+    Args:
+        run: Holds the budget, the rollouts and the trees.
+        tasks: Each gets a tree.
+        agents: They attempt each step, and try each other's skills.
+        synthesizer: The model that splits tasks and writes skills.
+        judges: The models that mark skills.
+        settings: By default those of the default preset.
+        siblings: Further tasks that transfer may be measured on.
+        library: Skills to try on a step before it is searched.
+        seed: Sets which siblings are taken.
+        checkpointer: Saves each step of the graph.
+    """
+    method = CSTS(synthesizer, judges, settings or SearchSettings(), siblings=siblings)
+    return Job(method, run, run.budget, TaskSet(tasks), resolve_agents(list(agents)), library, seed).graph(
+        checkpointer
+    )
+
+
+@checked
 async def asearch(
     tasks: TasksLike,
-    models: Any,
+    models: AgentsLike | None = None,
     *,
     synthesizer: ModelLike | None = None,
     judges: Sequence[ModelLike] | None = None,
-    agent: str | None = None,
+    agent: AgentLike | None = None,
     library: str | Path | Library | None = None,
     preset: str = "default",
-    settings: SearchSettings | Mapping[str, Any] | None = None,
+    settings: SearchSettings | Mapping[str, object] | None = None,
     seed: int = 0,
     checkpointer: Checkpointer = None,
     out: str | Path = "runs/search",
@@ -74,41 +205,25 @@ async def asearch(
 ) -> SearchResult:
     """Grow a tree of skills for each train task, or for each task if they are not split.
 
-    `models` are chat models, specs, graphs or functions. By default the last chat model among them
-    is the synthesizer, and all of them judge. A `library` is reused, and then extended.
+    Args:
+        tasks: A file, a folder of splits, a benchmark checkout or `Task` objects.
+        models: The chat models, specs, graphs or functions that attempt the tasks.
+        synthesizer: The model that splits tasks and writes skills, by default the last chat model.
+        judges: The models that mark skills, by default every chat model.
+        agent: An outside CLI that runs `models`, or a graph, function or `Agent` that attempts the tasks
+            while `models` only write and judge.
+        library: A library whose skills are reused, and which gets the new ones.
+        preset: "default" or "paper".
+        settings: Changes to the preset: see `SearchSettings`.
+        seed: Sets which siblings transfer is measured on.
+        checkpointer: Lets a stopped search go on from its last step, where it would otherwise replay.
+        out: The run folder.
+        options: Limits, concurrency and sandbox: see `RunOptions`.
     """
-    task_set, chosen = load_tasks(tasks), SearchSettings.of(preset, settings)
-    agents, synthesizer, judges = resolve_roles(models, agent, synthesizer, judges, chosen)
-    if not (train := task_set.unsplit or task_set.train):
-        raise InputError(f"{task_set.name}: the train split is empty")
-    async with Run(out, **options) as run:
-        config = {"preset": preset, "settings": chosen.model_dump(), "seed": seed}
-        shelf, known = begin(run, "search", config, task_set, train, agents, synthesizer, judges, library)
-        graph = csts_graph(
-            run, train, agents, synthesizer, judges,
-            settings=chosen, library=known, seed=seed, checkpointer=checkpointer,
-        )  # fmt: skip
-        stopped = (await drive(run, graph, {})).get("stopped")
-        trees = load_trees(run.store)
-        stop_reason = stopped[0] if stopped else "every task was searched"
-        _require_some_result(trees, stop_reason)
-
-        prompts = {task.id: task.prompt for task in train}
-        marks = {task.id: task_mark(task) for task in train}
-        paths = {
-            tree.task: [
-                shaped_by(skill, map(marks.__getitem__, [tree.task, *_tested_on(tree)]))
-                for skill in path_skills(run.store, tree, map(prompts.__getitem__, _tested_on(tree)))
-            ]
-            for tree in trees
-        }
-        skills = merge_skills(skill for path in paths.values() for skill in path)
-        versions = save_skills(run.store, skills)
-        if shelf:
-            groups = ((path, {"run": str(out), "task": task_id}) for task_id, path in paths.items())
-            shelf.add_groups(groups, origin=run.store.job_id)
-        run.store.finish_job({"skills": versions, "stop_reason": stop_reason, "usage": run.budget.to_json()})
-        return SearchResult(trees, skills, stop_reason, run.budget.to_json(), run.store.folder)
+    method = CSTS.of(models, agent, synthesizer, judges, library, SearchSettings.of(preset, settings))
+    return await arun_method(
+        method, tasks, models, agent=agent, seed=seed, checkpointer=checkpointer, out=out, **options
+    )
 
 
 search = blocking(asearch)
