@@ -9,7 +9,7 @@ from openclaw_skill.agents.skill_agent import skill_agent
 from openclaw_skill.agents.staged_middleware import StagedSkillMiddleware
 from openclaw_skill.agents.stages import StagedAgent
 from openclaw_skill.agents.store_skills import StoreSkills
-from openclaw_skill.errors import FatalError, InputError, OpenClawSkillError
+from openclaw_skill.errors import BudgetExhausted, FatalError, InputError, OpenClawSkillError
 from openclaw_skill.graphs.csts import SearchResult, SearchSettings, asearch, csts_graph, search
 from openclaw_skill.graphs.evaluation import Evaluation, aevaluate, evaluate, evaluation_graph
 from openclaw_skill.graphs.jobs import arun_method, run_method
@@ -26,6 +26,7 @@ from openclaw_skill.training import TrainResult, train_csrl, train_sft
 
 __all__ = [
     "Attempt",
+    "BudgetExhausted",
     "Evaluation",
     "Evidence",
     "FatalError",

@@ -1,5 +1,6 @@
 """The SQLite file of a run folder: its schema, version and lock."""
 
+import os
 import sqlite3
 import threading
 from collections.abc import Sequence
@@ -38,7 +39,9 @@ class Database:
             if write:
                 folder.mkdir(parents=True, exist_ok=True)
                 self._lock.acquire(blocking=False)
-            self._connection = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
+            self._connection = sqlite3.connect(
+                self._address(), uri=True, isolation_level=None, check_same_thread=False
+            )
         except Timeout:
             raise FatalError(
                 f"another run is using {folder}: wait for it, or choose another folder"
@@ -51,6 +54,11 @@ class Database:
         except BaseException:
             self.close()
             raise
+
+    def _address(self) -> str:
+        """SQLite makes files beside the database even to read it, unless told that it cannot change."""
+        is_frozen = not os.access(self._path.parent, os.W_OK) and not Path(f"{self._path}-wal").exists()
+        return self._path.absolute().as_uri() + ("?immutable=1" if is_frozen else "")
 
     def _prepare(self, write: bool) -> None:
         [(version,)] = self.run("PRAGMA user_version")

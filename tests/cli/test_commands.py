@@ -12,6 +12,7 @@ from collections import Counter
 
 import pytest
 
+from openclaw_skill import optimize
 from openclaw_skill.rollouts import RunStore
 from openclaw_skill.skills import load_skills
 from tests.support import learnable
@@ -135,6 +136,16 @@ def test_a_full_disk_is_named_and_what_was_stored_is_kept(tasks, tmp_path, out):
             assert 0 < len(list(store.rollouts())) < 20
         assert json.loads(cli(*arguments, out).stdout)["score"] == 0.75
     assert len(server.requests) <= 21
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap provides the read-only mount")
+def test_a_read_only_run_folder_can_be_reported_and_exported(tmp_path, out):
+    optimize(learnable.write_tasks(tmp_path / "words.csv"), learnable.learner(), out=out)
+    read_only = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", out, out, "--chdir", tmp_path, *CLI]
+    page = subprocess.run([*read_only, "report", out], capture_output=True, text=True, check=True).stdout
+    assert "improved" in (tmp_path / page.strip()).read_text()
+    subprocess.run([*read_only, "export", out, "exported"], check=True)
+    assert load_skills(tmp_path / "exported") == load_skills(out / "skills")
 
 
 def test_help_and_import_load_nothing_heavy():
