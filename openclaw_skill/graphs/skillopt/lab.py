@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from pydantic import BaseModel
@@ -18,6 +18,7 @@ from openclaw_skill.graphs.skillopt.settings import OptimizeSettings
 from openclaw_skill.graphs.verdict import requests_for
 from openclaw_skill.models import Model
 from openclaw_skill.rollouts import Json, Request, Rollout, Run
+from openclaw_skill.rollouts.budget import Share
 from openclaw_skill.skills import Skill
 from openclaw_skill.skills.edits import MAX_BODY_BYTES, Edit, EditReport, apply_edits
 from openclaw_skill.skills.privacy import Scrubber
@@ -39,12 +40,11 @@ class Lab:
     initial: Skill
     settings: OptimizeSettings
     companions: Sequence[Skill]
-    share: float
+    share: Share
     prefix: str
     seed: int
     evidence: Sequence[Evidence]
     scrub: Scrubber
-    paid: set[str] = field(default_factory=set)
 
     @property
     def steps_per_epoch(self) -> int:
@@ -59,7 +59,7 @@ class Lab:
 
     @property
     def rollouts_left(self) -> float:
-        return min(self.share - len(self.paid), self.run.budget.rollouts_left)
+        return self.share.rollouts_left
 
     @property
     def spare_rollouts(self) -> float:
@@ -76,17 +76,16 @@ class Lab:
         return apply_edits(skill, clean, round(tokens * BYTES_PER_TOKEN) if tokens else MAX_BODY_BYTES)
 
     def cost(self, skill: Skill, task_ids: Iterable[str], split: str = "train") -> int:
-        return len(set(map(self.run.key, self._requests(skill, task_ids, split))) - self.paid)
+        return self.share.cost(map(self.run.key, self._requests(skill, task_ids, split)))
 
     def start(self, skill: Skill, task_ids: Iterable[str], split: str = "train") -> list[Request]:
         """Queue rollouts without waiting for them."""
         requests = self._requests(skill, task_ids, split)
-        self.run.start(requests)
-        self.paid.update(map(self.run.key, requests))
+        self.run.start(requests, self.share)
         return requests
 
     async def rollouts(self, skill: Skill, task_ids: Iterable[str], split: str = "train") -> list[Rollout]:
-        return await self.run.rollouts(self.start(skill, task_ids, split))
+        return await self.run.rollouts(self.start(skill, task_ids, split), self.share)
 
     def _requests(self, skill: Skill, task_ids: Iterable[str], split: str) -> list[Request]:
         tasks = [(self.train if split == "train" else self.val)[task_id] for task_id in task_ids]

@@ -44,5 +44,5 @@ def stop_reason(lab: Lab, state: State) -> str:
     if patience and state["update"].get("score") == 1:
         return "every selection task is solved"
     if patience and state["step"] - state["progress_at"] >= patience:
-        return f"no update was accepted in {patience} steps"
+        return "no update was accepted in the steps that `patience` allows"
     return OUT_OF_ROLLOUTS if lab.spare_rollouts < SMALLEST_STEP else ""

@@ -60,7 +60,6 @@ class State(Outcome, total=False):
     progress_at: int  # the step of the last accepted update
     optimizer_read: bool
     optimizer_error: str
-    paid: list[str]  # the rollouts that count against this graph's share
     exhausted: Annotated[
         str, lambda _, last: last
     ]  # the budget that ran out, which parallel nodes may report

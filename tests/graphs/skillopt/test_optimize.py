@@ -69,7 +69,7 @@ def test_the_model_is_its_own_optimizer_and_the_call_may_be_sync(out):
 async def test_edits_that_fix_nothing_never_cost_a_validation_and_the_run_gives_up(out):
     model, teacher = target(), optimizer(failures=appends("be nice"))
     result = await run(out, teacher, model=model, settings={"epochs": 9, "slow_update": False})
-    assert result.stop_reason == "no update was accepted in 3 steps"
+    assert result.stop_reason == "no update was accepted in the steps that `patience` allows"
     assert (result.verdict, result.skills) == ("unproven", ())
     assert sum("val-" in text_of(call) for call in model.calls) == 8
     assert {p["outcome"] for p in records(out, "proposal")} == {"screened out", "empty"}
@@ -246,7 +246,7 @@ async def test_the_rollout_limit_and_the_estimate_hold_and_the_final_test_is_who
     result = await run(
         out, model=model, preset=preset, settings=settings, max_rollouts=limit, observers=[listener]
     )
-    estimate = int(re.match(r"Estimate: at most (\d+)", listener.lines[0])[1])
+    estimate = int(re.match(r"Estimate: up to (\d+)", listener.lines[0])[1])
     assert len(model.calls) == result.usage["rollouts"] <= estimate <= (limit or estimate)
     assert result.tasks == 12 and result.score > 0
 

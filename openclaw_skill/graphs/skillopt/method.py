@@ -1,0 +1,121 @@
+"""SkillOpt as a method for the runner."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from openclaw_skill.agents import Agent
+from openclaw_skill.fingerprint import fingerprint
+from openclaw_skill.graphs.method import Builder, Job, Learner
+from openclaw_skill.graphs.publishing import new_skill, scrubber_for
+from openclaw_skill.graphs.result import Result
+from openclaw_skill.graphs.skillopt.cases import Evidence
+from openclaw_skill.graphs.skillopt.graph import build
+from openclaw_skill.graphs.skillopt.lab import Lab
+from openclaw_skill.graphs.skillopt.settings import OptimizeSettings, Preset
+from openclaw_skill.graphs.skillopt.spending import most_rollouts, smallest_budget
+from openclaw_skill.graphs.skillopt.start import starting_skill
+from openclaw_skill.models import ModelLike, model_name
+from openclaw_skill.rollouts import Json, Run
+from openclaw_skill.skills import Skill
+from openclaw_skill.skills.merging import with_free_name
+from openclaw_skill.skills.saving import save_document
+from openclaw_skill.tasks import TaskSet
+from openclaw_skill.tasks.verifiers import normalise
+
+REPORT_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class SkillOpt(Learner):
+    name = "optimize"
+    optimizer: ModelLike
+    settings: OptimizeSettings
+    evidence: Sequence[Evidence] = ()
+    approval: bool = False
+    companions: Sequence[Skill] = ()
+    preset: Preset = "default"
+    _labs: dict[tuple[Run, str], Lab] = field(default_factory=dict, init=False, compare=False, repr=False)
+
+    def describe(self, job: Job[Self]) -> Json:
+        job.run.model(self.optimizer, "optimizer")
+        traces = [([m.text for m in e.messages], e.score, e.feedback) for e in self.evidence]
+        return {
+            "optimizer": model_name(self.optimizer),
+            "preset": self.preset,
+            "settings": self.settings.model_dump(),
+            "evidence": fingerprint(traces),
+            "approval": self.approval,
+        }
+
+    def graph(self) -> Builder:
+        return build()
+
+    def least_rollouts(self, job: Job[Self]) -> int:
+        return smallest_budget(len(job.tasks.val) if self.settings.gate else 0)
+
+    def most_rollouts(self, job: Job[Self]) -> float:
+        return most_rollouts(self.settings, len(job.tasks.train), len(job.tasks.val))
+
+    def prepare(self, job: Job[Self]) -> Job[Self]:
+        method = replace(self, evidence=_without_held_out(self.evidence, job.tasks))
+        return replace(job, method=method, skills=[_initial(job)])
+
+    async def conclude(self, job: Job[Self], outcome: Json) -> Result:
+        initial, best = _initial(job), job.run.store.skill(outcome["skill"])
+        learned = job.skills if best.content == initial.content else [best]
+        result = await super().conclude(job, {**outcome, "skills": job.keep(learned)})
+        _write_outputs(job.run, result.skills[0] if result.skills else initial)
+        return result
+
+    def lab(self, job: Job[Self]) -> Lab:
+        if (job.run, job.prefix) not in self._labs:
+            scrub = scrubber_for(job.tasks.train, own=job.skills[0])
+            for trace in self.evidence:
+                scrub.read_messages(trace.messages)
+            train, val = ({task.id: task for task in split} for split in (job.tasks.train, job.tasks.val))
+            self._labs[job.run, job.prefix] = Lab(
+                job.run,
+                train,
+                val,
+                job.agents[0],
+                job.run.model(self.optimizer, "optimizer"),
+                job.skills[0],
+                self.settings,
+                self.companions,
+                job.budget,
+                job.prefix,
+                job.seed,
+                self.evidence,
+                scrub,
+            )
+        return self._labs[job.run, job.prefix]
+
+
+def _initial(job: Job[Any]) -> Skill:
+    return starting_skill(job.skills[0] if job.skills else _blank_skill(job.tasks, job.agents[0]), job.tasks)
+
+
+def _blank_skill(tasks: TaskSet, agent: Agent) -> Skill:
+    """Under the name of one of the agent's own skills, it would be measured in that one's place."""
+    return with_free_name(new_skill(tasks.name, tasks.train), {skill.name for skill in agent.own_skills()})
+
+
+def _without_held_out(evidence: Sequence[Evidence], tasks: TaskSet) -> list[Evidence]:
+    """A production trace of a held-out task could carry its answer into the skill."""
+    held_out = {f" {normalise(task.prompt)} " for task in (*tasks.val, *tasks.test)} if evidence else set()
+    texts = (f" {normalise(' '.join(message.text for message in one.messages))} " for one in evidence)
+    return [one for one, text in zip(evidence, texts, strict=True) if not any(p in text for p in held_out)]
+
+
+def _write_outputs(run: Run, best: Skill) -> None:
+    """The paper's two files. They hold no timings, so a resumed run writes the same bytes."""
+    updates = [
+        {name: value for name, value in update.items() if name not in ("tokens", "seconds")}
+        for update in run.store.records("update").values()
+    ]
+    proposals = list(run.store.records("proposal").values())
+    report = json.dumps({"format": REPORT_FORMAT, "updates": updates, "proposals": proposals}, indent=2)
+    save_document(best, run.store.folder / "best_skill.md")
+    (run.store.folder / "edit_apply_report.json").write_text(report, encoding="utf-8")
