@@ -17,6 +17,7 @@ from openclaw_skill.graphs.learn import alearn, learn, learn_graph
 from openclaw_skill.graphs.method import Job, Learned, Learner, Method, StopReason
 from openclaw_skill.graphs.result import Result
 from openclaw_skill.graphs.skillopt import Evidence, OptimizeSettings, aoptimize, optimize, skillopt_graph
+from openclaw_skill.review.applying import Application, aapply, apply
 from openclaw_skill.review.report import report
 from openclaw_skill.rollouts import Run, RunOptions, RunStore
 from openclaw_skill.skills import Library, Skill, SkillIndex, SkillSet, link_path, load_skills
@@ -25,6 +26,7 @@ from openclaw_skill.tasks.generated import generate_tasks
 from openclaw_skill.training import TrainResult, train_csrl, train_sft
 
 __all__ = [
+    "Application",
     "Attempt",
     "BudgetExhausted",
     "Evaluation",
@@ -60,9 +62,11 @@ __all__ = [
     "Task",
     "TaskSet",
     "TrainResult",
+    "aapply",
     "aevaluate",
     "alearn",
     "aoptimize",
+    "apply",
     "arun_method",
     "asearch",
     "csts_graph",

@@ -3,6 +3,7 @@
 from typer import Typer
 
 from openclaw_skill.cli import train
+from openclaw_skill.cli.apply import apply
 from openclaw_skill.cli.demo import demo
 from openclaw_skill.cli.evaluate import evaluate
 from openclaw_skill.cli.export import export
@@ -18,6 +19,6 @@ app = Typer(
 )
 app.command()(demo)
 app.command("eval")(evaluate)
-for command in (optimize, search, learn, report, export):
+for command in (optimize, search, learn, report, export, apply):
     app.command()(command)
 app.add_typer(train.app, name="train")

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import os
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +20,7 @@ from openclaw_skill.graphs.verdict import seen_by
 from openclaw_skill.options import checked
 from openclaw_skill.rollouts import Json, Run, RunOptions
 from openclaw_skill.skills import SkillsLike, load_skills
-from openclaw_skill.tasks import TasksLike, load_tasks
+from openclaw_skill.tasks import TaskSet, TasksLike, load_tasks
 
 R = TypeVar("R")
 Approver = Callable[[Json], bool | str | Awaitable[bool | str]]
@@ -28,7 +29,7 @@ Approver = Callable[[Json], bool | str | Awaitable[bool | str]]
 @checked
 async def arun_method(
     method: Method[R],
-    tasks: TasksLike,
+    tasks: TasksLike | None = None,
     models: AgentsLike | None = None,
     *,
     agent: AgentLike | None = None,
@@ -43,7 +44,8 @@ async def arun_method(
 
     Args:
         method: What to do. A `Learner` ends with a verdict from the test split.
-        tasks: A file, a folder of splits, a benchmark checkout or `Task` objects.
+        tasks: A file, a folder of splits, a benchmark checkout or `Task` objects. A method that makes no
+            rollouts is given neither tasks nor anything to attempt them.
         models: One or more models that attempt the tasks.
         agent: A graph, function or `Agent` that attempts them instead, or an outside CLI that runs `models`.
         skills: The skills to start from, which are the baseline of a verdict.
@@ -53,8 +55,10 @@ async def arun_method(
         out: The run folder, by default `runs/` and the method's name.
         options: Limits, concurrency and sandbox: see `RunOptions`.
     """
-    agents, given = resolve_agents(models, agent), load_skills(skills)
-    splits = method.split(load_tasks(tasks), seed, seen_by(agents, given))
+    has_rollouts = any(part is not None for part in (tasks, models, agent))
+    agents, given = resolve_agents(models, agent) if has_rollouts else [], load_skills(skills)
+    loaded = load_tasks(() if tasks is None else tasks) if has_rollouts else TaskSet()
+    splits = method.split(loaded, seed, seen_by(agents, given))
     async with Run(out or Path("runs", method.name), **options) as run:
         job = Job(method, run, run.budget, splits, agents, given, seed)
         final_test = _reserve(job)
@@ -62,6 +66,8 @@ async def arun_method(
         if final_test:
             config["splits"] = {s: [task.id for task in getattr(splits, s)] for s in ("train", "val", "test")}
         run.begin(method.name, config | method.describe(job), agents, splits)
+        if isinstance(skills, str | Path):
+            _note_source(run, Path(skills).expanduser().resolve())
         working = method.prepare(job)
         if final_test:
             working = replace(working, tasks=replace(working.tasks, test=()))
@@ -71,6 +77,13 @@ async def arun_method(
 
 
 run_method = blocking(arun_method)
+
+
+def _note_source(run: Run, source: Path) -> None:
+    """For `apply`. It is added once the job has its id, since projects and run folders move."""
+    job = next(job for job in run.store.jobs() if job.id == run.store.job_id)
+    places = {"source": str(source), "source_from_run": os.path.relpath(source, run.store.folder.resolve())}
+    run.store.begin_job(job.id, job.kind, job.config | places)
 
 
 def _reserve(job: Job[Any]) -> int:
