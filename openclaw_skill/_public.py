@@ -17,6 +17,7 @@ from openclaw_skill.graphs.learn import alearn, learn, learn_graph
 from openclaw_skill.graphs.method import Job, Learned, Learner, Method, StopReason
 from openclaw_skill.graphs.result import Result
 from openclaw_skill.graphs.skillopt import Evidence, OptimizeSettings, aoptimize, optimize, skillopt_graph
+from openclaw_skill.graphs.triggers import TriggerResult, atriggers, triggers
 from openclaw_skill.review.applying import Application, aapply, apply
 from openclaw_skill.review.report import report
 from openclaw_skill.rollouts import Run, RunOptions, RunStore
@@ -62,6 +63,7 @@ __all__ = [
     "Task",
     "TaskSet",
     "TrainResult",
+    "TriggerResult",
     "aapply",
     "aevaluate",
     "alearn",
@@ -69,6 +71,7 @@ __all__ = [
     "apply",
     "arun_method",
     "asearch",
+    "atriggers",
     "csts_graph",
     "evaluate",
     "evaluation_graph",
@@ -87,4 +90,5 @@ __all__ = [
     "skillopt_graph",
     "train_csrl",
     "train_sft",
+    "triggers",
 ]

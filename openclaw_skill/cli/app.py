@@ -9,6 +9,7 @@ from openclaw_skill.cli.evaluate import evaluate
 from openclaw_skill.cli.export import export
 from openclaw_skill.cli.learning import learn, optimize, search
 from openclaw_skill.cli.report import report
+from openclaw_skill.cli.triggers import triggers
 
 app = Typer(
     help="Learn agent skills from checkable tasks, and prove them on held-out ones.",
@@ -19,6 +20,6 @@ app = Typer(
 )
 app.command()(demo)
 app.command("eval")(evaluate)
-for command in (optimize, search, learn, report, export, apply):
+for command in (optimize, search, learn, triggers, report, export, apply):
     app.command()(command)
 app.add_typer(train.app, name="train")

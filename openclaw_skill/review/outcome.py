@@ -38,12 +38,12 @@ class JobOutcome:
             raise InputError(f"the verdict of {self.run} is worse: its skills did harm, so never {verb} them")
         if verdict == "improved" or result.get("errors_fell"):
             return
+        if "errors_fell" in result:
+            raise InputError(f"held-out errors did not fall in {self.run}, so it has nothing to {verb}")
         if {skill.content for skill in self.before} == {skill.content for skill in self.after}:
             raise InputError(
                 f"{self.run} changed nothing in the skills that it began with, so it has none to {verb}"
             )
-        if "errors_fell" in result:
-            raise InputError(f"held-out errors did not fall in {self.run}, so it has nothing to {verb}")
         if not force:
             said = f"is {verdict}" if verdict else "is missing, as no held-out task was run"
             raise InputError(
