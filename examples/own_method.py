@@ -41,7 +41,7 @@ class Gepa(Learner):
 async def evolve(state, runtime):
     job, bridge = runtime.context, Bridge(runtime.context)
     seed, train, val = {"body": bridge.start.body}, list(job.tasks.train), list(job.tasks.val)
-    options = {"adapter": bridge, "reflection_lm": bridge.reflect, "callbacks": [bridge], "logger": bridge}
+    options = {"adapter": bridge, "reflection_lm": bridge.reflect, "callbacks": [bridge]}
     reason = StopReason.FINISHED
     try:
         await asyncio.to_thread(
@@ -90,9 +90,6 @@ class Bridge:
             self.job.record(version, Candidate(skill=version, selection_score=event["average_score"]))
         if event["is_best_program"]:
             self.best = skills
-
-    def log(self, message):
-        """GEPA's own log is not wanted."""
 
 
 if __name__ == "__main__":

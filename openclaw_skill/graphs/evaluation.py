@@ -164,9 +164,15 @@ def evaluation_graph(
     runs: int = 1,
     checkpointer: Checkpointer = None,
 ) -> Graph:
-    """Score `agent` with `skills` on `tasks`, `runs` times each, in `run` and under any `checkpointer`.
+    """The state ends with the totals; each task's result is in the store's "evaluation" record.
 
-    The state ends with the totals; each task's result is in the store's "evaluation" record.
+    Args:
+        run: Holds the budget and the store.
+        tasks: Those to score.
+        agent: What attempts them.
+        skills: Skills to add to those that the agent has.
+        runs: Rollouts for each task.
+        checkpointer: Keeps the state.
     """
     return Job(Evaluate(runs), run, run.budget, TaskSet(test=tasks), [agent], skills).graph(checkpointer)
 

@@ -57,7 +57,7 @@ async def arun_method(
     splits = method.split(load_tasks(tasks), seed, seen_by(agents, given))
     async with Run(out or Path("runs", method.name), **options) as run:
         job = Job(method, run, run.budget, splits, agents, given, seed)
-        final_test = _reserve(job)
+        final_test = reserve(job)
         config: Json = {"tasks": splits.name, "seed": seed, "given": job.keep(given)}
         if final_test:
             config["splits"] = {s: [task.id for task in getattr(splits, s)] for s in ("train", "val", "test")}
@@ -73,7 +73,8 @@ async def arun_method(
 run_method = blocking(arun_method)
 
 
-def _reserve(job: Job[Any]) -> int:
+def reserve(job: Job[Any]) -> int:
+    """Refuse too small a budget, and keep back the final test's rollouts. Returns how many those are."""
     budget, final_test = job.run.budget, job.method.final_test(job)
     if budget.limit < (least := final_test + job.method.least_rollouts(job)):
         held = f", {final_test} of them for the final test" if final_test else ""

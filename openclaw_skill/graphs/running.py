@@ -1,4 +1,4 @@
-"""What every graph shares: nodes that work sync and async, prompts from files, and resuming."""
+"""What every graph shares: nodes that work sync and async, a bound context, and prompts from files."""
 
 import functools
 from collections.abc import Callable, Coroutine
@@ -6,11 +6,10 @@ from importlib import resources
 from string import Template
 from typing import Any
 
-from langchain_core.runnables import RunnableConfig, RunnableLambda
+from langchain_core.runnables import RunnableLambda
 from langgraph.graph.state import CompiledStateGraph
 
 from openclaw_skill.bridge import run_sync
-from openclaw_skill.rollouts import Run
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 
@@ -53,19 +52,3 @@ def prompt(package: str, name: str, /, **values: object) -> str:
 @functools.cache
 def _template(package: str, name: str) -> Template:
     return Template((resources.files(package) / "prompts" / f"{name}.md").read_text(encoding="utf-8"))
-
-
-async def drive(run: Run, graph: Graph, inputs: dict[str, Any]) -> dict[str, Any]:
-    """Run a job's graph to its end or its next interrupt.
-
-    With an unfinished checkpoint it goes on from there. Otherwise it starts over and replays: every
-    decision is a function of stored replies and rollouts, so only unfinished calls are made again.
-    """
-    config: RunnableConfig = {"configurable": {"thread_id": run.store.job_id}}
-    if graph.checkpointer and (await graph.aget_state(config)).next:
-        run.restore_spending()
-        return await graph.ainvoke(None, config)
-    if not isinstance(graph.checkpointer, bool | None):
-        await graph.checkpointer.adelete_thread(run.store.job_id)
-    run.store.clear_records()
-    return await graph.ainvoke(inputs, config)

@@ -86,7 +86,7 @@ async def prove(
         **overall,
         "errors": errors,
         "by_agent": by_agent,
-        "stop_reason": stop_reason,
+        "stop_reason": str(stop_reason),
         "usage": run.budget.to_json(),
         "skills": [run.store.add_skill(skill) for skill in after],
         "tries": test.tries,

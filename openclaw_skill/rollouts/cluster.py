@@ -41,7 +41,7 @@ class _Unstored:
         pass
 
 
-class _Node:
+class _RayWorker:
     def __init__(
         self, sandboxes: SandboxProvider, judge: ModelLike | None, concurrency: int, patience: Patience
     ) -> None:
@@ -124,7 +124,7 @@ class RayExecutor:
         nodes = [node["NodeID"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
         if not nodes:
             raise FatalError("the Ray cluster has no live node with a CPU")
-        actor_class: Any = ray.remote(_Node)
+        actor_class: Any = ray.remote(_RayWorker)
         for node in set(nodes) - self._actors.keys():
             placement = NodeAffinitySchedulingStrategy(node, soft=False)
             options = {"num_cpus": 0, "max_concurrency": self._concurrency + 1}

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Self, TypedDict
+from typing import Self, TypedDict, Unpack
 
 from langchain_core.tools import BaseTool
 
@@ -15,9 +15,9 @@ from openclaw_skill.bridge import run_sync
 from openclaw_skill.errors import FatalError, InputError
 from openclaw_skill.fingerprint import fingerprint
 from openclaw_skill.models import Model, ModelLike, ModelPool, Patience
+from openclaw_skill.options import check_options
 from openclaw_skill.rollouts.budget import Budget, Share
 from openclaw_skill.rollouts.causes import StartCheck
-from openclaw_skill.rollouts.collector import rare_collections
 from openclaw_skill.rollouts.execution import Work
 from openclaw_skill.rollouts.executor import Executor, LocalExecutor
 from openclaw_skill.rollouts.journal import StoredReplies
@@ -42,7 +42,7 @@ class RunOptions(TypedDict, total=False):
         max_rollouts: A hard limit, the final test's rollouts included.
         max_tokens: A limit on the input and output of all models.
         max_seconds: A limit on the wall time of this call.
-        concurrency: Rollouts at once, and calls to each model.
+        concurrency: Rollouts at once, and calls to each model; 16 by default.
         reuse: Replay a finished measurement in place of a new one.
         sandbox: Where commands run: "local", "docker", "podman", "e2b" or a provider.
         network: Let sandboxes reach the network.
@@ -68,41 +68,33 @@ class RunOptions(TypedDict, total=False):
 
 
 class Run:
-    """Use it in a `with` or `async with` block. Asking again for stored work costs nothing."""
+    """Use it in a `with` or `async with` block. Asking again for stored work costs nothing.
 
-    def __init__(
-        self,
-        out: str | Path,
-        *,
-        max_rollouts: int | None = None,
-        max_tokens: int | None = None,
-        max_seconds: float | None = None,
-        concurrency: int = 16,
-        reuse: bool = False,
-        sandbox: str | SandboxProvider | None = None,
-        network: bool = False,
-        web_search: BaseTool | None = None,
-        ray: str | None = None,
-        judge: ModelLike | None = None,
-        patience: Patience | None = None,
-        observers: Sequence[Observer] = (),
-    ) -> None:
+    Args:
+        out: The run folder.
+        options: Limits, concurrency and sandbox: see `RunOptions`.
+    """
+
+    def __init__(self, out: str | Path, **options: Unpack[RunOptions]) -> None:
+        check_options("Run", Run.__init__, options)
+        option = options.get
+        concurrency, judge, web_search = option("concurrency", 16), option("judge"), option("web_search")
         if concurrency < 1:
             raise InputError(f"concurrency must be at least 1, not {concurrency}")
-        self.concurrency, self.judge, self.observers = concurrency, judge, list(observers)
-        self.reuse = reuse
-        self.budget = Budget(max_rollouts, max_tokens, max_seconds, concurrency)
-        self.sandboxes = resolve_sandbox(sandbox, network=network)
+        self.concurrency, self.judge, self.observers = concurrency, judge, list(option("observers", ()))
+        self.reuse = option("reuse", False)
+        self.budget = Budget(option("max_rollouts"), option("max_tokens"), option("max_seconds"), concurrency)
+        self.sandboxes = resolve_sandbox(option("sandbox"), network=option("network", False))
         if web_search and not self.sandboxes.network:
             raise InputError("web_search needs the network: also pass network=True")
         self._web_search = web_search
         self.store = RunStore(out, write=True)
         self._journal = StoredReplies(self.store, self.budget)
-        self.models = ModelPool(self._journal, concurrency, patience or Patience())
+        self.models = ModelPool(self._journal, concurrency, option("patience") or Patience())
         try:
             workplace = (self.sandboxes, web_search) if web_search else self.sandboxes
             self.keys = Keys(self.model(judge, "judge") if judge else None, workplace)
-            self._executor = self._choose_executor(ray)
+            self._executor = self._choose_executor(option("ray"))
         except BaseException:
             self.store.close()
             raise
@@ -285,7 +277,6 @@ class Run:
         await self.aclose()
 
     def __enter__(self) -> Self:
-        self._scope.enter_context(rare_collections())
         self._scope.enter_context(self.tracer.scope())
         return self
 

@@ -35,7 +35,12 @@ class StoredJob:
 
 
 class RunStore:
-    """Opening for reading takes no lock, so it also works on a run in progress."""
+    """Opening for reading takes no lock, so it also works on a run in progress.
+
+    Args:
+        folder: A run folder.
+        write: Create it if need be, and lock it against other writers.
+    """
 
     def __init__(self, folder: str | Path, *, write: bool = False) -> None:
         self.folder = Path(folder).expanduser()

@@ -152,3 +152,29 @@ def test_network_tools_exist_only_when_the_network_is_on(out):
     assert evaluate(tasks, model, network=True, web_search=lookup, out=out).score == 1
     with pytest.raises(InputError, match="network=True"):
         evaluate(tasks, model, web_search=lookup, out=out)
+
+
+async def test_a_share_is_charged_with_the_whole_and_is_restored_with_its_limit(out):
+    requests = [Request(task, ModelAgent(echo())) for task in TASKS]
+    async with Run(out, max_rollouts=10) as run:
+        part = run.budget.share("family", 6).share("skill", 4)
+        await run.rollouts(requests[:3], part)
+        with pytest.raises(BudgetExhausted, match="rollouts"):
+            await run.rollouts(requests[:5], part)
+        assert [share.rollouts_left for share in part.lineage()] == [1, 3, 7]
+    async with Run(out, max_rollouts=10) as run:
+        run.restore_spending()
+        assert [share.rollouts_left for share in run.budget.share("family").share("skill").lineage()] == [
+            1,
+            3,
+            7,
+        ]
+
+
+@pytest.mark.parametrize("name", ["evaluate", "optimize", "search", "learn"])
+async def test_a_mistyped_option_names_the_function_that_was_called(name):
+    assert getattr(openclaw_skill, name).__name__ == name
+    with pytest.raises(TypeError, match=rf"^{name}\(\) .* 'max_rollout'. Did you mean 'max_rollouts'"):
+        getattr(openclaw_skill, name)(TASKS, echo(), max_rollout=3)
+    with pytest.raises(TypeError, match=rf"^a{name}\(\) .* 'max_rollout'"):
+        await getattr(openclaw_skill, f"a{name}")(TASKS, echo(), max_rollout=3)

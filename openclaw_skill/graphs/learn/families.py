@@ -1,6 +1,6 @@
 """Families of tasks, and the skills that their trees propose for them."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,6 +11,7 @@ from openclaw_skill.graphs.publishing import group_of, new_skill, scope_of, scru
 from openclaw_skill.rollouts import RunStore
 from openclaw_skill.skills import Skill, SkillSet, skill_name
 from openclaw_skill.skills.links import link_learned, request_mark, request_marks
+from openclaw_skill.skills.merging import with_free_name
 from openclaw_skill.skills.privacy import Scrubber
 from openclaw_skill.skills.provenance import shaping_tasks
 from openclaw_skill.skills.scope import Scope
@@ -27,9 +28,15 @@ class Family:
     alike: bool  # one procedure solves them all; False for workspace tasks that name no family
     source: str  # the name of the whole task set
     group: str  # shared by the families that are learned together
+    taken: Container[str]  # the names of the agents' own skills, which a namesake would replace
 
-    def to_search(self, searched: Sequence[Tree], most: int) -> Sequence[Task]:
+    def trees_among(self, trees: Sequence[Tree]) -> list[Tree]:
+        ids = {task.id for task in self.train}
+        return [tree for tree in trees if tree.task in ids]
+
+    def to_search(self, trees: Sequence[Tree], most: int) -> Sequence[Task]:
         """Tasks that are alike are searched one at a time, until a path is verified and has a skill."""
+        searched = self.trees_among(trees)
         if not self.alike:
             return () if searched else self.train
         if len(searched) >= most or any(tree.status == "verified" and tree.skills for tree in searched):
@@ -40,6 +47,7 @@ class Family:
         """The skills as a path that this family's requests get, or else only those `like` one task."""
         # A skill for all of these unlike tasks is used beside each task's own path, so it is no rival.
         group = self.group if self.alike or like else f"{self.group}+"
+        skills = [with_free_name(skill, self.taken) for skill in skills]
         return link_learned(skills, scope_of([like], ()) if like else self._scope, group)
 
     def skill(self, body: str) -> Skill:
@@ -71,7 +79,7 @@ def without_held_out(library: Sequence[Skill], tasks: TaskSet) -> list[Skill]:
     ]
 
 
-def families_of(tasks: TaskSet) -> list[Family]:
+def families_of(tasks: TaskSet, taken: Container[str] = ()) -> list[Family]:
     """Those with both train and selection tasks: nothing could be admitted for any other."""
     keys, group = dict.fromkeys(map(family_of, tasks.train)), group_of(tasks.train)
     families = (
@@ -82,6 +90,7 @@ def families_of(tasks: TaskSet) -> list[Family]:
             alike=key is not None,
             source=tasks.name,
             group=group,
+            taken=taken,
         )
         for key in keys
     )
@@ -93,7 +102,9 @@ def proposals(
 ) -> list[tuple[str, SkillSet]]:
     """Each tree's path of skills, best tree first, and a verified path once more as a single example."""
     found = []
-    for tree in sorted(trees, key=lambda tree: (tree.status != "verified", -len(tree.skills))):
+    for tree in sorted(
+        family.trees_among(trees), key=lambda tree: (tree.status != "verified", -len(tree.skills))
+    ):
         task = next(task for task in family.train if task.id == tree.task)
         like = None if family.alike else task
         if tree.skills:

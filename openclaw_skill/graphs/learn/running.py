@@ -1,78 +1,129 @@
-"""`learn`: from arguments to a verdict."""
+"""`learn` and `learn_graph`: from arguments to the method."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 from langgraph.types import Checkpointer
 
-from openclaw_skill.agents import resolve_agent
+from openclaw_skill.agents import Agent
+from openclaw_skill.agents.resolve import AgentLike, AgentsLike, resolve_agents
 from openclaw_skill.bridge import blocking
-from openclaw_skill.graphs.csts import SearchSettings
-from openclaw_skill.graphs.csts.collective import as_list, resolve_roles
-from openclaw_skill.graphs.csts.running import begin
-from openclaw_skill.graphs.learn.graph import learn_graph
+from openclaw_skill.graphs.csts import CSTS, SearchSettings
+from openclaw_skill.graphs.jobs import Approver, arun_method, reserve
+from openclaw_skill.graphs.learn.graph import Learn, LearnState
+from openclaw_skill.graphs.method import Job, job_node
 from openclaw_skill.graphs.result import Result
-from openclaw_skill.graphs.running import drive
-from openclaw_skill.graphs.skillopt import OptimizeSettings
-from openclaw_skill.graphs.verdict import seen_by
+from openclaw_skill.graphs.running import Graph, with_context
+from openclaw_skill.graphs.skillopt import OptimizeSettings, SkillOpt
+from openclaw_skill.graphs.verdict import prove
 from openclaw_skill.models import ModelLike
+from openclaw_skill.options import checked
 from openclaw_skill.rollouts import Run, RunOptions
-from openclaw_skill.skills import Library
-from openclaw_skill.tasks import TasksLike, load_tasks
-from openclaw_skill.tasks.splits import SHARES
+from openclaw_skill.skills import Library, Skill
+from openclaw_skill.tasks import TaskSet, TasksLike
 
 
+@checked
 async def alearn(
     tasks: TasksLike,
-    models: Any,
+    models: AgentsLike | None = None,
     *,
-    target: Any = None,
+    target: AgentsLike | None = None,
     optimizer: ModelLike | None = None,
     synthesizer: ModelLike | None = None,
     judges: Sequence[ModelLike] | None = None,
-    agent: str | None = None,
+    agent: AgentLike | None = None,
     library: str | Path | Library | None = None,
     preset: str = "default",
-    search: SearchSettings | Mapping[str, Any] | None = None,
-    optimize: OptimizeSettings | Mapping[str, Any] | None = None,
+    search: SearchSettings | Mapping[str, object] | None = None,
+    optimize: OptimizeSettings | Mapping[str, object] | None = None,
     seed: int = 0,
+    approve: Approver | None = None,
     checkpointer: Checkpointer = None,
     out: str | Path = "runs/learn",
     **options: Unpack[RunOptions],
 ) -> Result:
     """Find skills on the train split, admit them on the selection split, and judge them on the test split.
 
-    The skills are for `target` (one model or agent, or several), which is by default all of `models`.
-    The last chat model in `models` is the default synthesizer and optimizer. `search` and `optimize`
-    override the preset's settings. A `library` is reused, and gains the admitted skills.
+    Args:
+        tasks: A file, a folder of splits, a benchmark checkout or `Task` objects.
+        models: The models that search.
+        target: Who the skills are for: by default, all that search.
+        optimizer: Writes the edits. By default, the synthesizer.
+        synthesizer: Writes the skills. By default, the optimizer, or else the last chat model.
+        judges: Rate the skills. By default, every chat model.
+        agent: A graph, function or `Agent` that searches instead, or an outside CLI that runs the models.
+        library: Skills to reuse. It gains those that are admitted.
+        preset: "default", or "paper" for the papers' procedures.
+        search: Overrides the preset's settings for CSTS.
+        optimize: Overrides the preset's settings for SkillOpt.
+        seed: Sets the split, the batches and the samples.
+        approve: Is asked about each of SkillOpt's updates that passes the gate.
+        checkpointer: Lets a stopped job go on from its last step, where it would otherwise replay.
+        out: The run folder.
+        options: Limits, concurrency and sandbox: see `RunOptions`.
     """
-    task_set = load_tasks(tasks)
-    searching, optimizing = SearchSettings.of(preset, search), OptimizeSettings.of(preset, optimize)
-    agents, writer, judges = resolve_roles(models, agent, synthesizer or optimizer, judges, searching)
-    targets = [] if target is None else [resolve_agent(model, agent) for model in as_list(target)]
-    optimizer, splits = optimizer or writer, task_set.for_learning(seed, seen_by([*agents, *targets]))
-    async with Run(out, **options) as run:
-        config = {
-            "splits": {name: [task.id for task in getattr(splits, name)] for name in SHARES},
-            "optimizer": run.model(optimizer, "optimizer").name,
-            "targets": {one.name: run.keys.of(one) for one in targets},
-            "preset": preset,
-            "settings": searching.model_dump(),
-            "optimize": optimizing.model_dump(),
-            "seed": seed,
-        }
-        for one in targets:
-            one.register(run.models)
-        shelf, known = begin(run, "learn", config, splits, list(splits), agents, writer, judges, library)
-        graph = learn_graph(
-            run, splits, agents, writer, judges, optimizer, targets=targets,
-            search=searching, optimize=optimizing, library=known, seed=seed, checkpointer=checkpointer,
-        )  # fmt: skip
-        result = Result.from_stored((await drive(run, graph, {}))["result"], run.store)
-        if shelf and result.skills:
-            shelf.add(result.skills, origin=run.store.job_id, provenance={"run": str(out)})
-        return result
+    csts = CSTS.of(
+        models, agent, synthesizer or optimizer, judges, library, SearchSettings.of(preset, search)
+    )
+    settings = OptimizeSettings.of(preset, optimize)
+    skillopt = SkillOpt(optimizer or csts.synthesizer, settings, approval=approve is not None)
+    searchers = resolve_agents(models, agent)
+    targets = (
+        searchers if target is None else resolve_agents(target, agent if isinstance(agent, str) else None)
+    )
+    return await arun_method(
+        Learn(csts, skillopt, searchers), tasks, targets,
+        seed=seed, approve=approve, checkpointer=checkpointer, out=out, **options,
+    )  # fmt: skip
 
 
 learn = blocking(alearn)
+
+
+def learn_graph(
+    run: Run,
+    tasks: TaskSet,
+    agents: Sequence[Agent],
+    synthesizer: ModelLike,
+    judges: Sequence[ModelLike],
+    optimizer: ModelLike,
+    *,
+    targets: Sequence[Agent] = (),
+    search: SearchSettings | None = None,
+    optimize: OptimizeSettings | None = None,
+    library: Sequence[Skill] = (),
+    seed: int = 0,
+    approval: bool = False,
+    checkpointer: Checkpointer = None,
+) -> Graph:
+    """`learn` with its final test, to stream, checkpoint or nest.
+
+    Args:
+        run: Holds the budget and the store.
+        tasks: The three splits.
+        agents: Those that search.
+        synthesizer: Writes the skills.
+        judges: Rate the skills.
+        optimizer: Writes the edits.
+        targets: Who the skills are for: by default, `agents`.
+        search: The settings for CSTS.
+        optimize: The settings for SkillOpt.
+        library: Skills to reuse.
+        seed: Sets the batches and the samples.
+        approval: Interrupt the graph at each of SkillOpt's updates that passes the gate.
+        checkpointer: Keeps the state after each step, of the nested methods too.
+    """
+    csts = CSTS(synthesizer, judges, search or SearchSettings())
+    skillopt = SkillOpt(optimizer, optimize or OptimizeSettings(), approval=approval)
+    method = Learn(csts, skillopt, resolve_agents(agents))
+    job = Job(method, run, run.budget, tasks, resolve_agents(targets or agents), library, seed)
+    reserve(job)
+    builder = method.graph().add_node("prove", job_node(_prove)).add_edge("admit", "prove")
+    return with_context(builder.compile(checkpointer, name=method.name), method.prepare(job))
+
+
+async def _prove(job: Job[Learn], state: LearnState) -> LearnState:
+    learned = job.kept(state["skills"])
+    return {"result": await prove(job.run, job.tasks, job.agents, (), learned, state["stop_reason"])}

@@ -2,7 +2,9 @@ from dataclasses import replace
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
 
+from openclaw_skill import OptimizeSettings, Run, SearchSettings, learn_graph, skill_agent
 from openclaw_skill.errors import FatalError, InputError
 from openclaw_skill.graphs.evaluation import aevaluate
 from openclaw_skill.graphs.learn import alearn, learn
@@ -228,3 +230,36 @@ async def test_a_final_test_that_cannot_be_scored_leaves_the_proven_skills_in_pl
 def test_a_budget_that_ends_in_the_final_test_says_so(out, tmp_path):
     with pytest.raises(FatalError, match="final test is unfinished, as the budget of tokens is spent"):
         learn(learnable.write_tasks(tmp_path / "tasks.csv"), learnable.learner(), max_tokens=10, out=out)
+
+
+def refining(run, **options):
+    """Two families that the search finds nothing for, so that SkillOpt trains both at once."""
+    agents = players(lambda move: move.skill == "a", "ab")
+    writer = Scripted(script=lambda _: '{"edits": [{"op": "append", "text": "Work like <a>."}]}')
+    settings = {"search": SearchSettings(retries=0, trees=1), "optimize": OptimizeSettings(styles="failures")}
+    return learn_graph(run, splits("fg"), agents, synthesizer(), [judge()], writer, **settings, **options)
+
+
+async def test_the_nested_methods_are_drawn_streamed_interrupted_and_checkpointed(out):
+    saver, config = InMemorySaver(), {"configurable": {"thread_id": "1"}}
+    async with Run(out) as run:
+        graph = refining(run, approval=True, checkpointer=saver)
+        drawn = {name.rpartition(":")[2] for name in graph.get_graph(xray=True).nodes}
+        streamed = {name async for _, step in graph.astream({}, config, subgraphs=True) for name in step}
+        assert {"decompose", "reflect", "rank"} <= drawn & streamed
+        questions = (await graph.aget_state(config)).interrupts
+        assert len(questions) == 2 and all("like <a>" in question.value["diff"] for question in questions)
+    async with Run(out) as run:
+        answers = dict(zip((question.id for question in questions), [True, "Do like <a>."], strict=True))
+        graph = refining(run, approval=True, checkpointer=saver)
+        result = (await graph.ainvoke(Command(resume=answers), config))["result"]
+        assert (result["verdict"], result["score"]) == ("improved", 1)
+        assert {run.store.skill(v).body for v in result["skills"]} <= {"Work like <a>.", "Do like <a>."}
+
+
+def test_agent_takes_a_graph_as_in_optimize_and_a_new_skill_never_takes_an_own_skills_name(out, tmp_path):
+    own = Skill("words", "Keep a to-do list.", "List things.")
+    graph = skill_agent(learnable.learner(), skills=[own, Skill("pdf", "Fill in PDF forms.", "Use pdftk.")])
+    tasks = learnable.write_tasks(tmp_path / "words.csv")
+    result = learn(tasks, [learnable.learner()], agent=graph, out=out)
+    assert (result.verdict, [skill.name for skill in result.skills]) == ("improved", ["words-2"])
