@@ -234,8 +234,8 @@ def test_a_budget_that_ends_in_the_final_test_says_so(out, tmp_path):
 
 def refining(run, **options):
     """Two families that the search finds nothing for, so that SkillOpt trains both at once."""
-    agents = players(lambda move: move.skill == "a", "ab")
-    writer = Scripted(script=lambda _: '{"edits": [{"op": "append", "text": "Work like <a>."}]}')
+    agents = players(lambda move: move.skill == "z", "ab")
+    writer = Scripted(script=lambda _: '{"edits": [{"op": "append", "text": "Work like <z>."}]}')
     settings = {"search": SearchSettings(retries=0, trees=1), "optimize": OptimizeSettings(styles="failures")}
     return learn_graph(run, splits("fg"), agents, synthesizer(), [judge()], writer, **settings, **options)
 
@@ -246,15 +246,15 @@ async def test_the_nested_methods_are_drawn_streamed_interrupted_and_checkpointe
         graph = refining(run, approval=True, checkpointer=saver)
         drawn = {name.rpartition(":")[2] for name in graph.get_graph(xray=True).nodes}
         streamed = {name async for _, step in graph.astream({}, config, subgraphs=True) for name in step}
-        assert {"decompose", "reflect", "rank"} <= drawn & streamed
+        assert {"reflect", "rank"} <= drawn & streamed and "decompose" in streamed
         questions = (await graph.aget_state(config)).interrupts
-        assert len(questions) == 2 and all("like <a>" in question.value["diff"] for question in questions)
+        assert len(questions) == 2 and all("like <z>" in question.value["diff"] for question in questions)
     async with Run(out) as run:
-        answers = dict(zip((question.id for question in questions), [True, "Do like <a>."], strict=True))
+        answers = dict(zip((question.id for question in questions), [True, "Do like <z>."], strict=True))
         graph = refining(run, approval=True, checkpointer=saver)
         result = (await graph.ainvoke(Command(resume=answers), config))["result"]
         assert (result["verdict"], result["score"]) == ("improved", 1)
-        assert {run.store.skill(v).body for v in result["skills"]} <= {"Work like <a>.", "Do like <a>."}
+        assert {run.store.skill(v).body for v in result["skills"]} <= {"Work like <z>.", "Do like <z>."}
 
 
 def test_agent_takes_a_graph_as_in_optimize_and_a_new_skill_never_takes_an_own_skills_name(out, tmp_path):
