@@ -92,6 +92,10 @@ class RunStore:
         rows = self._run(statement, (_SHARED if shared else self.job_id, kind))
         return {record_id: json.loads(data) for record_id, data in rows}
 
+    def record_kinds(self) -> list[str]:
+        statement = "SELECT kind FROM records WHERE job = ? GROUP BY kind ORDER BY min(rowid)"
+        return [kind for (kind,) in self._run(statement, (self.job_id,))]
+
     def clear_records(self) -> None:
         self._run("DELETE FROM records WHERE job = ?", (self.job_id,))
 

@@ -7,8 +7,10 @@ import re
 
 import pytest
 from langchain_core.messages import AIMessage
+from langgraph.graph import START, StateGraph
+from pydantic import create_model
 
-from openclaw_skill import Skill, Task, evaluate
+from openclaw_skill import Job, Learned, Learner, Skill, Task, TaskSet, evaluate, run_method
 from openclaw_skill.cli.report import report as report_command
 from openclaw_skill.errors import InputError
 from openclaw_skill.graphs.learn import learn
@@ -84,7 +86,7 @@ def test_an_evaluation_shows_markup_as_text_wherever_it_stands(read, out):
 
     (out / "cell.html").write_text(result._repr_html_())
     cell = read(out / "cell.html").inner_text("body")
-    assert cell.startswith("50.0% on 2 tasks; 1 unscored")
+    assert cell.startswith("incomplete: 50.0% on 2 tasks; 1 unscored")
     assert cell.count(MARKUP) == 2  # a task's id, and an error
 
 
@@ -266,3 +268,69 @@ def test_skills_of_one_name_in_two_families_get_a_curve_each(read, out):
         for key, update in store.records("update").items():
             store.add_record("update", f"1.0/{key}", update)
     assert read(report(out)).locator("#curve .line").count() == 2
+
+
+class Recording(Learner):
+    """Someone else's method, which writes the records that `make` gives it."""
+
+    name = "recording"
+
+    def __init__(self, make):
+        self.make = make
+
+    def describe(self, job):
+        return {}
+
+    def graph(self):
+        async def work(state, runtime):
+            job = runtime.context
+            for number, (kind, fields) in enumerate(self.make(job)):
+                job.record(f"{number} {MARKUP}", create_model(kind, __config__={"extra": "allow"})(**fields))
+            return {"skills": job.keep(job.skills)}
+
+        return StateGraph(Learned, context_schema=Job).add_node(work).add_edge(START, "work")
+
+
+def run_recording(make, out, **options):
+    tasks = TaskSet(*([Task(f"{split} {n}", "yes") for n in range(3)] for split in ("a", "b", "c")))
+    return run_method(Recording(make), tasks, ECHO, out=out, **options)
+
+
+def test_any_methods_records_become_tables(read, out):
+    def make(job):
+        [version] = job.keep([Skill("found", "A skill", f"Its text {MARKUP}")])
+        yield "Candidate", {"skill": version, "score": 1 / 3, MARKUP: MARKUP, "wide": "w" * 10_000}
+        yield "Candidate", {"parents": [version], "skill": "0123456789abcdef", "nested": {"a": ["\u00e9"]}}
+        for kind in ("Update", "Tree", "Proposal", "Meta", "Admission", "K" * 300):
+            yield kind, {"note": "not ours"}
+
+    run_recording(make, out)
+    page = read(report(out))
+    page.click("nav >> text=Candidate")
+    assert page.url.endswith("#records-1")
+    assert page.inner_text("#records-1 h2") == "Candidate records"
+    assert MARKUP in page.locator("#records-1 th").all_inner_texts()
+    table = page.inner_text("#records-1")
+    for text in (f"Its text {MARKUP}", "0.333333", "0123456789abcdef", '{"a": ["\u00e9"]}'):
+        assert text in table
+    assert page.locator(page.get_attribute("#records-1 td a", "href")).inner_text().startswith("Its text")
+    assert page.locator(".records").count() == 7
+    assert page.locator("#edits, #trees").count() == 0
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_tables_of_records_are_bounded(read, out):
+    fields = {f"field{n}": "text " * 200 for n in range(20)}
+    run_recording(lambda _: [("Step", fields)] * 500, out)
+    page = read(path := report(out))
+    assert page.locator("#records-1 tr").count() == 201
+    assert "Of 500 records" in page.inner_text("#records-1")
+    assert "4 more columns" in page.inner_text("#records-1")
+    assert path.stat().st_size < 2_000_000
+
+
+def test_an_unfinished_job_shows_the_skills_that_it_was_given(read, out):
+    with pytest.raises(ValueError, match="script"):
+        run_recording(fail, out, skills=[Skill("given", "A skill", "The starting text")])
+    assert "The starting text" in read(report(out)).inner_text("#skills")

@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader
 from openclaw_skill.errors import InputError
 from openclaw_skill.models import Usage
 from openclaw_skill.review.report import charts, diffs, transcripts, trees
+from openclaw_skill.review.report.tables import plain_tables, viewed
 from openclaw_skill.rollouts import Json, Rollout, RunStore
 from openclaw_skill.rollouts.causes import CAUSES, describe_failures
 from openclaw_skill.rollouts.statistics import confidence
@@ -22,9 +23,12 @@ _MISSING = "\N{EN DASH}"
 
 
 def report(run: str | Path, out: str | Path | None = None, *, job: str | None = None) -> Path:
-    """Write the page for a run folder's latest job, or the one whose id starts with `job`.
+    """Write a job, finished or not, as one self-contained HTML page, and return its path.
 
-    The run may be in progress. Returns the page's path, by default `report.html` in the folder.
+    Args:
+        run: A run folder, or a trained model's.
+        out: The page's path, in place of `report.html` in that folder.
+        job: The start of a job's id, in place of the folder's latest job.
     """
     folder = Path(run).expanduser()
     if (training := folder / "training.json").is_file():
@@ -55,10 +59,11 @@ def _render(store: RunStore, job: StoredJob) -> str:
     result = job.result or {}
     rollouts = list(store.rollouts(job_only=True))
     # An id's prefix tells apart the skills that `learn` trains, which may share a name across families.
-    updates = [{**data, "series": key.rpartition("/")[0]} for key, data in store.records("update").items()]
-    forest = list(store.records("tree").values())
+    updates = [{**data, "series": key.rpartition("/")[0]} for key, data in viewed(store, "update").items()]
+    forest = list(viewed(store, "tree").values())
     test, evaluation = store.record("test", "test"), store.record("evaluation", "evaluation")
-    versions = {"skills": _latest_skills(updates), **job.config, **result}["skills"]
+    so_far = _latest_skills(updates) or job.config.get("given", [])
+    versions = {"skills": so_far, **job.config, **result}["skills"]
     if test:
         groups = transcripts.compared(store, test["pairs"])
     else:
@@ -78,10 +83,11 @@ def _render(store: RunStore, job: StoredJob) -> str:
         curve=charts.selection_curve(updates),
         skills=[store.skill(version) for version in versions],
         updates=updates,
-        proposals=list(store.records("proposal").values()),
-        memos=list(store.records("meta").values()),
-        admissions=list(store.records("admission").values()),
+        proposals=list(viewed(store, "proposal").values()),
+        memos=list(viewed(store, "meta").values()),
+        admissions=list(viewed(store, "admission").values()),
         forest=forest,
+        tables=plain_tables(store),
         breakdown=transcripts.breakdown(evaluation["tasks"]) if evaluation else {},
         groups=groups,
         errors=_errors(rollouts),

@@ -71,7 +71,7 @@ def parts(messages: Sequence[BaseMessage]) -> list[tuple[str, str]]:
 
 def _said(message: BaseMessage) -> Iterator[tuple[str, str]]:
     calls, broken = getattr(message, "tool_calls", ()), getattr(message, "invalid_tool_calls", ())
-    pictures = "[picture]\n" * sum(block["type"] == "image" for block in message.content_blocks)
+    pictures = "".join("[picture]\n" for block in message.content_blocks if block["type"] == "image")
     if message.text or pictures or not (calls or broken):
         yield _SPEAKERS.get(message.type, message.type), pictures + message.text
     for call in calls:
