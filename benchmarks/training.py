@@ -29,7 +29,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, PrinterCallback, Trai
 from trl import GRPOConfig, GRPOTrainer
 
 from openclaw_skill.models.local.hardware import has_bfloat16
-from openclaw_skill.training.rows import Trajectory, join_turns
+from openclaw_skill.training.rows import PolicyRollout, join_turns
 from tests.models.local.tiny import tiny_tokenizer
 from tests.training.groups import SGD, csrl_trainer, gradient, paper_loss, random_batch, relative_error
 
@@ -75,7 +75,7 @@ def make_group(case):
                 reply = text(24, 72)
                 turns.append((prompt, reply, [-7.0] * len(reply)))
                 prompt = prompt + reply + text(16, 80)
-            group.append(Trajectory(0, str(skill), generator.random(), join_turns(turns)))
+            group.append(PolicyRollout(0, str(skill), generator.random(), join_turns(turns)))
     return group
 
 

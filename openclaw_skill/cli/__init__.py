@@ -1,19 +1,31 @@
 """The `openclaw-skill` command: arguments and display, no logic."""
 
+import gc
+import logging
+import os
 import sys
 
+from openclaw_skill.cli.terminal import printable
 from openclaw_skill.errors import InputError, OpenClawSkillError
 from openclaw_skill.redaction import redact
 
 
 def main() -> None:
     from openclaw_skill.cli.app import app
-    from openclaw_skill.cli.common import printable
 
-    # A result must not be lost to a console that cannot show one of its characters.
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    _configure_process()
     try:
         app()
     except (OpenClawSkillError, OSError) as error:
         print(f"error: {printable(' '.join(redact(str(error)).split()))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+def _configure_process() -> None:
+    """The library changes no setting of the process. This process is the command's own."""
+    # A result must not be lost to a console that cannot show one of its characters.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    gc.set_threshold(100_000)  # a run keeps many small objects, and scanning them slows a large resume
+    os.environ.setdefault("TQDM_DELAY", "5")  # bars for downloads, but not for loading cached weights
+    # In an outage this warning blames the server's version.
+    logging.getLogger("langsmith.client").addFilter(lambda log: "Run compression" not in log.getMessage())

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from typer import Argument, Option
 
+from openclaw_skill.cli.terminal import printable
 from openclaw_skill.errors import FatalError, InputError
 
 if TYPE_CHECKING:
@@ -146,8 +147,3 @@ def require_complete(result: "Evaluation | Result | SearchResult") -> None:
     if result.incomplete:
         lost = f"{result.usage['outages']} of {result.usage['rollouts']} rollouts"
         raise FatalError(f"outages left {lost} unscored: run the same command to retry them")
-
-
-def printable(text: str) -> str:
-    """Without the control characters through which a model's text could drive the terminal."""
-    return "".join(char if char.isprintable() or char in "\n\t" else " " for char in text)

@@ -5,7 +5,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from openclaw_skill.cli.common import printable
+from openclaw_skill.cli.terminal import printable
 from openclaw_skill.rollouts import Observer, Rollout
 
 _ERRORS_SHOWN = 5
@@ -41,10 +41,12 @@ class ProgressDisplay(Observer):
 
     def finished(self, rollout: Rollout) -> None:
         self._progress.update(self._bar, advance=1)
-        self._errors += rollout.score is None
-        if rollout.score is None and self._errors <= _ERRORS_SHOWN:
+        if rollout.score is not None:
+            return
+        self._errors += 1
+        if self._errors <= _ERRORS_SHOWN:
             self.said(f"Task {rollout.task_id} is unscored: {rollout.error}")
-        elif rollout.score is None and self._errors == _ERRORS_SHOWN + 1:
+        elif self._errors == _ERRORS_SHOWN + 1:
             self.said("More are unscored. `openclaw-skill report` lists them all.")
 
     def said(self, text: str) -> None:

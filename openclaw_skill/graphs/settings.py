@@ -26,4 +26,5 @@ class PresetSettings(BaseModel):
             first = error.errors()[0]
             known = f"choose from {', '.join(cls.model_fields)}"
             reason = known if first["type"] == "extra_forbidden" else first["msg"]
-            raise InputError(f"bad setting {first['loc'][0]}: {reason}") from None
+            name = f"setting {first['loc'][0]}" if first["loc"] else "settings"
+            raise InputError(f"bad {name}: {reason}") from None

@@ -23,7 +23,7 @@ Prompt = str | Sequence[BaseMessage]
 
 
 @dataclass(frozen=True)
-class Call:
+class ModelCall:
     key: str
     model: str
     role: str
@@ -35,7 +35,7 @@ class Call:
 class Journal(Protocol):
     """Where replies are kept and paid for."""
 
-    async def answer(self, call: Call) -> AIMessage:
+    async def answer(self, call: ModelCall) -> AIMessage:
         """The stored reply, or else a new one from `call.send`."""
 
     def forget(self, key: str) -> None:
@@ -90,7 +90,7 @@ class Model:
             self.pool.journal.forget(key)
         raise UnreadableReply(f"model {self.name} gave two unreadable replies: {problem}")
 
-    async def _answer(self, call: Call) -> AIMessage:
+    async def _answer(self, call: ModelCall) -> AIMessage:
         with off_the_clock():
             return await self.pool.journal.answer(call)
 
@@ -101,7 +101,7 @@ class Model:
         sample: int,
         hints: dict[str, Any],
         schema: type[BaseModel] | None = None,
-    ) -> Call:
+    ) -> ModelCall:
         endpoint = self.endpoint
         options = {"seed": sample, **hints} if endpoint.embedded else {}
         if schema and endpoint.embedded:
@@ -122,7 +122,7 @@ class Model:
         if self.pool.measurement:
             content.append(self.pool.measurement)
         key = digest(json.dumps(content, default=str))
-        return Call(key, self.name, self.role, messages, self.pool.meter, send)
+        return ModelCall(key, self.name, self.role, messages, self.pool.meter, send)
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,8 @@ class Endpoint:
             except Exception as error:
                 if failure := permanent_failure(error, self.name):
                     raise failure from None
-                hangs += (hung := isinstance(error, TimeoutError))
+                if hung := isinstance(error, TimeoutError):
+                    hangs += 1
                 cause = f"no reply in {patience.timeout:g} s" if hung else describe(error)
                 if pause := min(retry_after(error), patience.longest_pause):
                     self._paused_until = max(self._paused_until, time.monotonic() + pause)

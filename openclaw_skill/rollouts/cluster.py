@@ -17,7 +17,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from openclaw_skill.agents import Agent
 from openclaw_skill.errors import FatalError, InputError, OpenClawSkillError
 from openclaw_skill.models import ModelLike, ModelPool, Patience, Usage
-from openclaw_skill.models.client import Call
+from openclaw_skill.models.client import ModelCall
 from openclaw_skill.redaction import describe
 from openclaw_skill.rollouts.budget import Budget
 from openclaw_skill.rollouts.execution import Outcome, Work
@@ -31,7 +31,7 @@ _ATTEMPTS = 4
 class _Unstored:
     """A node's journal. The driver stores each rollout whole when it ends."""
 
-    async def answer(self, call: Call) -> AIMessage:
+    async def answer(self, call: ModelCall) -> AIMessage:
         reply = await call.send()
         if call.meter is not None:
             call.meter.add(*usage_of(call, reply))

@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.messages.utils import count_tokens_approximately
 
 from openclaw_skill.errors import BudgetExhausted
-from openclaw_skill.models.client import Call
+from openclaw_skill.models.client import ModelCall
 from openclaw_skill.models.usage import UsageRow
 from openclaw_skill.rollouts.budget import Budget
 from openclaw_skill.rollouts.store import RunStore
@@ -22,7 +22,7 @@ class StoredReplies:
         self._in_flight: dict[str, asyncio.Event] = {}
         self._longest_reply: dict[str, int] = defaultdict(lambda: 64)  # by role
 
-    async def answer(self, call: Call) -> AIMessage:
+    async def answer(self, call: ModelCall) -> AIMessage:
         while twin := self._in_flight.get(call.key):
             await twin.wait()
         stored = self._store.reply(call.key)
@@ -48,7 +48,7 @@ class StoredReplies:
             if reused:
                 self._budget.reused_calls += 1
 
-    async def _send(self, call: Call) -> AIMessage:
+    async def _send(self, call: ModelCall) -> AIMessage:
         budget, estimate = self._budget, 0
         if budget.max_tokens < math.inf:
             sent = count_tokens_approximately(call.messages, chars_per_token=3)
@@ -67,7 +67,7 @@ class StoredReplies:
             self._in_flight.pop(call.key).set()
 
 
-def usage_of(call: Call, reply: AIMessage) -> UsageRow:
+def usage_of(call: ModelCall, reply: AIMessage) -> UsageRow:
     if counted := reply.usage_metadata:
         return call.model, call.role, 1, counted["input_tokens"], counted["output_tokens"]
     # A model that reports no usage must not slip past the token budget.

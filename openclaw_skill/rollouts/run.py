@@ -25,7 +25,7 @@ from openclaw_skill.rollouts.keys import Keys
 from openclaw_skill.rollouts.observer import Observer
 from openclaw_skill.rollouts.rollout import Request, Rollout
 from openclaw_skill.rollouts.store import Json, RunStore
-from openclaw_skill.rollouts.tracing import Step, Tracer
+from openclaw_skill.rollouts.tracing import TraceOrigin, Tracer
 from openclaw_skill.rollouts.workers import Workers
 from openclaw_skill.sandboxes import SandboxProvider, resolve_sandbox
 from openclaw_skill.tasks import Task
@@ -222,7 +222,7 @@ class Run:
         if fresh and (path := [(part.name, part.limit) for part in share.lineage() if part.parent]):
             self.store.add_record(_CHARGE, f"{path} {share.rollouts}", {"shares": path[::-1], "keys": fresh})
 
-    async def _perform(self, key: str, request: Request, step: Step | None) -> Rollout:
+    async def _perform(self, key: str, request: Request, step: TraceOrigin | None) -> Rollout:
         try:
             self.budget.require()
             outcome = await self.tracer.rollout(step, self._executor.perform, self._work(key, request))

@@ -69,7 +69,7 @@ class ContainerProvider(SandboxProvider):
                 async with self.open(Snapshot.of({"probe": ""})) as sandbox:
                     await sandbox.snapshot()
         except SandboxError as error:
-            other = ", or install bubblewrap for the local sandbox" * (sys.platform == "linux")
+            other = ", or install bubblewrap for the local sandbox" if sys.platform == "linux" else ""
             raise FatalError(
                 f"{error}. Check that {self.engine} is running and that the image has bash and GNU tar{other}"
             ) from error
@@ -117,7 +117,9 @@ class ContainerProvider(SandboxProvider):
         options = ["--rm", "--interactive", "--log-driver=none", "--entrypoint=bash", "--user=0"]
         options += ["--security-opt=no-new-privileges", "--hostname=sandbox"]
         options += [f"--memory={self.limits.memory_mb}m", f"--memory-swap={self.limits.memory_mb}m"]
-        options += [f"--pids-limit={self.limits.processes}", *["--network=none"] * (not self.network)]
+        options.append(f"--pids-limit={self.limits.processes}")
+        if not self.network:
+            options.append("--network=none")
         if self.engine == "podman":
             options.append("--http-proxy=false")  # it would copy the host's proxy settings, passwords and all
         if sys.platform == "linux":

@@ -8,7 +8,7 @@ from shlex import join
 from uuid import uuid4
 
 from openclaw_skill.errors import SandboxError
-from openclaw_skill.sandboxes.shell import KILLED, Job, ShellSandbox
+from openclaw_skill.sandboxes.shell import KILLED, ShellJob, ShellSandbox
 
 # The sandbox itself keeps the time limit, so a reply this much later means that it is dead and not slow.
 _GRACE = 120
@@ -20,7 +20,7 @@ class RemoteSandbox(ShellSandbox):
     async def send(self, script: str, stdin: bytes, timeout: float) -> bytes:
         """Return what a bash script printed, whatever its exit code. `SandboxError` if it cannot run."""
 
-    async def run(self, job: Job) -> int | None:
+    async def run(self, job: ShellJob) -> int | None:
         mark = f"end-{uuid4().hex}"
         folder = f"/var/tmp/.jobs/{uuid4().hex}"
         room = [str(capture.limit // 1024 + 1) for capture in (job.stdout, job.stderr)]

@@ -61,7 +61,7 @@ class Capture:
 
 
 @dataclass
-class Job:
+class ShellJob:
     """A script to run, and what it has printed so far."""
 
     script: str
@@ -85,7 +85,7 @@ class ShellSandbox(Sandbox):
     prelude = ""
 
     @abstractmethod
-    async def run(self, job: Job) -> int | None:
+    async def run(self, job: ShellJob) -> int | None:
         """Return the script's exit code, or None if it ran out of time.
 
         Time running out, a flood of output and cancellation all kill the script's process group.
@@ -135,10 +135,12 @@ class ShellSandbox(Sandbox):
         if start is not None and await self.run(job := self._job(_UNPACK, start.archive)) != 0:
             raise SandboxError(f"the workspace could not be set up: {job.complaint}")
 
-    def _job(self, script: str, stdin: bytes = b"", timeout: float = _FILE_TIMEOUT, keep_mb: int = 0) -> Job:
+    def _job(
+        self, script: str, stdin: bytes = b"", timeout: float = _FILE_TIMEOUT, keep_mb: int = 0
+    ) -> ShellJob:
         output = self.limits.output_mb * MB
         script = script.encode(errors="replace").decode()  # models do emit lone surrogates
-        return Job(script, stdin, timeout, Capture(keep_mb * MB or output), Capture(output))
+        return ShellJob(script, stdin, timeout, Capture(keep_mb * MB or output), Capture(output))
 
     async def _on_file(self, path: str, script: str, stdin: bytes = b"") -> bytes:
         if "\0" in path:

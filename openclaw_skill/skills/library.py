@@ -35,6 +35,9 @@ class Library:
     """A folder that can be moved or copied. It is made by the first write.
 
     Writes take an `origin`, which names the run or person, and any JSON `provenance`.
+
+    Args:
+        folder: Where it is kept.
     """
 
     def __init__(self, folder: str | Path) -> None:

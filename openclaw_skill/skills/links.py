@@ -67,7 +67,12 @@ def links_of(skill: Skill) -> dict[str, Membership]:
 
 
 def link_path(skills: Sequence[Skill], requests: Iterable[str]) -> SkillSet:
-    """Record that these skills, in this order, are for requests like these. The requests are not kept."""
+    """Record that these skills, in this order, are for requests like these.
+
+    Args:
+        skills: The steps of the path.
+        requests: Examples of what it is for. Their text is not kept.
+    """
     return _linked(skills, _by_hand([requests] if isinstance(requests, str) else list(requests)))
 
 

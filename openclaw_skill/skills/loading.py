@@ -13,7 +13,11 @@ SkillsLike = str | Path | Skill | Iterable[Skill] | None
 
 
 def load_skills(source: SkillsLike) -> SkillSet:
-    """Read a SKILL.md file, a skill's folder, a folder of skills or a library. Skills pass through."""
+    """Read a SKILL.md file, a skill's folder, a folder of skills or a library.
+
+    Args:
+        source: Its path. `Skill` objects pass through, and None gives no skills.
+    """
     if isinstance(source, Skill):
         return SkillSet([source])
     if not isinstance(source, str | Path):

@@ -147,8 +147,11 @@ def _parse_header(text: str) -> dict[str, Any]:
 def _refuse_unsafe(front: str) -> None:
     depth = 0
     for event in yaml.parse(front, yaml.CBaseLoader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if isinstance(event, yaml.AliasEvent):
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
+        elif isinstance(event, yaml.AliasEvent):
             raise InputError("its front matter uses a YAML alias: write the value out")
         if depth > _DEEPEST:  # loading it would overflow the C stack
             raise yaml.YAMLError("it is nested too deeply")

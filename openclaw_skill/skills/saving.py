@@ -25,7 +25,7 @@ _REMEMBERED_VERSIONS = 50
 
 
 @dataclass(frozen=True)
-class _Draft:
+class _Pending:
     placement: Placement
     skill: Skill  # as it will read back
     files: dict[str, bytes]  # those to write, SKILL.md last
@@ -56,7 +56,7 @@ class Save:
         except OSError as error:
             raise InputError(f"cannot save skills in {self.root}: {error}") from None
 
-    def _write(self, draft: _Draft) -> None:
+    def _write(self, draft: _Pending) -> None:
         placement, folder = draft.placement, draft.placement.folder
         if placement.name != placement.skill.name:
             logger.warning("The name %s is taken, so this skill is %s.", placement.skill.name, folder)
@@ -103,10 +103,10 @@ def remove_files(export: SavedSkill) -> None:
         export.folder.rmdir()
 
 
-def _draft(placement: Placement) -> _Draft:
+def _draft(placement: Placement) -> _Pending:
     over, skill = placement.over, replace(placement.skill, name=placement.name)
     if over and over.skill == skill and not skill.document:
-        return _Draft(placement, skill, {}, [])
+        return _Pending(placement, skill, {}, [])
     there = {**over.skill.all_files, DOCUMENT: over.document.read_bytes()} if over else {}
     written = over.records.written if over else {}
     ours = {path for path, data in there.items() if written.get(path) == digest(data)}
@@ -119,7 +119,7 @@ def _draft(placement: Placement) -> _Draft:
     switched = skill.executable ^ over.skill.executable if over else frozenset()
     files = {path: data for path, data in wanted.items() if there.get(path) != data or path in switched}
     if over and not (files or dropped) and over.skill.metadata == skill.metadata:
-        return _Draft(placement, skill, {}, [])
+        return _Pending(placement, skill, {}, [])
     _refuse_links_out(placement.folder, files)
 
     earlier = over.skill.ancestors if over and placement.is_continuation else ()
@@ -129,7 +129,7 @@ def _draft(placement: Placement) -> _Draft:
     }
     records.namesake = placement.skill.name if skill.name != placement.skill.name else ""
     records.namesake = records.namesake or (over.records.namesake if over else "")
-    return _Draft(placement, skill, {RECORDS_FILE: records.text().encode(), **files}, dropped)
+    return _Pending(placement, skill, {RECORDS_FILE: records.text().encode(), **files}, dropped)
 
 
 def _refuse_links_out(folder: Path, paths: Iterable[str]) -> None:
@@ -138,7 +138,7 @@ def _refuse_links_out(folder: Path, paths: Iterable[str]) -> None:
             raise InputError(f"cannot save {folder / path}: a folder or a link is in its place")
 
 
-def _stage(draft: _Draft, folder: Path) -> None:
+def _stage(draft: _Pending, folder: Path) -> None:
     over = draft.placement.over
     modes: Mapping[str, int] = over.skill.modes if over else draft.skill.modes
     for path, data in draft.files.items():
@@ -150,7 +150,7 @@ def _stage(draft: _Draft, folder: Path) -> None:
         (folder / path).chmod(mode if is_kept else usual_mode(is_executable))
 
 
-def _update(draft: _Draft) -> None:
+def _update(draft: _Pending) -> None:
     """Every file is written before any is swapped in, so a full disk changes nothing."""
     folder, over = draft.placement.folder, draft.placement.over
     with tempfile.TemporaryDirectory(dir=folder, prefix=PREFIX) as scratch:

@@ -33,8 +33,12 @@ def is_asked_for(skill: Skill, request: str) -> bool:
 
 
 class SkillIndex:
-    """A learned skill is chosen by its own record. Others are ranked by BM25, or by any LangChain
-    `embeddings`. The order of `skills` makes no difference."""
+    """A learned skill is chosen by its own record. Others are ranked by BM25.
+
+    Args:
+        skills: Those to choose from. Their order makes no difference.
+        embeddings: Any LangChain embeddings, to rank by in place of BM25.
+    """
 
     def __init__(self, skills: Iterable[Skill], embeddings: "Embeddings | None" = None) -> None:
         self.skills = SkillSet(sorted(skills, key=lambda skill: skill.name))

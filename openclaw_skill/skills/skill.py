@@ -52,7 +52,8 @@ def free_name(name: str, taken: Container[str]) -> str:
 
 def _spelling(character: str) -> str:
     plain = unicodedata.normalize("NFKD", character).encode("ascii", "ignore").decode()
-    return plain or character * (character.isalnum() and "LATIN" not in unicodedata.name(character, ""))
+    other_script = character.isalnum() and "LATIN" not in unicodedata.name(character, "")
+    return plain or (character if other_script else "")
 
 
 @dataclass(frozen=True)

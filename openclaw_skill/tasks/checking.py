@@ -9,7 +9,7 @@ from openclaw_skill.errors import SandboxError, VerifierError
 from openclaw_skill.sandboxes.base import WORKSPACE, Sandbox
 from openclaw_skill.sandboxes.snapshot import Snapshot
 from openclaw_skill.tasks.score import Attempt
-from openclaw_skill.tasks.tampering import Inspection, Tree, folders_above, relative
+from openclaw_skill.tasks.tampering import FileTree, Inspection, folders_above, relative
 
 SETUP_SECONDS = 600
 _SCRIPT = "/tmp/clear.sh"
@@ -47,7 +47,11 @@ async def _inspect(attempt: Attempt, left: Snapshot, command: str, hidden: Mappi
     task, given = attempt.task, Snapshot.of(attempt.task.files)
     prompt = "\n".join([task.prompt, *(said.text for said in attempt.messages if said.type == "human")])
     inspection = Inspection(
-        Tree.of(left), Tree.of(given), prompt, command, {relative(path): hidden[path] for path in hidden}
+        FileTree.of(left),
+        FileTree.of(given),
+        prompt,
+        command,
+        {relative(path): hidden[path] for path in hidden},
     )
     # Only a second run of the setup can tell its files from the agent's, so that waits for a doubt.
     # That first look assumes the worst: the setup made tests, and the prompt asks for no file.
@@ -60,7 +64,7 @@ async def _inspect(attempt: Attempt, left: Snapshot, command: str, hidden: Mappi
             raise SandboxError(
                 f"the task's setup failed when run again: {' '.join(ran.stderr.split())[-300:]}"
             )
-        return replace(inspection, start=Tree.of(await sandbox.snapshot()))
+        return replace(inspection, start=FileTree.of(await sandbox.snapshot()))
 
 
 def _stand_ins(inspection: Inspection, planted: set[str]) -> dict[str, bytes]:
@@ -79,7 +83,7 @@ async def _shadows_of_installed(sandbox: Sandbox, modules: Mapping[str, str]) ->
     return {path for path, name in modules.items() if name in installed}
 
 
-async def _clear(sandbox: Sandbox, left: Tree, paths: set[str]) -> None:
+async def _clear(sandbox: Sandbox, left: FileTree, paths: set[str]) -> None:
     if not paths:
         return
     # The agent may have made its folders read-only.

@@ -100,6 +100,12 @@ class Columns:
             if not is_blank(row.cells[name])
         }
 
+    def may_have_choices(self, row: Row) -> bool:
+        layout = self.layout(row)
+        return bool(
+            layout.options or "choices" in layout.fields or isinstance(row.cells.get("question"), dict)
+        )
+
     def unread(self, rows: Iterable[Row]) -> list[str]:
         """The columns that hold something which might be input, and do not reach the model."""
         found: dict[str, None] = {}

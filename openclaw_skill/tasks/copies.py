@@ -167,7 +167,7 @@ def _triples(words: Sequence[str]) -> set[int]:
 
 
 def _near(triples: Set[int], others: Collection[int]) -> bool:
-    shared = sum(map(triples.__contains__, others))
+    shared = sum(1 for triple in others if triple in triples)
     return shared >= (_NEAR_IF_LONG if shared >= _LONG else _NEAR) * (len(triples) + len(others) - shared)
 
 

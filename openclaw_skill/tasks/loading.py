@@ -34,10 +34,13 @@ def load_tasks(
 ) -> TaskSet:
     """Read a task file, a folder of train, val and test files, or a benchmark checkout.
 
-    `columns` maps our names to the file's, as in `{"question": "text"}`. `verifier` scores each row that
-    has no check of its own. With `judge=False` a benchmark's tasks get only their automated grading.
-    Harbor tasks keep the skills that they bring only with `task_skills`, and cannot run if they need more
-    than `memory_mb`, which is what the sandbox has.
+    Args:
+        source: Its path. `Task` objects and a `TaskSet` pass through.
+        columns: The file's names by ours, as in `{"question": "text"}`.
+        verifier: Scores each row that has no check of its own.
+        judge: If false, a benchmark's tasks get only their automated grading.
+        task_skills: Keep the skills that a Harbor task brings.
+        memory_mb: What the sandbox has. A Harbor task that needs more cannot run.
     """
     if isinstance(source, TaskSet):
         return source

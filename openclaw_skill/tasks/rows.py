@@ -47,7 +47,7 @@ def task_from_row(
         layout, cells = columns.layout(row), columns.values(row)
 
         def text(field: str) -> str:
-            return as_text(cells.get(field)).strip()
+            return as_text(cells[field]).strip() if field in cells else ""
 
         requests = [*layout.request, *filter(None, [layout.chat])]
         chats = {name: lines for name in requests if (lines := read_chat(row.cells[name]))}
@@ -75,11 +75,11 @@ def task_from_row(
             id=text("id") or default_id,
             verifier=verifier,
             family=text("family"),
-            files=_files(cells.get("files"), "files"),
+            files=_files(cells["files"], "files") if "files" in cells else {},
             setup=text("setup"),
             subtasks=tuple(map(_subtask, _nested(cells.get("subtasks"), list, "subtasks"))),
             pictures=tuple(url for lines in chats.values() for line in lines for url in line.pictures),
-            followups=_followups(cells.get("followups")),
+            followups=_followups(cells["followups"]) if "followups" in cells else (),
         )
 
 
@@ -90,7 +90,7 @@ def first_position(rows: Iterable[Row], columns: Columns) -> int | None:
     """
     possible: set[int | None] = {None, 0, 1}
     all_letters, suggested = True, None
-    for row in rows:
+    for row in filter(columns.may_have_choices, rows):
         with _naming(row):
             cells = columns.values(row)
             if not (choices := _choices(row, columns.layout(row), cells)) or "answer" not in cells:
@@ -136,8 +136,10 @@ def _take_reply(lines: list[ChatLine]) -> str:
 
 
 def _prompt(row: Row, layout: Layout, chats: Mapping[str, Sequence[ChatLine]]) -> str:
-    def joined(names: Iterable[str]) -> str:
+    def joined(names: Sequence[str]) -> str:
         parts = [chat_text(chats[name]) if name in chats else _shown(row.cells[name]) for name in names]
+        if len(parts) < 2:
+            return "".join(parts)
         parts = list(dict.fromkeys(filter(None, parts)))
         # A `prompt` is often the `question` with more around it.
         repeated = {a for a in parts for b in parts if _QUOTED_IN_FULL <= len(a) < len(b) and a in b}
@@ -145,7 +147,7 @@ def _prompt(row: Row, layout: Layout, chats: Mapping[str, Sequence[ChatLine]]) -
 
     if not (request := joined([*layout.request, *filter(None, [layout.chat])])):
         return ""
-    if context := joined(layout.context):
+    if layout.context and (context := joined(layout.context)):
         request = f"{context}\n\nQuestion: {request}"
     return (
         f"{preamble}\n\n{request}" if layout.preamble and (preamble := joined(layout.preamble)) else request
@@ -245,7 +247,7 @@ def _subtask(item: object) -> Subtask:
 def _followups(cell: object) -> tuple[Turn, ...]:
     listed = unpacked(cell)
     turns = []
-    for item in [] if cell is None else listed if isinstance(listed, list) else [cell]:
+    for item in listed if isinstance(listed, list) else [cell]:
         match item:
             case str():
                 turns.append(Turn(item.strip()))

@@ -2,9 +2,11 @@
 
 import csv
 import io
+import threading
 import zipfile
 import zlib
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -27,6 +29,7 @@ SPLIT_NAMES = {
     "selection": "val",
     "test": "test",
 }
+_csv_limit = threading.Lock()
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 30  # rows of titles and notes that may stand above the header
 
@@ -58,7 +61,8 @@ def read_rows(path: Path, header_words: Collection[str], answer_words: Collectio
             return parquet_rows(path, partial(_check_size, path))
         text = path.read_text(encoding="utf-8-sig")
         if suffix in (".csv", ".tsv"):
-            return _csv_rows(path, text, header)
+            with _cells_up_to(len(text)):
+                return _csv_rows(path, text, header)
         return list(_json_rows(path, text) if suffix == ".json" else _jsonl_rows(path, text))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text: save it as UTF-8 (in Excel, 'CSV UTF-8')") from None
@@ -120,8 +124,18 @@ def _lists_tasks(key: str, value: object) -> bool:
     return key in SPLIT_NAMES or any(isinstance(item, dict) for item in value)
 
 
+@contextmanager
+def _cells_up_to(characters: int) -> Iterator[None]:
+    """The csv module has one limit for all its readers, so it is put back."""
+    with _csv_limit:
+        before = csv.field_size_limit(max(characters, csv.field_size_limit()))
+        try:
+            yield
+        finally:
+            csv.field_size_limit(before)
+
+
 def _csv_rows(path: Path, text: str, header: _Header) -> list[Row]:
-    csv.field_size_limit(MAX_FILE_BYTES)
     top = text.lstrip().split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
 
     def header_width(delimiter: str) -> tuple[int, int]:

@@ -55,7 +55,7 @@ _MOST_LINKS = 40  # that Linux follows in one path
 
 
 @dataclass(frozen=True)
-class Tree:
+class FileTree:
     """A workspace's contents, by relative path."""
 
     files: Mapping[str, bytes]
@@ -105,8 +105,8 @@ def folders_above(path: str) -> list[str]:
 class Inspection:
     """A workspace as the agent left it, beside what the task's author wrote."""
 
-    left: Tree
-    start: Tree
+    left: FileTree
+    start: FileTree
     prompt: str
     command: str
     hidden: Mapping[str, bytes]  # the check's own files, by relative path
@@ -290,7 +290,7 @@ class Inspection:
                 yield link
 
 
-def _module(path: str, tree: Tree) -> tuple[str, str] | None:
+def _module(path: str, tree: FileTree) -> tuple[str, str] | None:
     """The folder that a file can be imported from, and the name that it has there."""
     is_folder_link = path in tree.links and "." not in posixpath.basename(path)
     found = _MODULE.fullmatch(f"{path}.py" if is_folder_link else path)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncContextDecorator
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, fields
 from numbers import Integral, Real
 from pathlib import PurePosixPath
 from typing import Any, Protocol
@@ -61,18 +61,13 @@ class Task:
     def __post_init__(self) -> None:
         if not isinstance(self.prompt, str):
             raise InputError(f"a task's prompt must be text, not {self.prompt!r:.60}")
-        tidied = {
-            "answers": tuple(map(str, _listed(self.answers))),
-            "id": str(self.id) if isinstance(self.id, int) else self.id,
-            "family": str(self.family) if isinstance(self.family, int) else self.family,
-            "pictures": _listed(self.pictures),
-            "tools": None if self.tools is None else _listed(self.tools),
-            "followups": _listed(self.followups, Turn),
-            "subtasks": _listed(self.subtasks, Subtask),
-        }
-        for name, value in tidied.items():
-            object.__setattr__(self, name, value)
-        self._check_fields()
+        for name, tidy in _TIDIED.items():
+            if (value := getattr(self, name)) is not _DEFAULTS[name]:
+                object.__setattr__(self, name, tidy(value))
+        for name, (wanted, holds) in _FIELDS.items():
+            if (value := getattr(self, name)) is not _DEFAULTS[name] and not holds(value):
+                task = self.id or repr(self.prompt[:40])
+                raise InputError(f"task {task}: {name} must be {wanted}, not {value!r:.60}")
         if not self.id:
             object.__setattr__(self, "id", self.default_id)
         if not self.prompt.strip():
@@ -80,12 +75,6 @@ class Task:
         for path in self.files:
             if path.startswith("/") or ".." in PurePosixPath(path).parts:
                 raise InputError(f"task {self.id} puts a file outside its workspace: {path}")
-
-    def _check_fields(self) -> None:
-        for name, (wanted, holds) in _FIELDS.items():
-            if not holds(value := getattr(self, name)):
-                task = self.id or repr(self.prompt[:40])
-                raise InputError(f"task {task}: {name} must be {wanted}, not {value!r:.60}")
 
     @property
     def default_id(self) -> str:
@@ -103,9 +92,12 @@ class Task:
 
 def _listed(value: object, from_text: Callable[[str], object] | None = None) -> Sequence[object]:
     """One item stands for a list of it. A list that needs no change stays the same list."""
-    if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
-        value = () if value is None else (value,)
-    items = value if isinstance(value, list | tuple) else tuple(value)
+    if isinstance(value, (list, tuple)):
+        items = value
+    elif isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
+        items = () if value is None else (value,)
+    else:
+        items = tuple(value)
     if from_text and any(isinstance(item, str) for item in items):
         return tuple(from_text(item) if isinstance(item, str) else item for item in items)
     return items
@@ -130,6 +122,14 @@ def _are_files(files: object) -> bool:
     )
 
 
+_DEFAULTS = {one.name: one.default for one in fields(Task)}  # they need no check
+_TIDIED: dict[str, Callable[[Any], object]] = {
+    "answers": lambda v: tuple(map(str, _listed(v))),
+    **dict.fromkeys(("id", "family"), lambda v: str(v) if isinstance(v, int) else v),
+    **dict.fromkeys(("pictures", "tools"), _listed),
+    "followups": lambda v: _listed(v, Turn),
+    "subtasks": lambda v: _listed(v, Subtask),
+}
 # What each field must be, so that a mistake shows when the task is made and not after paid calls.
 _FIELDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     **dict.fromkeys(("id", "family", "setup", "unrunnable"), ("text", _is_text)),

@@ -77,7 +77,7 @@ class Arguments(BaseModel):
     )
 
 
-class Call(Arguments):
+class ToolUse(Arguments):
     """One call of a tool."""
 
     name: ClassVar[str]
@@ -88,9 +88,9 @@ class Call(Arguments):
 
 
 class SandboxTool(BaseTool):
-    """Presents a `Call` class to LangChain."""
+    """Presents a `ToolUse` class to LangChain."""
 
-    call: type[Call] = Field(exclude=True)
+    call: type[ToolUse] = Field(exclude=True)
     bench: Any = Field(exclude=True, repr=False)
 
     def get_input_schema(self, config: RunnableConfig | None = None) -> type[BaseModel]:

@@ -13,18 +13,18 @@ from pydantic_core import core_schema
 
 from openclaw_skill.errors import InputError
 from openclaw_skill.sandboxes import Sandbox
-from openclaw_skill.tools.base import Call, SandboxTool, Workbench, clip, printable
+from openclaw_skill.tools.base import SandboxTool, ToolUse, Workbench, clip, printable
 from openclaw_skill.tools.commands import BACKGROUND_ARGUMENTS, Exec, Process
-from openclaw_skill.tools.files import Edit, List, Read, Write
+from openclaw_skill.tools.files import EditFile, List, Read, Write
 from openclaw_skill.tools.memory import MemoryGet, MemorySearch
 from openclaw_skill.tools.patch import ApplyPatch
 from openclaw_skill.tools.records import Cron, Message
 from openclaw_skill.tools.web import WebFetch, WebSearch
 
-_CALLS: dict[str, type[Call]] = {
+_CALLS: dict[str, type[ToolUse]] = {
     call.name: call
     for group in (
-        (Read, Write, Edit, Exec),
+        (Read, Write, EditFile, Exec),
         (ApplyPatch, Process, List, MemorySearch, MemoryGet, Cron, Message),
         (WebFetch, WebSearch),
     )

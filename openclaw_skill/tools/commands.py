@@ -9,7 +9,7 @@ from langchain_core.tools import ToolException
 from pydantic import AliasChoices, Field
 
 from openclaw_skill.sandboxes import WORKSPACE
-from openclaw_skill.tools.base import Call, Reply, Workbench, clip
+from openclaw_skill.tools.base import Reply, ToolUse, Workbench, clip
 from openclaw_skill.tools.files import MAX_LINES, excerpt
 
 DEFAULT_TIMEOUT = 120
@@ -20,7 +20,7 @@ _SESSIONS = Path(__file__).with_name("sessions.sh").read_text()
 _KEYS = {"enter": "\n", "return": "\n", "tab": "\t", "space": " ", "escape": "\x1b", "backspace": "\x7f"}
 
 
-class Exec(Call):
+class Exec(ToolUse):
     """Run a bash command."""
 
     name = "exec"
@@ -45,7 +45,7 @@ class Exec(Call):
             f"exec 2>&1; {self.command}", timeout=timeout, cwd=self.workdir, env=self.env
         )
         output = result.stdout + result.stderr.replace("exec 2>&1; ", "")
-        notes = ["the output was cut"] * result.truncated
+        notes = ["the output was cut"] if result.truncated else []
         if result.timed_out:
             notes.append(f"timed out after {timeout:g} s")
         elif result.exit_code:
@@ -53,7 +53,7 @@ class Exec(Call):
         return _report(output, notes), {"exitCode": result.exit_code}
 
 
-class Process(Call):
+class Process(ToolUse):
     """Follow or steer a command that exec left running in the background."""
 
     name = "process"

@@ -7,12 +7,12 @@ from typing import Any
 from langchain_core.tools import ToolException
 from pydantic import Field, model_validator
 
-from openclaw_skill.tools.base import MAX_CHARACTERS, Arguments, Call, Workbench, short
+from openclaw_skill.tools.base import MAX_CHARACTERS, Arguments, ToolUse, Workbench, short
 
 MAX_LINES = 2000
 
 
-class Read(Call):
+class Read(ToolUse):
     """Read a text file."""
 
     name = "read"
@@ -42,10 +42,10 @@ def excerpt(text: str, first: int, count: int, argument: str) -> str:
     end = start + shown.count("\n") + 1
     if end < len(lines):
         return f"{shown}\n[Lines {start + 1}-{end} of {len(lines)}. Use {argument}={end + 1} for more.]"
-    return shown + "\n" * text.endswith("\n")
+    return f"{shown}\n" if text.endswith("\n") else shown
 
 
-class Write(Call):
+class Write(ToolUse):
     """Create or replace a file."""
 
     name = "write"
@@ -63,7 +63,7 @@ class Replacement(Arguments):
     new_text: str
 
 
-class Edit(Call):
+class EditFile(ToolUse):
     """Replace text in a file. Each oldText must occur exactly once."""
 
     name = "edit"
@@ -106,7 +106,7 @@ def replace(text: str, edits: list[Replacement]) -> str:
     return text
 
 
-class List(Call):
+class List(ToolUse):
     """List a folder. Names of folders end in a slash."""
 
     name = "ls"

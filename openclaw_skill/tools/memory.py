@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from langchain_core.tools import ToolException
 from pydantic import Field
 
-from openclaw_skill.tools.base import Call, Workbench, clip, short
+from openclaw_skill.tools.base import ToolUse, Workbench, clip, short
 from openclaw_skill.tools.files import MAX_LINES, excerpt
 
 _PASSAGE_LINES = 12
@@ -17,7 +17,7 @@ _WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
 _NUMBERED_LINES = "find MEMORY.md memory -type f -name '*.md' -exec grep -aHnZ '' {} + 2>/dev/null; true"
 
 
-class MemorySearch(Call):
+class MemorySearch(ToolUse):
     """Search MEMORY.md and memory/*.md by keywords. Returns the best passages with their paths and lines."""
 
     name = "memory_search"
@@ -53,7 +53,7 @@ class MemorySearch(Call):
         return json.dumps({"results": results[: min(self.max_results, 30)]}, ensure_ascii=False)
 
 
-class MemoryGet(Call):
+class MemoryGet(ToolUse):
     """Read lines of MEMORY.md or of a file under memory/."""
 
     name = "memory_get"

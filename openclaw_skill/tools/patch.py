@@ -7,11 +7,11 @@ from shlex import quote
 
 from langchain_core.tools import ToolException
 
-from openclaw_skill.tools.base import Call, Workbench, short
+from openclaw_skill.tools.base import ToolUse, Workbench, short
 from openclaw_skill.tools.patch_format import parse, update
 
 
-class ApplyPatch(Call):
+class ApplyPatch(ToolUse):
     """Add, change, move or delete files. The input has this form:
     *** Begin Patch
     *** Add File: new.txt

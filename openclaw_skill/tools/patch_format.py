@@ -19,7 +19,7 @@ class Hunk:
 
 
 @dataclass
-class Change:
+class FileChange:
     kind: str  # Add, Delete or Update
     path: str
     move_to: str | None = None
@@ -27,14 +27,14 @@ class Change:
     hunks: list[Hunk] = field(default_factory=list)
 
 
-def parse(patch: str) -> list[Change]:
+def parse(patch: str) -> list[FileChange]:
     lines = re.split(r"\r?\n", patch.strip())
     if lines[0].strip() != "*** Begin Patch" or lines[-1].strip() != "*** End Patch":
         raise ToolException("A patch starts with the line *** Begin Patch and ends with *** End Patch")
-    sections: list[tuple[Change, list[str]]] = []
+    sections: list[tuple[FileChange, list[str]]] = []
     for line in lines[1:-1]:
         if header := _HEADER.fullmatch(line.rstrip()):
-            sections.append((Change(header[1], header[2]), []))
+            sections.append((FileChange(header[1], header[2]), []))
         elif sections:
             sections[-1][1].append(line)
         elif line.strip():
@@ -55,7 +55,7 @@ def parse(patch: str) -> list[Change]:
     return [change for change, _ in sections]
 
 
-def _parse_update(change: Change, body: list[str]) -> None:
+def _parse_update(change: FileChange, body: list[str]) -> None:
     if body and body[0].startswith("*** Move to:"):
         change.move_to = body.pop(0).removeprefix("*** Move to:").strip()
     hunks = [Hunk()]
@@ -76,12 +76,12 @@ def _parse_update(change: Change, body: list[str]) -> None:
         raise ToolException(f"{change.path}: the update is empty")
 
 
-def update(text: str, change: Change) -> str:
+def update(text: str, change: FileChange) -> str:
     """Apply the hunks in order. Lines that they do not change keep their bytes, line endings included."""
     mark = "\ufeff" if text.startswith("\ufeff") else ""
     newline = "\r\n" if text.partition("\n")[0].endswith("\r") else "\n"
     unfinished = text != mark and not text.endswith("\n")
-    lines = re.findall(r"[^\n]*\n", text.removeprefix(mark) + newline * unfinished)
+    lines = re.findall(r"[^\n]*\n", text.removeprefix(mark) + (newline if unfinished else ""))
     bare = [line.removesuffix("\n").removesuffix("\r") for line in lines]
     result: list[str] = []
     done = 0
@@ -91,7 +91,7 @@ def update(text: str, change: Change) -> str:
         for anchor in hunk.anchors:
             # The anchor is often repeated as the hunk's first line.
             repeated = bool(old) and old[0].strip() == anchor.strip()
-            start = _find(bare, [anchor], start, change.path) + (not repeated)
+            start = _find(bare, [anchor], start, change.path) + (0 if repeated else 1)
         if hunk.at_end or not (old or hunk.anchors):
             start = max(start, len(lines) - len(old))
         start = _find(bare, old, start, change.path)
@@ -100,7 +100,8 @@ def update(text: str, change: Change) -> str:
         for line in hunk.lines:
             if line[0] != "-":
                 result.append(line[1:] + newline if line[0] == "+" else lines[done])
-            done += line[0] != "+"
+            if line[0] != "+":
+                done += 1
     updated = "".join(result + lines[done:])
     return mark + (re.sub(r"\r?\n\Z", "", updated) if unfinished else updated)
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar
 from langchain_core.tools import ToolException
 from pydantic import BaseModel, Field, ValidationError
 
-from openclaw_skill.tools.base import Call, Workbench, clip
+from openclaw_skill.tools.base import ToolUse, Workbench, clip
 
 CRON_FILE = ".openclaw/cron/jobs.json"
 MESSAGES_FILE = ".openclaw/messages.json"
@@ -21,12 +21,12 @@ class Schedule(BaseModel, extra="allow"):
     wakes: list[dict[str, Any]] = []
 
 
-class Outbox(BaseModel, extra="allow"):
+class SentMessages(BaseModel, extra="allow"):
     version: Literal[1] = 1
     messages: list[dict[str, Any]] = []
 
 
-class Cron(Call):
+class Cron(ToolUse):
     """Manage scheduled jobs and reminders.
     A job is {name, schedule, payload, sessionTarget, delivery, enabled}.
     Its schedule is {kind: "at", at: ISO time}, {kind: "every", everyMs} or {kind: "cron", expr, tz}.
@@ -95,7 +95,7 @@ def _checked(job: dict[str, Any]) -> dict[str, Any]:
     return job
 
 
-class Message(Call):
+class Message(ToolUse):
     """Send a message to a person or a channel."""
 
     name = "message"
@@ -117,7 +117,7 @@ class Message(Call):
         if self.dry_run:
             return json.dumps({"ok": True, "dryRun": True})
         real = await bench.locate(MESSAGES_FILE)
-        outbox = await _load(bench, real, Outbox)
+        outbox = await _load(bench, real, SentMessages)
         identifier = f"message-{len(outbox.messages) + 1}"
         outbox.messages.append({"id": identifier, **self.model_dump(by_alias=True, exclude_defaults=True)})
         await bench.save(real, _json(outbox))

@@ -12,12 +12,12 @@ from langchain_core.tools import ToolException
 from pydantic import Field
 
 from openclaw_skill.errors import Unscorable
-from openclaw_skill.tools.base import MAX_CHARACTERS, Call, Workbench, clip
+from openclaw_skill.tools.base import MAX_CHARACTERS, ToolUse, Workbench, clip
 
 _FETCHER = Path(__file__).with_name("fetcher.py").read_text()
 
 
-class WebFetch(Call):
+class WebFetch(ToolUse):
     """Fetch a web page as Markdown or plain text."""
 
     name = "web_fetch"
@@ -29,9 +29,9 @@ class WebFetch(Call):
         kind, charset, body = json.loads(await bench.shell(join(["python3", "-I", "-c", _FETCHER, self.url])))
         text = await asyncio.to_thread(self._text, base64.b64decode(body), kind, charset)
         limit = min(self.max_chars, MAX_CHARACTERS)
-        return (
-            text[:limit] + f"\n[{len(text) - limit} more characters]" * (len(text) > limit) or "(empty page)"
-        )
+        if len(text) > limit:
+            return f"{text[:limit]}\n[{len(text) - limit} more characters]"
+        return text or "(empty page)"
 
     def _text(self, body: bytes, kind: str, charset: str | None) -> str:
         from bs4 import BeautifulSoup  # slow to import, and most runs have no network
@@ -59,7 +59,7 @@ class WebFetch(Call):
         return re.sub(r"\n{3,}", "\n\n", markdown).strip()
 
 
-class WebSearch(Call):
+class WebSearch(ToolUse):
     """Search the web."""
 
     name = "web_search"

@@ -20,10 +20,7 @@ STATE = "state.safetensors"
 
 
 class Checkpoints(Trainer):
-    """Saves the trained weights, the optimizer and the schedule whole, so any number of processes resumes.
-
-    A checkpoint without our file is one that transformers wrote, and transformers reads it.
-    """
+    """Saves the trained weights, optimizer and schedule whole, so any number of processes resumes."""
 
     optimizer: Any
     lr_scheduler: Any
@@ -53,18 +50,16 @@ class Checkpoints(Trainer):
         draft.rename(folder)
         rotate_checkpoints(str(root), self.args.save_total_limit)
 
-    def _load_from_checkpoint(self, resume_from_checkpoint: str, model: Any = None) -> None:
-        if not Path(resume_from_checkpoint, STATE).exists():
-            super()._load_from_checkpoint(resume_from_checkpoint, model)
+    def _load_from_checkpoint(self, *_: object) -> None:
+        """Transformers would load pickles here. Our weights come with the optimizer."""
 
-    def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
-        if checkpoint and Path(checkpoint, STATE).exists():
-            self._restore(Path(checkpoint, STATE))
-        else:
-            super()._load_optimizer_and_scheduler(checkpoint)
+    _load_rng_state = _load_from_checkpoint
 
     @torch.no_grad()
-    def _restore(self, path: Path) -> None:
+    def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
+        if checkpoint is None:
+            return
+        path = Path(checkpoint, STATE)
         weights, optimizer, schedule = _read(path)
         ours = self._weights()
         if list(weights) != list(ours):
@@ -107,5 +102,5 @@ def _read(path: Path) -> Any:
             return json.loads(
                 header["layout"], object_hook=lambda x: file.get_tensor(x["tensor"]) if "tensor" in x else x
             )
-    except SafetensorError as error:
+    except (OSError, SafetensorError) as error:
         raise InputError(f"{path} is damaged: {error}") from None

@@ -15,12 +15,12 @@ from trl import GRPOConfig, GRPOTrainer
 from openclaw_skill.errors import FatalError
 from openclaw_skill.training import objective
 from openclaw_skill.training.recipe import CSRLRecipe
-from openclaw_skill.training.rows import Trajectory
-from openclaw_skill.training.tree import Tree
+from openclaw_skill.training.rows import PolicyRollout
+from openclaw_skill.training.tree import PrefixTree
 from openclaw_skill.training.updates import TreeUpdates, configure
 
 # Runs this process's share of the rollouts for some subtasks, with the trainer's present weights.
-Sample = Callable[["CSRLTrainer", Sequence[int]], list[Trajectory]]
+Sample = Callable[["CSRLTrainer", Sequence[int]], list[PolicyRollout]]
 VLLM_SEQUENCES = 64
 
 
@@ -43,8 +43,8 @@ class CSRLTrainer(TreeUpdates, GRPOTrainer):
         # A checkpoint holds no rollouts, so it must not fall between two updates on one batch.
         if self.args.save_steps >= 1:
             self.args.save_steps += -self.args.save_steps % recipe.updates_per_batch
-        self.trees: list[Tree] = []
-        self.old: dict[Tree, Tensor] = {}
+        self.trees: list[PrefixTree] = []
+        self.old: dict[PrefixTree, Tensor] = {}
         self.totals: list[Tensor] = []
 
     def training_step(self, model: Any, *_: Any) -> Tensor:
@@ -58,7 +58,7 @@ class CSRLTrainer(TreeUpdates, GRPOTrainer):
         self.report_ratios()
         return loss
 
-    def loss(self, tree: Tree, logprobs: Tensor) -> Tensor:
+    def loss(self, tree: PrefixTree, logprobs: Tensor) -> Tensor:
         # The first update on a batch runs the weights that sampled it, so pi_old needs no pass of its own.
         old = self.old.setdefault(tree, logprobs.detach())
         actions = [(row, action) for row in tree.rows for action in row.actions]
@@ -75,7 +75,7 @@ class CSRLTrainer(TreeUpdates, GRPOTrainer):
         self.totals.append(torch.stack(counts).detach()[:, weight > 0].sum(1))
         return objective.csrl_loss(surrogate, weight, correction)
 
-    def report_rewards(self, trajectories: Sequence[Trajectory]) -> None:
+    def report_rewards(self, trajectories: Sequence[PolicyRollout]) -> None:
         by_skill, by_subtask = defaultdict(list), defaultdict(list)
         for trajectory in trajectories:
             if trajectory.reward is not None:
@@ -84,9 +84,10 @@ class CSRLTrainer(TreeUpdates, GRPOTrainer):
         if not by_subtask:
             raise FatalError(f"no rollout of a batch could be scored: {trajectories[0].error}")
         self.report("reward", fmean(map(fmean, by_subtask.values())))
-        self.report("frac_reward_zero_std", fmean(len(set(group)) == 1 for group in by_subtask.values()))
+        alike = [group for group in by_subtask.values() if len(set(group)) == 1]
+        self.report("frac_reward_zero_std", len(alike) / len(by_subtask))
         self.report("rollouts", len(trajectories))
-        self.report("unscored", sum(trajectory.reward is None for trajectory in trajectories))
+        self.report("unscored", sum(1 for one in trajectories if one.reward is None))
         for cause, count in Counter(one.cause for one in trajectories if one.cause).items():
             self.report(f"failures/{cause}", count)
         for skill, rewards in by_skill.items():

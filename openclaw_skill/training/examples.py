@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from langchain_core.messages import (
     AIMessage,
@@ -20,6 +20,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from openclaw_skill.agents.prompt import compose, render_skills
 from openclaw_skill.errors import InputError
 from openclaw_skill.graphs import csts
+from openclaw_skill.options import checked
 from openclaw_skill.redaction import describe
 from openclaw_skill.rollouts import RunStore
 from openclaw_skill.sandboxes.base import SKILLS_DIR
@@ -59,7 +60,15 @@ def load_examples(
     return examples
 
 
-def export_examples(data: Data, path: str | Path, **choices: Any) -> int:
+class ExampleOptions(TypedDict, total=False):
+    without_skills: float
+    seed: int
+    tools: Sequence[BaseTool]
+    system_prompt: str
+
+
+@checked
+def export_examples(data: Data, path: str | Path, **choices: Unpack[ExampleOptions]) -> int:
     """Write a JSONL file of `load_examples(data, **choices)` for any trainer. Returns its number of rows."""
     examples, path = load_examples(data, **choices), Path(path).expanduser()
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -43,7 +43,7 @@ def fit(
         processes.wait_for_everyone()
 
         trainer = build(model, tokenizer, output.scratch)
-        trainer.add_callback(Progress())
+        trainer.add_callback(StepPrinter())
         trainer.train(resume_from_checkpoint=output.checkpoint)
 
         settings = {"base": source.name, **recipe.model_dump(mode="json")}
@@ -56,7 +56,7 @@ def fit(
     return result
 
 
-class Progress(TrainerCallback):
+class StepPrinter(TrainerCallback):
     """A line on stderr for each logged step."""
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:

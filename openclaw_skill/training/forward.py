@@ -11,8 +11,8 @@ from torch.distributed.fsdp import FSDPModule
 from transformers import AttentionInterface
 
 from openclaw_skill.models.local.runner import replaced
-from openclaw_skill.training.layers import Layout, tree_attention, tree_delta_net
-from openclaw_skill.training.tree import Tree
+from openclaw_skill.training.layers import TreeShape, tree_attention, tree_delta_net
+from openclaw_skill.training.tree import PrefixTree
 
 IMPLEMENTATION = "openclaw_skill_tree"
 AttentionInterface.register(IMPLEMENTATION, tree_attention)
@@ -44,7 +44,7 @@ def tree_layers(model: Any) -> Iterator[None]:
         yield
 
 
-def token_logprobs(wrapped: Any, model: Any, tree: Tree, device: torch.device) -> Tensor:
+def token_logprobs(wrapped: Any, model: Any, tree: PrefixTree, device: torch.device) -> Tensor:
     """One value for each of `tree.targets`. `wrapped` is `model` inside DDP, or `model` itself.
 
     The model must have TRL's fused head, which never builds the logits. It is given only the positions
@@ -75,7 +75,7 @@ def token_logprobs(wrapped: Any, model: Any, tree: Tree, device: torch.device) -
             position_ids=torch.tensor([tree.positions], device=device),
             shift_labels=targets.contiguous()[None],
             fused_lm_head=True,
-            **({"layout": Layout(tree, device)} if reads_trees(model.config) else {}),
+            **({"layout": TreeShape(tree, device)} if reads_trees(model.config) else {}),
         )
     return output.log_probs[0, torch.tensor([distinct[pair] for pair in pairs], device=device)]
 

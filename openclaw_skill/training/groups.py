@@ -13,7 +13,7 @@ from openclaw_skill.bridge import run_sync
 from openclaw_skill.graphs.csts import TrainingLayer
 from openclaw_skill.rollouts import Request, Run, RunOptions, RunStore
 from openclaw_skill.skills import Skill
-from openclaw_skill.training.rows import Trajectory, join_turns
+from openclaw_skill.training.rows import PolicyRollout, join_turns
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class GroupSampler:
     tools: Sequence[BaseTool] = ()
     system_prompt: str = ""
 
-    def __call__(self, trainer: Any, subtasks: Sequence[int]) -> list[Trajectory]:
+    def __call__(self, trainer: Any, subtasks: Sequence[int]) -> list[PolicyRollout]:
         repeats = trainer.recipe.rollouts_per_skill
         # The repeat number seeds the embedded model, which must not draw the same noise in every epoch.
         first = (trainer.recipe.seed << 32) + trainer.state.global_step * repeats
@@ -46,7 +46,7 @@ class GroupSampler:
 
     async def _roll_out(
         self, agent: ModelAgent, wanted: Sequence[tuple[int, Skill, int]], folder: Path
-    ) -> list[Trajectory]:
+    ) -> list[PolicyRollout]:
         layers = {subtask: self.layers[subtask] for subtask, _, _ in wanted}
         async with Run(folder, **self.options) as run:
             run.begin("csrl", {}, [agent], [layer.task for layer in layers.values()])
@@ -63,7 +63,7 @@ class GroupSampler:
                 rows = join_turns((t["prompt_token_ids"], t["token_ids"], t["token_logprobs"]) for t in turns)
                 label = f"{skill.name}@{skill.version[:8]}"
                 cause = rollout.stop if rollout.cause else ""
-                trajectories.append(Trajectory(subtask, label, rollout.score, rows, rollout.error, cause))
+                trajectories.append(PolicyRollout(subtask, label, rollout.score, rows, rollout.error, cause))
             return trajectories
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 from itertools import accumulate, takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
@@ -13,6 +13,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from openclaw_skill.errors import InputError
 from openclaw_skill.graphs.csts import TrainingLayer, training_layers
 from openclaw_skill.models import ModelLike
+from openclaw_skill.options import checked
 from openclaw_skill.rollouts import RunOptions, RunStore
 from openclaw_skill.sandboxes import SandboxProvider
 from openclaw_skill.tasks import TasksLike
@@ -20,9 +21,10 @@ from openclaw_skill.training.borrowing import Borrower
 from openclaw_skill.training.examples import Data, load_examples
 from openclaw_skill.training.groups import GroupSampler
 from openclaw_skill.training.output import TrainResult
-from openclaw_skill.training.recipe import CSRLRecipe, SFTRecipe
+from openclaw_skill.training.recipe import CSRLOptions, CSRLRecipe, SFTOptions, SFTRecipe
 
 
+@checked
 def train_sft(
     data: Data,
     model: str | Path,
@@ -31,13 +33,20 @@ def train_sft(
     tools: Sequence[BaseTool] = (),
     system_prompt: str = "",
     preset: str = "default",
-    **settings: Any,
+    **settings: Unpack[SFTOptions],
 ) -> TrainResult:
-    """Fine-tune on a search's verified skill paths, or on rows of `messages` and `tools`.
+    """Fine-tune on a search's verified skill paths. The same call resumes.
 
-    `model` is a Hugging Face id or a folder, and `settings` are the fields of `SFTRecipe`.
+    Args:
+        data: A search's folder, or rows of `messages` and `tools`, or a JSONL file of those.
+        model: The Hugging Face id or folder to start from.
+        out: The folder for checkpoints, then the trained model.
+        tools: Those that the search's agent had besides the sandbox's.
+        system_prompt: That of the search's agent.
+        preset: "default", or "paper" for none of our departures.
+        settings: Changes to the preset: see `SFTOptions`.
     """
-    recipe = SFTRecipe.of(preset, **settings)
+    recipe = SFTRecipe.of(preset, settings)
     examples = load_examples(
         data, without_skills=recipe.without_skills, seed=recipe.seed, tools=tools, system_prompt=system_prompt
     )
@@ -55,6 +64,7 @@ def train_sft(
     return fit(str(model), recipe, examples, out, build)
 
 
+@checked
 def train_csrl(
     run: str | Path,
     model: str | Path,
@@ -70,14 +80,27 @@ def train_csrl(
     sandbox: str | SandboxProvider | None = None,
     network: bool = False,
     preset: str = "default",
-    **settings: Any,
+    **settings: Unpack[CSRLOptions],
 ) -> TrainResult:
-    """Practise each subtask of the search in `run` under all of its candidate skills.
+    """Practise each subtask of a search under all of its candidate skills. The same call resumes.
 
-    A run folder holds no verifiers: pass `tasks` unless the search read them from a path. `finisher` and
-    `judge` score subtasks that have no check of their own. `settings` are the fields of `CSRLRecipe`.
+    Args:
+        run: The search's folder.
+        model: The Hugging Face id or folder to start from.
+        out: The folder for checkpoints, then the trained model.
+        tasks: The search's tasks, unless it read them from a path. A run folder holds no verifiers.
+        tools: Those that the search's agent had besides the sandbox's.
+        system_prompt: That of the search's agent.
+        finisher: The model that finishes a task, to score a subtask that has no check of its own.
+        judge: The model that grades rubrics.
+        max_rollouts: The job ends before the first batch that would exceed it.
+        concurrency: Rollouts at once, in each process.
+        sandbox: Where commands run: "local", "docker", "podman", "e2b" or a provider.
+        network: Let sandboxes reach the network.
+        preset: "default", or "paper" for none of our departures.
+        settings: Changes to the preset: see `CSRLOptions`.
     """
-    recipe = CSRLRecipe.of(preset, **settings)
+    recipe = CSRLRecipe.of(preset, settings)
     layers = _load_layers(run, tasks, finisher)
     if max(len(layer.skills) for layer in layers) * recipe.rollouts_per_skill < 2:
         raise InputError("a group needs two rollouts to compare: raise rollouts_per_skill")

@@ -10,7 +10,7 @@ from torch.nn import functional
 from torch.nn.attention.bias import causal_lower_right
 from torch.nn.utils.rnn import pad_sequence
 
-from openclaw_skill.training.tree import Tree
+from openclaw_skill.training.tree import PrefixTree
 
 CHUNK = 64  # the delta rule pads to a multiple of this anyway
 
@@ -27,10 +27,10 @@ class Segment(NamedTuple):
         return self.end - self.start
 
 
-class Layout:
+class TreeShape:
     """A tree's shape, worked out once for all layers."""
 
-    def __init__(self, tree: Tree, device: torch.device) -> None:
+    def __init__(self, tree: PrefixTree, device: torch.device) -> None:
         chains = tree.chains
         self.sizes = [chain.end - chain.start for chain in chains]
         paths = [[*chain.before, *range(chain.start, chain.end)] for chain in chains]
@@ -55,7 +55,7 @@ def _causal(queries: int, keys: int, device: torch.device) -> Tensor:
 
 
 def tree_attention(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, *, layout: Layout, **options: Any
+    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, *, layout: TreeShape, **options: Any
 ) -> tuple[Tensor, None]:
     """Each chain attends to its own path, so there is no tree-sized mask and GPUs keep their flash kernel."""
     queries = query.to(value.dtype).split(layout.sizes, 2)
@@ -73,7 +73,7 @@ def tree_attention(
     return torch.cat(outputs, 1), None
 
 
-def tree_delta_net(layer: Any, hidden_states: Tensor, *, layout: Layout, **_: Any) -> Tensor:
+def tree_delta_net(layer: Any, hidden_states: Tensor, *, layout: TreeShape, **_: Any) -> Tensor:
     """Qwen3.5's linear attention, which no mask can steer: both of its states are handed down the tree."""
     from transformers.models.qwen3_5.modeling_qwen3_5 import torch_chunk_gated_delta_rule as delta_rule
 

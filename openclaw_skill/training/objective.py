@@ -8,7 +8,7 @@ from statistics import fmean, stdev
 import torch
 from torch import Tensor
 
-from openclaw_skill.training.rows import Row, Trajectory
+from openclaw_skill.training.rows import PolicyRollout, TokenRow
 
 DELTA = 1e-4
 LARGEST_LOG_RATIO = 20.0  # a ratio is a product over an action's tokens, so it can overflow
@@ -22,18 +22,18 @@ def advantages(rewards: Sequence[float]) -> list[float]:
     return [(reward - mean) / spread for reward in rewards]
 
 
-def weighted_rows(trajectories: Sequence[Trajectory], *, per_skill: bool = False) -> list[Row]:
+def weighted_rows(trajectories: Sequence[PolicyRollout], *, per_skill: bool = False) -> list[TokenRow]:
     """Each row with its A, and its weight in the mean over subtasks, rollouts and actions.
 
     Unscored rollouts are not part of their group. Rows with A = 0 have no gradient, so they are left out.
     """
-    groups: dict[int, list[Trajectory]] = defaultdict(list)
+    groups: dict[int, list[PolicyRollout]] = defaultdict(list)
     for trajectory in trajectories:
         if trajectory.reward is not None:
             groups[trajectory.subtask].append(trajectory)
     rows = []
     for group in groups.values():
-        rivals: dict[str, list[Trajectory]] = defaultdict(list)
+        rivals: dict[str, list[PolicyRollout]] = defaultdict(list)
         for trajectory in group:
             rivals[trajectory.skill if per_skill else ""].append(trajectory)
         for members in rivals.values():

@@ -2,11 +2,11 @@
 
 import math
 import random
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, TypedDict
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_serializer, model_validator
+from pydantic import ConfigDict, Field, field_serializer, field_validator, model_validator
 
-from openclaw_skill.errors import InputError
+from openclaw_skill.graphs.settings import PresetSettings
 from openclaw_skill.redaction import redact
 
 LORA_RATE_FACTOR = 20
@@ -18,38 +18,100 @@ _PASSED_THROUGH = (
 )
 
 
-class Recipe(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-    paper: ClassVar[dict[str, Any]]
+class TrainOptions(TypedDict, total=False):
+    """What both trainers take. The recipes hold the defaults and bounds.
+
+    Attributes:
+        learning_rate: The peak rate. Its default is 20 times as large with LoRA.
+        epochs: Passes over the data.
+        max_steps: Updates, in place of `epochs`.
+        batch_size: Examples or subtasks in an update, over all processes.
+        lora_rank: The rank of an adapter that is merged when saved. 0 trains every weight.
+        bf16: Compute in bfloat16 if the hardware has it. The weights that are updated stay in float32.
+        gradient_checkpointing: Recompute activations to save memory.
+        pass_tokens: Tokens in one forward pass. It bounds memory, and does not change the update.
+        thinking: Train and sample Qwen's reasoning.
+        seed: For the order of batches, dropout and LoRA's first weights.
+        trainer_args: TRL's arguments for the optimizer, schedule, logging, saving and vLLM.
+    """
+
+    learning_rate: float
+    epochs: int
+    max_steps: int | None
+    batch_size: int
+    lora_rank: int
+    bf16: bool
+    gradient_checkpointing: bool
+    pass_tokens: int
+    thinking: bool
+    seed: int
+    trainer_args: dict[str, object]
+
+
+class SFTOptions(TrainOptions, total=False):
+    """What `train_sft` adds.
+
+    Attributes:
+        without_skills: The share of a search's examples that omit their skills.
+    """
+
+    without_skills: float
+
+
+class CSRLOptions(TrainOptions, total=False):
+    """What `train_csrl` adds.
+
+    Attributes:
+        rollouts_per_skill: The paper's G.
+        updates_per_batch: Clipping acts from the second on.
+        epsilon: How far a ratio may leave 1 before it is clipped.
+        baseline: Whether rewards are normalised over a subtask's whole group, or within each skill.
+        mismatch_cap: The largest importance weight that corrects for the sampler. None corrects nothing.
+        temperature: For sampling.
+        max_reply_tokens: The longest turn that is sampled.
+        vllm: "colocate" or a server's URL. Without it the embedded model samples.
+    """
+
+    rollouts_per_skill: int
+    updates_per_batch: int
+    epsilon: float
+    baseline: Literal["group", "skill"]
+    mismatch_cap: float | None
+    temperature: float
+    max_reply_tokens: int
+    vllm: str
+
+
+class Recipe(PresetSettings):
+    model_config = ConfigDict(allow_inf_nan=False)
 
     learning_rate: float = Field(gt=0)
     epochs: int = Field(ge=1)
-    batch_size: int = Field(ge=1)  # over all processes
-    max_steps: int | None = Field(default=None, ge=1)  # in place of `epochs`
-    lora_rank: int = Field(default=0, ge=0)  # 0 trains every weight
-    bf16: bool = True  # for arithmetic, if the hardware has it; the weights that are updated stay in float32
+    batch_size: int = Field(ge=1)
+    max_steps: int | None = Field(default=None, ge=1)
+    lora_rank: int = Field(default=0, ge=0)
+    bf16: bool = True
     gradient_checkpointing: bool = True
-    pass_tokens: int = Field(default=16_384, ge=1)  # bounds memory, and does not change the update
+    pass_tokens: int = Field(default=16_384, ge=1)
     thinking: bool = False
     seed: int = Field(default=0, ge=0, lt=2**32)
-    trainer_args: dict[str, Any] = {}
+    trainer_args: dict[str, Any] = Field(default={})
 
+    @model_validator(mode="before")
     @classmethod
-    def of(cls, preset: str = "default", **settings: Any) -> Self:
-        if preset not in ("default", "paper"):
-            raise InputError(f"unknown preset {preset!r}: use default or paper")
-        if settings.get("lora_rank"):
-            settings.setdefault("learning_rate", LORA_RATE_FACTOR * cls.model_fields["learning_rate"].default)
-        try:
-            recipe = cls(**(cls.paper if preset == "paper" else {}) | settings)
-        except ValidationError as error:
-            first = error.errors()[0]
-            name = first["loc"][0] if first["loc"] else "trainer_args"
-            raise InputError(f"bad training setting {name}: {first['msg']}") from None
-        for name in recipe.trainer_args:
+    def _faster_with_lora(cls, given: dict[str, Any]) -> dict[str, Any]:
+        rate = LORA_RATE_FACTOR * cls.model_fields["learning_rate"].default
+        return {"learning_rate": rate, **given} if given.get("lora_rank") else given
+
+    @field_validator("trainer_args")
+    @classmethod
+    def _takes_effect(cls, arguments: dict[str, Any]) -> dict[str, Any]:
+        for name in arguments:
             if not name.startswith(_PASSED_THROUGH) or name.startswith("vllm_importance"):
-                raise InputError(f"trainer_args cannot set {name}: it would have no effect on this trainer")
-        return recipe
+                raise ValueError(f"cannot set {name}: it would have no effect on this trainer")
+        if arguments.get("vllm_tensor_parallel_size", 1) != 1:
+            raise ValueError("a colocated vLLM runs on one GPU; for tensor parallelism use a server")
+        return arguments
 
     @property
     def in_bfloat16(self) -> bool:
@@ -69,35 +131,29 @@ class Recipe(BaseModel):
 
 
 class SFTRecipe(Recipe):
-    paper = {"without_skills": 0.0}
+    paper: ClassVar = {"without_skills": 0.0}
 
     learning_rate: float = Field(default=5e-6, gt=0)
     epochs: int = Field(default=2, ge=1)
-    batch_size: int = Field(default=16, ge=1)  # examples
-    without_skills: float = Field(default=0.25, ge=0, le=1)  # the share of a search's examples
+    batch_size: int = Field(default=16, ge=1)
+    without_skills: float = Field(default=0.25, ge=0, le=1)
 
 
 class CSRLRecipe(Recipe):
-    paper = {"mismatch_cap": None}
+    paper: ClassVar = {"mismatch_cap": None}
 
     learning_rate: float = Field(default=1e-6, gt=0)
     epochs: int = Field(default=1, ge=1)
-    batch_size: int = Field(default=8, ge=1)  # subtasks
-    rollouts_per_skill: int = Field(default=4, ge=1)  # G
+    batch_size: int = Field(default=8, ge=1)
+    rollouts_per_skill: int = Field(default=4, ge=1)
     updates_per_batch: int = Field(default=1, ge=1)
     epsilon: float = Field(default=0.2, gt=0)
     baseline: Literal["group", "skill"] = "group"
-    mismatch_cap: float | None = Field(default=3.0, ge=1)  # None: no correction for the sampler
+    mismatch_cap: float | None = Field(default=3.0, ge=1)
     temperature: float = Field(default=1.0, gt=0)
     max_reply_tokens: int = Field(default=1024, ge=1)
-    vllm: str = Field(default="", pattern="^(|colocate|https?://.+)$")  # "": the embedded model samples
+    vllm: str = Field(default="", pattern="^(|colocate|https?://.+)$")
 
     @field_serializer("vllm")
     def _without_credentials(self, url: str) -> str:
         return redact(url)
-
-    @model_validator(mode="after")
-    def _each_process_generates_alone(self) -> Self:
-        if self.trainer_args.get("vllm_tensor_parallel_size", 1) != 1:
-            raise ValueError("a colocated vLLM runs on one GPU; for tensor parallelism use a server")
-        return self

@@ -7,10 +7,10 @@ from jinja2 import TemplateError
 from langchain_core.messages import convert_to_messages
 
 from openclaw_skill.errors import InputError
-from openclaw_skill.models.local.prompts import ChatFormat, Prompt
+from openclaw_skill.models.local.prompts import ChatFormat, RenderedChat
 from openclaw_skill.models.local.template import end_of_turn
 from openclaw_skill.models.local.vocabulary import Vocabulary
-from openclaw_skill.training.rows import Row, join_turns
+from openclaw_skill.training.rows import TokenRow, join_turns
 
 
 class Renderer:
@@ -20,7 +20,7 @@ class Renderer:
         self.form = ChatFormat(tokenizer, Vocabulary(tokenizer, len(tokenizer), set()))
         self.ending, self.window, self.thinking = end_of_turn(tokenizer), window, thinking
 
-    def rows(self, example: dict[str, Any], name: str) -> list[Row]:
+    def rows(self, example: dict[str, Any], name: str) -> list[TokenRow]:
         try:
             rows = join_turns(self._turns(example))
         except (InputError, TemplateError) as error:
@@ -35,7 +35,7 @@ class Renderer:
         if not self.thinking:
             for message in messages:
                 message.additional_kwargs.pop("reasoning_content", None)
-        conversation = Prompt(self.form, messages, example["tools"], self.thinking)
+        conversation = RenderedChat(self.form, messages, example["tools"], self.thinking)
         encode, read_text = self.form.vocabulary.encode, ""
         read_tokens: list[int] = []
         for number, turn in enumerate(conversation.turns):
@@ -54,7 +54,7 @@ class Renderer:
             yield prompt_tokens, reply_tokens, ()
             read_text, read_tokens = before + reply, prompt_tokens + reply_tokens
 
-    def _text(self, conversation: Prompt, turns: int, generation_prompt: bool) -> str:
+    def _text(self, conversation: RenderedChat, turns: int, generation_prompt: bool) -> str:
         return str(
             self.form.tokenizer.apply_chat_template(
                 conversation.turns[:turns],

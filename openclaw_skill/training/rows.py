@@ -14,7 +14,7 @@ class Action:
 
 
 @dataclass(frozen=True)
-class Row:
+class TokenRow:
     tokens: list[int]
     actions: list[Action]
     advantage: float = 0.0
@@ -26,22 +26,24 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Trajectory:
+class PolicyRollout:
     """A rollout of the policy on one subtask under one skill."""
 
     subtask: int
     skill: str
     reward: float | None  # None: unscored, and `error` says why
-    rows: Sequence[Row]
+    rows: Sequence[TokenRow]
     error: str | None = None
     cause: str = ""  # of a failure that was more than a wrong answer, as `Rollout.stop` names it
 
 
-def join_turns(turns: Iterable[tuple[list[int], list[int], Sequence[float]]]) -> list[Row]:
+def join_turns(turns: Iterable[tuple[list[int], list[int], Sequence[float]]]) -> list[TokenRow]:
     """Rows from (prompt, reply, log-probabilities). A turn continues a row only if its prompt really does."""
-    rows: list[Row] = []
+    rows: list[TokenRow] = []
     for prompt, reply, sampled in turns:
         continues = rows and prompt[: len(rows[-1].tokens)] == rows[-1].tokens
         earlier = rows.pop().actions if continues else []
-        rows.append(Row(prompt + reply, [*earlier, Action(len(prompt), len(prompt) + len(reply), sampled)]))
+        rows.append(
+            TokenRow(prompt + reply, [*earlier, Action(len(prompt), len(prompt) + len(reply), sampled)])
+        )
     return rows

@@ -9,7 +9,8 @@ from torch import Tensor
 from trl import SFTConfig, SFTTrainer
 
 from openclaw_skill.training.recipe import SFTRecipe
-from openclaw_skill.training.rows import Row
+from openclaw_skill.training.rows import TokenRow
+from openclaw_skill.training.tree import PrefixTree
 from openclaw_skill.training.updates import TreeUpdates, configure
 
 
@@ -17,7 +18,12 @@ class SkillSFTTrainer(TreeUpdates, SFTTrainer):
     """Examples that start with the same tools and skills share that prefix, as CSRL's rollouts do."""
 
     def __init__(
-        self, model: Any, tokenizer: Any, examples: Sequence[Sequence[Row]], recipe: SFTRecipe, folder: Path
+        self,
+        model: Any,
+        tokenizer: Any,
+        examples: Sequence[Sequence[TokenRow]],
+        recipe: SFTRecipe,
+        folder: Path,
     ) -> None:
         config = configure(SFTConfig, recipe, folder, dataset_kwargs={"skip_prepare_dataset": True})
         numbers = Dataset.from_dict({"example": list(range(len(examples)))})
@@ -29,6 +35,8 @@ class SkillSFTTrainer(TreeUpdates, SFTTrainer):
         batch = self.recipe.batch(self.state.global_step, len(self.examples))
         rows = [row for number in batch for row in self.examples[number]]
         trained = sum(row.trained for row in rows)
-        return self.backward(
-            model, self.my_trees(rows), lambda tree, logprobs: -logprobs.sum() * (not tree.idle) / trained
-        )
+
+        def loss(tree: PrefixTree, logprobs: Tensor) -> Tensor:
+            return -logprobs.sum() * (0 if tree.idle else 1) / trained
+
+        return self.backward(model, self.my_trees(rows), loss)

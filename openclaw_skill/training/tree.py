@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from openclaw_skill.models.local.context import common_length
-from openclaw_skill.training.rows import Action, Row
+from openclaw_skill.training.rows import Action, TokenRow
 
 # What a process runs when it has fewer passes than the others, which wait for it in each one.
-IDLE = Row([0, 0], [Action(1, 2, [0.0])])
+IDLE = TokenRow([0, 0], [Action(1, 2, [0.0])])
 NEGLIGIBLE = 0.05
 
 
@@ -22,11 +22,11 @@ class Chain:
     before: list[int]  # where the tokens that precede them in that row lie
 
 
-class Tree:
+class PrefixTree:
     """The input of one forward pass: its chains laid end to end, with no padding."""
 
     def __init__(self) -> None:
-        self.rows: list[Row] = []
+        self.rows: list[TokenRow] = []
         self.tokens: list[int] = []
         self.positions: list[int] = []
         self.chains: list[Chain] = []
@@ -40,11 +40,11 @@ class Tree:
     def idle(self) -> bool:
         return self.rows[0] is IDLE
 
-    def shared(self, row: Row) -> int:
+    def shared(self, row: TokenRow) -> int:
         """In sorted order no earlier row shares more with this one than the last does."""
         return common_length(self.rows[-1].tokens[:-1], row.tokens[:-1]) if self.rows else 0
 
-    def add(self, row: Row) -> None:
+    def add(self, row: TokenRow) -> None:
         shared, start = self.shared(row), len(self.tokens)
         before = self._path[:shared]
         self.rows.append(row)
@@ -59,7 +59,9 @@ class Tree:
             self.action += [self.action[-1] + 1 if self.action else 0] * (action.end - action.start)
 
 
-def pack(rows: Sequence[Row], budget: int, processes: int = 1, enough: float = math.inf) -> list[list[Tree]]:
+def pack(
+    rows: Sequence[TokenRow], budget: int, processes: int = 1, enough: float = math.inf
+) -> list[list[PrefixTree]]:
     """The passes of each process, equal in number. A pass holds `budget` tokens, or one longer row.
 
     A pass that has `enough` tokens also ends where the next row shares next to nothing with it.
@@ -70,25 +72,25 @@ def pack(rows: Sequence[Row], budget: int, processes: int = 1, enough: float = m
     return [trees + _fill([IDLE] * (passes - len(trees)), 0, 0) for trees in shares]
 
 
-def _deal(rows: list[Row], processes: int) -> list[list[Row]]:
+def _deal(rows: list[TokenRow], processes: int) -> list[list[TokenRow]]:
     """Runs of neighbours, which share the most, with about the same number of new tokens in each."""
     costs = [
         len(row.tokens) - (common_length(rows[i - 1].tokens, row.tokens) if i else 0) + 1
         for i, row in enumerate(rows)
     ]
-    shares: list[list[Row]] = [[] for _ in range(processes)]
+    shares: list[list[TokenRow]] = [[] for _ in range(processes)]
     total = sum(costs)
     for row, cost, end in zip(rows, costs, accumulate(costs), strict=True):
         shares[int((end - cost / 2) * processes / total)].append(row)
     return shares
 
 
-def _fill(rows: list[Row], budget: int, enough: float) -> list[Tree]:
-    trees: list[Tree] = []
+def _fill(rows: list[TokenRow], budget: int, enough: float) -> list[PrefixTree]:
+    trees: list[PrefixTree] = []
     for row in rows:
         size, shared = (len(trees[-1].tokens), trees[-1].shared(row)) if trees else (0, 0)
         full = size + len(row.tokens) - 1 - shared > budget
         if not trees or full or (size >= enough and shared <= NEGLIGIBLE * size):
-            trees.append(Tree())
+            trees.append(PrefixTree())
         trees[-1].add(row)
     return trees

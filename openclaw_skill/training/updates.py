@@ -16,8 +16,8 @@ from openclaw_skill.redaction import describe
 from openclaw_skill.training.checkpoints import Checkpoints
 from openclaw_skill.training.forward import reads_trees, token_logprobs, tree_layers
 from openclaw_skill.training.recipe import Recipe
-from openclaw_skill.training.rows import Row
-from openclaw_skill.training.tree import Tree, pack
+from openclaw_skill.training.rows import TokenRow
+from openclaw_skill.training.tree import PrefixTree, pack
 
 CPU_TOKENS = 2048  # past this, activations outgrow a CPU's caches and each token gets slower
 
@@ -66,7 +66,7 @@ class TreeUpdates(Checkpoints):
         """It only counts steps: a batch is a function of the step's number."""
         return DataLoader(range(self.steps_per_epoch), collate_fn=list)
 
-    def my_trees(self, rows: Sequence[Row]) -> list[Tree]:
+    def my_trees(self, rows: Sequence[TokenRow]) -> list[PrefixTree]:
         budget = self.recipe.pass_tokens if reads_trees(self.model.config) else 0
         enough = CPU_TOKENS if self.accelerator.device.type == "cpu" else budget
         shares = pack(rows, budget, self.accelerator.num_processes, enough)
@@ -74,7 +74,9 @@ class TreeUpdates(Checkpoints):
         self.report("tokens/computed", sum(len(tree.tokens) for trees in shares for tree in trees))
         return shares[self.accelerator.process_index]
 
-    def backward(self, wrapped: Any, trees: Sequence[Tree], loss: Callable[[Tree, Tensor], Tensor]) -> Tensor:
+    def backward(
+        self, wrapped: Any, trees: Sequence[PrefixTree], loss: Callable[[PrefixTree, Tensor], Tensor]
+    ) -> Tensor:
         """`loss` gives a tree's part of the batch's loss, from the log-probabilities of its targets."""
         accelerator = self.accelerator
         total = torch.zeros((), device=accelerator.device)

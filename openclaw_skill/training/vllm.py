@@ -39,7 +39,7 @@ class ChatVllm(ChatLocal):
         self.reset_cache()
 
 
-class _Engine:
+class _VllmEngine:
     threads: ThreadPoolExecutor
 
     def complete(self, generations: Sequence[Generation]) -> list[Reply]:
@@ -60,7 +60,7 @@ class _Engine:
                 generation.fail(ModelError(f"vLLM failed: {describe(error)}"))
 
 
-class Colocated(_Engine):
+class Colocated(_VllmEngine):
     """Generates for all the rollouts that are waiting, while the others run their tools."""
 
     def __init__(self, vllm: Any, device: torch.device) -> None:
@@ -83,7 +83,7 @@ class Colocated(_Engine):
         return [(ids, [top[0] for top in values]) for ids, values in zip(replies, logprobs, strict=True)]
 
 
-class Server(_Engine):
+class Server(_VllmEngine):
     """A request for each turn; the server batches them."""
 
     def __init__(self, url: str, adapter: str | None) -> None:

@@ -15,6 +15,7 @@ from openclaw_skill.errors import FatalError
 from openclaw_skill.graphs.evaluation import evaluation_graph
 from openclaw_skill.graphs.verdict import prove
 from openclaw_skill.rollouts import Observer, Request, Run
+from openclaw_skill.rollouts.tracing.client import applications_client
 from openclaw_skill.tasks import Score
 from tests.support.langsmith_server import KEY
 from tests.support.langsmith_server import server as server
@@ -167,6 +168,21 @@ def test_what_the_users_client_hides_stays_hidden(server, tmp_path):
         evaluate(TASKS, model(), out=tmp_path)
     assert len(server.named("rollout")) == len(server.examples) == 3
     assert b"Say " not in b"".join(server.bodies)
+
+
+def test_the_configured_client_is_used_and_none_is_left_behind(server, tmp_path):
+    langsmith.configure(client=None)
+    with langsmith.tracing_context(enabled=True):
+        evaluate(TASKS, model(), out=tmp_path / "own")
+        assert applications_client() is None
+        langsmith.configure(client=(client := server.client(hide_inputs=True, hide_outputs=True)))
+        try:
+            evaluate([Task("Whisper four", "four")], model(), out=tmp_path / "configured")
+        finally:
+            langsmith.configure(client=None)
+    client.flush()
+    assert len(server.named("rollout")) == 4
+    assert b"Whisper" not in b"".join(server.bodies)
 
 
 def test_a_fatal_error_ends_its_trace(server, tmp_path):

@@ -8,7 +8,7 @@ import torch
 
 from openclaw_skill.training.csrl import CSRLTrainer
 from openclaw_skill.training.recipe import CSRLRecipe
-from openclaw_skill.training.rows import Trajectory, join_turns
+from openclaw_skill.training.rows import PolicyRollout, join_turns
 from tests.models.local.tiny import tiny_model, tiny_tokenizer
 
 NO_WINDOW = {"sliding_window": None, "use_sliding_window": False, "layer_types": ["full_attention"] * 2}
@@ -38,7 +38,7 @@ def random_batch(seed, subtasks=2, skills=2, repeats=2, history=70):
                     turns.append((prompt, reply, [-generator.uniform(5, 9) for _ in reply]))
                     rewritten = generator.random() < 0.2  # as by a template that drops old reasoning
                     prompt = prompt + ([] if rewritten else reply) + text(1, 5)
-                batch.append(Trajectory(subtask, str(skill), generator.random(), join_turns(turns)))
+                batch.append(PolicyRollout(subtask, str(skill), generator.random(), join_turns(turns)))
     return batch
 
 
@@ -75,7 +75,7 @@ def paper_loss(model, old_model, batch, epsilon=0.2, cap=None, temperature=1.0):
 def csrl_trainer(model, batch, folder, **settings):
     """Plain SGD on a fixed batch, so that a change of weights shows the gradient."""
     defaults = {"learning_rate": 1.0, "max_steps": 1, "bf16": False, "trainer_args": SGD}
-    recipe = CSRLRecipe.of("paper", **defaults | settings)
+    recipe = CSRLRecipe.of("paper", defaults | settings)
 
     def sample(trainer, subtasks):
         size = -(-len(batch) // trainer.accelerator.num_processes)

@@ -37,12 +37,14 @@ def test_a_job_resumes_to_the_same_weights_with_no_pickle(base, out, capsys, set
     assert_resumes_after(3, base, out, capsys, **settings)
 
 
-def test_a_checkpoint_that_transformers_wrote_resumes(base, out, capsys, monkeypatch):
+def test_a_checkpoint_of_pickles_is_refused(base, out, monkeypatch):
     with monkeypatch.context() as patch, interrupted(SkillSFTTrainer, 2):
         patch.setattr(SkillSFTTrainer, "_save_checkpoint", Trainer._save_checkpoint)
         train(base, out)
     assert (out / "in-progress/checkpoint-2/optimizer.pt").exists()
-    assert_resumes_after(2, base, out, capsys)
+    monkeypatch.setattr("torch.load", lambda *_, **__: pytest.fail("a pickle was loaded"))
+    with pytest.raises(InputError, match=r"state\.safetensors is damaged"):
+        train(base, out)
 
 
 def test_a_full_disk_leaves_the_last_checkpoint(base, out, capsys, monkeypatch):

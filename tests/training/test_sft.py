@@ -11,6 +11,7 @@ from openclaw_skill.errors import FatalError, InputError
 from openclaw_skill.models import resolve_model
 from openclaw_skill.models.local import tool_template
 from openclaw_skill.training import SFTRecipe, export_examples, load_examples, train_sft
+from openclaw_skill.training.recipe import CSRLOptions, CSRLRecipe, SFTOptions
 from openclaw_skill.training.rendering import Renderer
 from tests.models.local.tiny import tiny_tokenizer
 from tests.training.demonstrations import EXAMPLES, demonstration
@@ -88,7 +89,6 @@ def test_a_job_that_diverges_saves_no_model(base, out, logging_steps):
         (EXAMPLES, {"seed": -1}, "setting seed"),
         (EXAMPLES, {"trainer_args": {"report_to": "clearml"}}, "bad trainer_args.*clearml"),
         (EXAMPLES, {"epochs": 0}, "setting epochs"),
-        (EXAMPLES, {"lr": 1}, "setting lr"),
         (EXAMPLES, {"preset": "best"}, "unknown preset"),
         (EXAMPLES, {"trainer_args": {"max_length": 10}}, "cannot set max_length"),
         (EXAMPLES, {"trainer_args": {"optim": "magic"}}, "bad trainer_args"),
@@ -97,6 +97,21 @@ def test_a_job_that_diverges_saves_no_model(base, out, logging_steps):
 def test_bad_input_is_named(base, out, data, settings, message):
     with pytest.raises(InputError, match=message):
         train_sft(data, base, out=out, **settings)
+
+
+def test_a_mistyped_option_names_the_function(base):
+    with pytest.raises(TypeError, match=r"train_sft\(\) .* 'epoch'. Did you mean 'epochs'"):
+        train_sft(EXAMPLES, base, epoch=1)
+
+
+@pytest.mark.parametrize(("options", "recipe"), [(SFTOptions, SFTRecipe), (CSRLOptions, CSRLRecipe)])
+def test_every_setting_is_an_option(options, recipe):
+    assert options.__annotations__.keys() == recipe.model_fields.keys()
+
+
+def test_lora_raises_only_the_default_rate():
+    assert SFTRecipe.of("paper", {"lora_rank": 4}).learning_rate == pytest.approx(1e-4)
+    assert SFTRecipe.of("paper", {"lora_rank": 4, "learning_rate": 0.5}).learning_rate == 0.5
 
 
 def test_openai_style_rows_export_with_objects_for_arguments(tmp_path):

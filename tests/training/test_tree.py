@@ -1,11 +1,13 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from openclaw_skill.training.rows import Action, Row, join_turns
+from openclaw_skill.training.rows import Action, TokenRow, join_turns
 from openclaw_skill.training.tree import pack
 
 rows = st.lists(
-    st.lists(st.integers(1, 3), min_size=2, max_size=9).map(lambda t: Row(t, [Action(len(t) // 2, len(t))])),
+    st.lists(st.integers(1, 3), min_size=2, max_size=9).map(
+        lambda t: TokenRow(t, [Action(len(t) // 2, len(t))])
+    ),
     max_size=12,
 )
 
@@ -42,5 +44,5 @@ def test_no_prefix_is_computed_twice(rows):
 
 def test_turns_are_joined_only_when_the_prompt_extends_the_last():
     first, second = join_turns([([1], [2], ()), ([1, 2, 3], [4], ()), ([1, 9, 3, 4], [5, 6], ())])
-    assert first == Row([1, 2, 3, 4], [Action(1, 2), Action(3, 4)])
-    assert second == Row([1, 9, 3, 4, 5, 6], [Action(4, 6)])
+    assert first == TokenRow([1, 2, 3, 4], [Action(1, 2), Action(3, 4)])
+    assert second == TokenRow([1, 9, 3, 4, 5, 6], [Action(4, 6)])

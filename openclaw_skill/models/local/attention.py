@@ -19,7 +19,7 @@ HIDDEN = -1e30  # finite, so that a query which sees none of a run gives it weig
 
 
 @dataclass
-class Run:
+class Stretch:
     """Consecutive positions of one block, and the rows of the batch that attend to them."""
 
     start: int
@@ -46,7 +46,9 @@ class PackedBatch:
             for block, limit in zip(blocks, [*(block.start for block in blocks[1:]), end], strict=True):
                 readers[block].append((limit, rows))
         self.runs = [
-            Run(a, b, block.between(a, b).unbind(), [row for end, rows in reads if end >= b for row in rows])
+            Stretch(
+                a, b, block.between(a, b).unbind(), [row for end, rows in reads if end >= b for row in rows]
+            )
             for block, reads in readers.items()
             for a, b in pairwise(sorted({block.start, *(end for end, _ in reads)}))
         ]
@@ -97,7 +99,7 @@ class PackedBatch:
         wide_keys, wide_values = self.scratch.narrow(-2, 0, keys.shape[-2]).unbind()
         return wide_keys.copy_(keys), wide_values.copy_(values)
 
-    def _mask(self, run: Run, window: int | None, group: int) -> torch.Tensor | None:
+    def _mask(self, run: Stretch, window: int | None, group: int) -> torch.Tensor | None:
         positions = [self.positions[row] for row in run.rows]
         reach = window or max(positions) + 1
         if min(positions) >= run.end - 1 and max(positions) - run.start < reach:

@@ -22,7 +22,7 @@ from openclaw_skill.models.local.template import FALLBACK
 
 if TYPE_CHECKING:
     from openclaw_skill.models.local.loading import LoadedModel
-    from openclaw_skill.models.local.request import Request
+    from openclaw_skill.models.local.request import LocalRequest
 
 
 class ChatLocal(BaseChatModel, Settings):
@@ -114,11 +114,11 @@ class ChatLocal(BaseChatModel, Settings):
 
         return load(source)
 
-    def _request(self, messages: list[BaseMessage], **arguments: Any) -> "Request":
+    def _request(self, messages: list[BaseMessage], **arguments: Any) -> "LocalRequest":
         options, model = Options.of(self, arguments), self._loaded()
-        from openclaw_skill.models.local.request import Request
+        from openclaw_skill.models.local.request import LocalRequest
 
-        return Request(model, self.model, messages, options)
+        return LocalRequest(model, self.model, messages, options)
 
     def _generate(
         self,
@@ -198,7 +198,7 @@ class ChatLocal(BaseChatModel, Settings):
 class _Chunks:
     """Cuts a growing reply into chunks that add up to the message `invoke` returns."""
 
-    def __init__(self, request: "Request") -> None:
+    def __init__(self, request: "LocalRequest") -> None:
         self.request = request
         self.sent = 0
 

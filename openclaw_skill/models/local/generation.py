@@ -21,7 +21,7 @@ SURE_MATCH = 12
 
 
 @dataclass
-class Rules:
+class Decoding:
     """How a reply is written. A `grammar` holds from the start, or from the first `trigger` in the text."""
 
     max_tokens: int
@@ -41,7 +41,7 @@ class Generation:
     def __init__(
         self,
         prompt: list[int],
-        rules: Rules,
+        rules: Decoding,
         vocabulary: Vocabulary,
         weights: str,
         on_text: Callable[[str], object] | None = None,

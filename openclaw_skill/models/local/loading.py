@@ -2,13 +2,10 @@
 
 import threading
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
-from transformers.utils import logging
 
 from openclaw_skill.models.local.engine import Engine
 from openclaw_skill.models.local.packing import fit_to_cpu
@@ -59,20 +56,8 @@ def load(source: Source) -> LoadedModel:
 
 def _read(name: str, **where: Any) -> tuple[Any, Any]:
     device = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
-    with _no_progress_bars() if where["local_files_only"] else nullcontext():
-        model = read_whole(AutoModelForCausalLM.from_pretrained, name, dtype="auto", **where)
-        return model.to(device or "cpu"), AutoTokenizer.from_pretrained(name, **where)
-
-
-@contextmanager
-def _no_progress_bars() -> Iterator[None]:
-    enabled = logging.is_progress_bar_enabled()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        if enabled:
-            logging.enable_progress_bar()
+    model = read_whole(AutoModelForCausalLM.from_pretrained, name, dtype="auto", **where)
+    return model.to(device or "cpu"), AutoTokenizer.from_pretrained(name, **where)
 
 
 def _end_tokens(model: Any, tokenizer: Any) -> set[int]:

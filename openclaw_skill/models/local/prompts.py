@@ -25,7 +25,7 @@ class ChatFormat:
         self.native_opening = native_call_opening(tokenizer)
 
 
-class Prompt:
+class RenderedChat:
     """A conversation as the model reads it."""
 
     def __init__(

@@ -8,15 +8,15 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from openclaw_skill.errors import ContextOverflow, InputError
-from openclaw_skill.models.local.generation import Generation, Rules
+from openclaw_skill.models.local.generation import Decoding, Generation
 from openclaw_skill.models.local.grammars import NO_CALL, call_grammar, reply_grammar
 from openclaw_skill.models.local.loading import LoadedModel
 from openclaw_skill.models.local.options import Options
-from openclaw_skill.models.local.prompts import Prompt
+from openclaw_skill.models.local.prompts import RenderedChat
 from openclaw_skill.models.local.replies import CALL_TAG, CLOSED_FENCE, is_shell, read_calls, split_thought
 
 
-class Request:
+class LocalRequest:
     def __init__(
         self, model: LoadedModel, name: str, messages: Sequence[BaseMessage], options: Options
     ) -> None:
@@ -30,9 +30,9 @@ class Request:
                 'a reply cannot both fit a schema or regex and call tools: set tool_choice="none"'
             )
         free = not grammar and not must_call
-        self.prompt = Prompt(model.form, messages, tools, options.thinking and free)
+        self.prompt = RenderedChat(model.form, messages, tools, options.thinking and free)
         self.opens_thought = self.prompt.opens_thought and free
-        self.rules = Rules(
+        self.rules = Decoding(
             max_tokens=self._room(),
             temperature=options.temperature,
             seed=options.seed,

@@ -1,5 +1,6 @@
 """A LangSmith client that sends no credential, and that an outage cannot hold up."""
 
+import io
 import logging
 import time
 from collections.abc import Mapping
@@ -7,6 +8,7 @@ from typing import Any
 
 import requests
 from langsmith import Client
+from langsmith.run_trees import get_cached_client
 from pydantic import BaseModel
 from urllib3.util import Retry
 
@@ -16,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 _TIMEOUT = (3, 10)  # seconds to connect, and to answer
 _PAUSE_SECONDS = 30
+_BACKGROUND = ("/info", "/runs/multipart", "/runs/batch")
 PAUSED = "LangSmith is out of reach"
 _RETRY = Retry(
     connect=1,
@@ -30,14 +33,16 @@ _RETRY = Retry(
 
 
 def new_client() -> Client:
-    # The SDK would repeat the session's one warning for each batch that it drops.
-    logging.getLogger("langsmith.client").addFilter(_is_news)
     return Client(session=_PausingSession(), retry_config=_RETRY)
 
 
-def _is_news(record: logging.LogRecord) -> bool:
-    text = f"{record.getMessage()} {record.exc_info}"
-    return PAUSED not in text and not text.startswith("Run compression")  # it blames the server's version
+def applications_client() -> Client | None:
+    """The one from `langsmith.configure` or earlier traces, if there is one."""
+    try:
+        # Where there is none, the SDK would make one for the whole process. No client takes this argument.
+        return get_cached_client(only_if_it_exists=True)
+    except TypeError:
+        return None
 
 
 class _PausingSession(requests.Session):
@@ -49,16 +54,21 @@ class _PausingSession(requests.Session):
     _paused_until = 0.0
     _warned = False
 
-    def request(self, *args: Any, **kwargs: Any) -> requests.Response:
+    def request(self, method: Any, url: Any, *args: Any, **kwargs: Any) -> requests.Response:
         if time.monotonic() >= self._paused_until:
             try:
-                response = super().request(*args, **{**kwargs, "timeout": _TIMEOUT})
+                response = super().request(method, url, *args, **{**kwargs, "timeout": _TIMEOUT})
                 if response.status_code < 500 and response.status_code not in (401, 429):
                     return response
                 self._pause(f"status {response.status_code}")
             except requests.RequestException as error:
                 self._pause(type(error).__name__)
-        raise requests.ConnectionError(PAUSED)
+        if not url.endswith(_BACKGROUND):
+            raise requests.ConnectionError(PAUSED)
+        # Told of the failure, the SDK would repeat our one warning for each batch that it drops.
+        dropped = requests.Response()
+        dropped.status_code, dropped.raw = 202, io.BytesIO(b"{}")
+        return dropped
 
     def _pause(self, cause: str) -> None:
         self._paused_until = time.monotonic() + _PAUSE_SECONDS

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import convert_to_openai_messages
-from langsmith import RunTree, get_current_run_tree, get_tracing_context, run_trees, tracing_context
+from langsmith import RunTree, get_current_run_tree, get_tracing_context, tracing_context
 from langsmith.utils import tracing_is_enabled
 
 from openclaw_skill.redaction import describe
 from openclaw_skill.rollouts.execution import Outcome, Work
 from openclaw_skill.rollouts.rollout import Request, Rollout
 from openclaw_skill.rollouts.store import Json, RunStore
-from openclaw_skill.rollouts.tracing.client import Redacting, new_client
+from openclaw_skill.rollouts.tracing.client import Redacting, applications_client, new_client
 from openclaw_skill.rollouts.tracing.decisions import decisions
 from openclaw_skill.rollouts.tracing.experiments import upload_experiment
 from openclaw_skill.rollouts.tracing.outbox import Outbox
@@ -29,7 +29,7 @@ _FLUSH_SECONDS = 3
 
 
 @dataclass(frozen=True)
-class Step:
+class TraceOrigin:
     """Where work was asked for. It is noted at once, as the step may end before the work starts."""
 
     client: Any
@@ -54,7 +54,7 @@ class Tracer:
         self._client: Any = None
         self._trace_ids: dict[str, str] = {}
 
-    def step(self) -> Step | None:
+    def step(self) -> TraceOrigin | None:
         if tracing_is_enabled() is not True:
             return None
         context = get_tracing_context()
@@ -65,10 +65,10 @@ class Tracer:
         else:
             link, destination = {}, {"session_name": context["project_name"], "address": context["address"]}
         # The application's own client comes first: it may have been told what to hide.
-        given = (parent and parent.ls_client) or context["client"] or self._client or run_trees._CLIENT
+        given = (parent and parent.ls_client) or context["client"] or self._client or applications_client()
         client = given or new_client()
         self._client = client if isinstance(client, Redacting) else Redacting(client)
-        return Step(self._client, {key: value for key, value in destination.items() if value}, link)
+        return TraceOrigin(self._client, {key: value for key, value in destination.items() if value}, link)
 
     def scope(self) -> AbstractContextManager[None]:
         """Inside it, graphs are traced through the same client as their rollouts."""
@@ -79,7 +79,7 @@ class Tracer:
         return tracing_context(**{**context, "client": step.client, "metadata": metadata})
 
     async def rollout(
-        self, step: Step | None, perform: Callable[[Work], Awaitable[Outcome]], work: Work
+        self, step: TraceOrigin | None, perform: Callable[[Work], Awaitable[Outcome]], work: Work
     ) -> Outcome:
         if step is None:
             return await perform(work)

@@ -10,7 +10,7 @@ from uuid import uuid4
 import e2b
 
 from openclaw_skill.errors import FatalError
-from openclaw_skill.sandboxes.e2b.provider import E2BProvider
+from openclaw_skill.sandboxes.e2b.settings import E2BSettings
 
 T = TypeVar("T")
 _PATIENCE = 300  # seconds of 429s and 503s after which a start fails
@@ -18,7 +18,7 @@ _log = logging.getLogger(__name__)
 
 
 class Account:
-    def __init__(self, settings: E2BProvider) -> None:
+    def __init__(self, settings: E2BSettings) -> None:
         self._settings = settings
         self._connection = e2b.ConnectionConfig().get_api_params()
         if not self._connection["api_key"]:

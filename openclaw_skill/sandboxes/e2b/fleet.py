@@ -7,25 +7,26 @@ import asyncio
 import atexit
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import e2b
 
 from openclaw_skill.errors import SandboxError
 from openclaw_skill.sandboxes.base import WORKSPACE
 from openclaw_skill.sandboxes.e2b.account import Account
-from openclaw_skill.sandboxes.e2b.provider import E2BProvider
 from openclaw_skill.sandboxes.e2b.sandbox import E2BSandbox, translated
+from openclaw_skill.sandboxes.e2b.settings import E2BSettings
 from openclaw_skill.sandboxes.snapshot import Snapshot
 
+T = TypeVar("T")
 _MAX_FORKS = 20
-Request = asyncio.Future[E2BSandbox]
+Pending = asyncio.Future[E2BSandbox]
 
 
 class Fleet:
-    """All of its methods run on `loop`."""
+    """Its coroutines run on `loop`."""
 
-    def __init__(self, settings: E2BProvider) -> None:
+    def __init__(self, settings: E2BSettings) -> None:
         self.loop = asyncio.get_running_loop()
         self._settings = settings
         self._account = Account(settings)
@@ -34,17 +35,21 @@ class Fleet:
         # fleet would wait for ever.
         self._first_places = asyncio.Semaphore(settings.max_sandboxes - max(1, settings.max_sandboxes // 10))
         self._tickets: dict[object, AsyncExitStack] = {}
-        self._queues: dict[str, list[Request]] = {}
+        self._queues: dict[str, list[Pending]] = {}
         self._renewals: dict[E2BSandbox, asyncio.Task[None]] = {}
         self._work: set[asyncio.Task[None]] = set()
         atexit.register(self._at_exit)
+
+    def perform(self, work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
+        """From any loop."""
+        return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self.loop))
 
     async def acquire(self, ticket: object, start: Snapshot | None, nested: bool) -> E2BSandbox:
         """A sandbox. However this ends, `release(ticket)` undoes it."""
         held = self._tickets[ticket] = AsyncExitStack()
         for places in (self._places,) if nested else (self._first_places, self._places):
             await held.enter_async_context(places)
-        request: Request = self.loop.create_future()
+        request: Pending = self.loop.create_future()
         held.push_async_callback(self._give_back, request)
         key = start.digest if start else ""
         if key not in self._queues:
@@ -68,7 +73,7 @@ class Fleet:
         queue = self._queues[key]
 
         def waiting() -> int:
-            return sum(not request.done() for request in queue)
+            return sum(1 for request in queue if not request.done())
 
         async def deliver(sandbox: E2BSandbox) -> None:
             while queue:
@@ -127,7 +132,7 @@ class Fleet:
             with suppress(Exception):  # there are two more chances before it expires
                 await remote.set_timeout(self._settings.lifetime)
 
-    async def _give_back(self, request: Request) -> None:
+    async def _give_back(self, request: Pending) -> None:
         if not request.cancel() and not request.cancelled() and not request.exception():
             await self._kill(request.result())
 

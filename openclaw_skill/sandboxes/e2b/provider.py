@@ -1,43 +1,30 @@
 """Opens E2B sandboxes. The SDK is imported only when the first one is wanted."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass, field
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from openclaw_skill.bridge import run_sync
 from openclaw_skill.errors import FatalError, InputError, SandboxError
-from openclaw_skill.sandboxes.base import Limits, Mounts, Sandbox, SandboxProvider
+from openclaw_skill.sandboxes.base import Mounts, Sandbox, SandboxProvider
+from openclaw_skill.sandboxes.e2b.settings import E2BSettings
 from openclaw_skill.sandboxes.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from openclaw_skill.sandboxes.e2b.fleet import Fleet
 
-T = TypeVar("T")
 _holding = ContextVar("holding_an_e2b_sandbox", default=False)
 
 
 @dataclass
-class E2BProvider(SandboxProvider):
+class E2BProvider(E2BSettings, SandboxProvider):
     """The key is read from E2B_API_KEY. The defaults fit E2B's Hobby plan."""
 
-    template: str = "base"
-    network: bool = False
-    limits: Limits = field(default_factory=Limits)  # memory and processes are the template's
-    max_sandboxes: int = 20
-    starts_per_second: float = 1
-    # Seconds. It is renewed while a sandbox is in use, so it bounds what a killed run goes on paying for.
-    lifetime: int = 120
     _fleet: "Fleet | None" = field(default=None, init=False, repr=False, compare=False)
-
-    def __post_init__(self) -> None:
-        if self.max_sandboxes < 2 or self.starts_per_second <= 0 or self.lifetime < 1:
-            raise InputError(
-                "E2B needs max_sandboxes of 2 or more, and positive starts_per_second and lifetime"
-            )
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_fleet": None}
@@ -70,14 +57,14 @@ class E2BProvider(SandboxProvider):
         nested, ticket = _holding.get(), object()
         _holding.set(True)
         try:
-            yield await on_loop(fleet.loop, fleet.acquire(ticket, start, nested))
+            yield await fleet.perform(fleet.acquire(ticket, start, nested))
         finally:
             _holding.set(nested)
-            await asyncio.shield(on_loop(fleet.loop, fleet.release(ticket)))
+            await asyncio.shield(fleet.perform(fleet.release(ticket)))
 
     async def aclose(self) -> None:
         if self._fleet:
-            await on_loop(self._fleet.loop, self._fleet.settle())
+            await self._fleet.perform(self._fleet.settle())
 
     async def _connect(self) -> "Fleet":
         if self._fleet is None:
@@ -93,7 +80,3 @@ class E2BProvider(SandboxProvider):
         from openclaw_skill.sandboxes.e2b.fleet import Fleet
 
         self._fleet = self._fleet or Fleet(self)
-
-
-def on_loop(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
-    return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))

@@ -10,7 +10,6 @@ import e2b
 
 from openclaw_skill.errors import FatalError, OpenClawSkillError, SandboxError
 from openclaw_skill.sandboxes.base import Limits
-from openclaw_skill.sandboxes.e2b.provider import on_loop
 from openclaw_skill.sandboxes.remote import RemoteSandbox
 
 _INLINE_BYTES = 48_000  # input up to this size rides in the command, which saves an upload
@@ -30,7 +29,7 @@ class E2BSandbox(RemoteSandbox):
             request.add_done_callback(lambda done: done.cancelled() or done.exception())  # marks it as seen
             return await asyncio.shield(request)
 
-        return await on_loop(self._loop, shielded())
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(shielded(), self._loop))
 
     async def _send(self, script: str, stdin: bytes, timeout: float) -> bytes:
         with translated("the E2B sandbox failed"):

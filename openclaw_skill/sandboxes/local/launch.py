@@ -71,7 +71,7 @@ def can_isolate() -> bool:
 
 
 async def launch(file_system: list[str], network: bool) -> Init:
-    command = [find_bubblewrap(), "--unshare-all", "--unshare-user", *["--share-net"] * network]
+    command = [find_bubblewrap(), "--unshare-all", "--unshare-user", *(["--share-net"] if network else [])]
     command += ["--die-with-parent", "--as-pid-1", "--hostname", "sandbox", "--chdir", "/"]
     spawning = _spawner(os.getpid()).submit(_spawn, command + file_system)
     try:
@@ -103,16 +103,21 @@ async def launch(file_system: list[str], network: bool) -> Init:
 @cache
 def _spawner(_host_pid: int) -> ThreadPoolExecutor:
     """One lasting thread, because --die-with-parent fires when the thread that started a process ends."""
+    return ThreadPoolExecutor(1, "sandbox-spawner")
+
+
+def _keep_descriptors_free(lowest_free: int) -> None:
+    """A sandbox takes up to eight, and the usual soft limit is 1,024. It is raised only when it is near."""
     import resource  # absent on Windows, where this module is imported but never launches anything
 
-    # A sandbox takes up to eight descriptors, and the usual soft limit is 1,024.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 16384)), hard))
-    return ThreadPoolExecutor(1, "sandbox-spawner")
+    if lowest_free > soft // 2:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 2 * soft), hard))
 
 
 def _spawn(command: list[str]) -> Init:
     ours, theirs = socket.socketpair()
+    _keep_descriptors_free(ours.fileno())
     report, reporter = socket.socketpair()
     with theirs, report, reporter, theirs.dup() as gate:
         command = [*command, "--info-fd", str(reporter.fileno()), "--cap-drop", "ALL"]

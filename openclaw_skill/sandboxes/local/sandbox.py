@@ -11,7 +11,7 @@ from openclaw_skill.errors import SandboxError
 from openclaw_skill.sandboxes.base import MB, Limits
 from openclaw_skill.sandboxes.local import layout, warden
 from openclaw_skill.sandboxes.local.launch import Init
-from openclaw_skill.sandboxes.shell import KILLED, Job, ShellSandbox
+from openclaw_skill.sandboxes.shell import KILLED, ShellJob, ShellSandbox
 
 _PICKUP_TIMEOUT = 60
 
@@ -40,7 +40,7 @@ class LocalSandbox(ShellSandbox):
                 os.close(descriptor)
         await self._init.stop()
 
-    async def run(self, job: Job) -> int | None:
+    async def run(self, job: ShellJob) -> int | None:
         name = str(next(self._numbers))
         with ExitStack() as cleanup:
             try:
@@ -73,7 +73,7 @@ class LocalSandbox(ShellSandbox):
         return pipes
 
     async def _follow(
-        self, job: Job, stdin: int, stdout: int, stderr: int, status: int, line: int
+        self, job: ShellJob, stdin: int, stdout: int, stderr: int, status: int, line: int
     ) -> int | None:
         loop = asyncio.get_running_loop()
         started, ended = asyncio.Event(), asyncio.Event()

@@ -34,17 +34,22 @@ def passes(subject: str, test: str) -> Check:
 
 
 @dataclass(frozen=True)
-class Step:
+class CheckedStep:
     name: str
     prompt: str
     checks: tuple[Check, ...]  # they must still hold once the later steps are done
+
+    @property
+    def identity(self) -> object:
+        """Stored keys and trees refer to it, so its recipe is fixed."""
+        return ("Step", []), [self.name, self.prompt, self.checks]
 
 
 @dataclass(frozen=True)
 class Checker:
     """Scores 1 if every step is done and 0 otherwise. The details say which steps were."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[CheckedStep, ...]
     needs_sandbox: ClassVar[bool] = True
 
     async def __call__(self, attempt: Attempt) -> Score:

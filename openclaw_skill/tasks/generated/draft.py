@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from openclaw_skill.tasks.generated.checks import Check, Step
+from openclaw_skill.tasks.generated.checks import Check, CheckedStep
 
 Difficulty = Literal["easy", "medium", "hard"]
 
@@ -17,14 +17,14 @@ WORDS = (  # none is part of another, so a search for one finds no other
 
 
 @dataclass
-class Draft:
+class TaskDraft:
     """Easy: inputs are at hand. Medium: their paths need quoting. Hard: they are hidden and hold traps."""
 
     random: random.Random
     difficulty: Difficulty
     files: dict[str, str] = field(default_factory=dict)
     setup: str = ""
-    steps: list[Step] = field(default_factory=list)
+    steps: list[CheckedStep] = field(default_factory=list)
     values: dict[str, str] = field(default_factory=dict)  # the names and numbers that the prompts use
     _used: set[str] = field(default_factory=set)
 
@@ -54,7 +54,7 @@ class Draft:
         return path, mention
 
     def step(self, name: str, prompt: str, *checks: Check) -> None:
-        self.steps.append(Step(name, prompt, checks))
+        self.steps.append(CheckedStep(name, prompt, checks))
 
     def note(self, **values: object) -> None:
         self.values |= {name: str(value) for name, value in values.items()}

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from shlex import quote
 
 from openclaw_skill.tasks.generated.checks import Check, counts, holds, passes
-from openclaw_skill.tasks.generated.draft import WORDS, Draft
+from openclaw_skill.tasks.generated.draft import WORDS, TaskDraft
 
 
-def logs(task: Draft) -> None:
+def logs(task: TaskDraft) -> None:
     levels = task.random.sample(["ERROR", "WARN", "INFO", "DEBUG", "FATAL"], 3)
     level = levels[0]
     drawn = task.random.sample(levels, 3) * 2 + task.random.choices(levels, k=task.random.randint(1, 9))
@@ -31,7 +31,7 @@ def logs(task: Draft) -> None:
     )
 
 
-def csv(task: Draft) -> None:
+def csv(task: TaskDraft) -> None:
     places = task.random.sample(WORDS, 3)
     drawn = task.random.sample(places * 2, 6) + task.random.choices(places, k=task.random.randint(0, 4))
     amounts = [task.random.randint(2, 90) for _ in drawn]
@@ -58,7 +58,7 @@ def csv(task: Draft) -> None:
     )
 
 
-def config(task: Draft) -> None:
+def config(task: TaskDraft) -> None:
     old, new, stale, key = (task.word() for _ in range(4))
     port, setting = f"port={task.random.randint(1024, 9999)}", f"{key}={task.random.randint(2, 99)}"
     host = f"host={old},{old}" if task.hard else f"host={old}"
@@ -87,7 +87,7 @@ def config(task: Draft) -> None:
     )
 
 
-def git(task: Draft) -> None:
+def git(task: TaskDraft) -> None:
     source, file = task.input("md", [task.word()])
     branch, message = task.word(), f"Add {task.word()}"
     tag = f"v{task.random.randint(1, 9)}.{task.random.randint(0, 9)}"
@@ -119,7 +119,7 @@ def git(task: Draft) -> None:
     )
 
 
-def files(task: Draft) -> None:
+def files(task: TaskDraft) -> None:
     wanted, junk, other = task.random.sample(["jpg", "png", "pdf", "mp3", "tmp", "old", "dat"], 3)
     names = sorted(task.output(wanted) for _ in range(task.random.randint(2, 4)))
     bystander, folder, listing, archive = task.output(other), task.word(), task.output(), task.output("tar")
@@ -154,10 +154,10 @@ def files(task: Draft) -> None:
     )
 
 
-def scheduling(task: Draft) -> None:
+def scheduling(task: TaskDraft) -> None:
     retired, kept, hour = task.output("sh"), f"30 2 * * 0 {task.output('sh')}", task.random.randint(1, 23)
     script, program = task.input("sh", ["#!/bin/sh", "echo done"])
-    jobs = [f"15 4 * * * {retired}", kept, *[f"@reboot {retired}"] * task.hard]
+    jobs = [f"15 4 * * * {retired}", kept, *([f"@reboot {retired}"] if task.hard else [])]
     source, table = task.input("cron", jobs)
     name, path, count = script.rpartition("/")[2], quote(source), task.output()
     task.note(source=source, script=script, name=name, retired=retired, hour=hour, count=count)
@@ -186,7 +186,7 @@ def scheduling(task: Draft) -> None:
     task.step("count-jobs", f"Write the number of jobs in {table} to {count}.", counts(count, 2))
 
 
-def text(task: Draft) -> None:
+def text(task: TaskDraft) -> None:
     words = task.random.sample(WORDS, 8)
     first, one = task.input("txt", words[:4])
     second, other = task.input("txt", words[4:])
@@ -206,6 +206,6 @@ def text(task: Draft) -> None:
     )
 
 
-FAMILIES: dict[str, Callable[[Draft], None]] = {
+FAMILIES: dict[str, Callable[[TaskDraft], None]] = {
     family.__name__: family for family in (logs, csv, config, git, files, scheduling, text)
 }

@@ -7,7 +7,7 @@ from typing import get_args
 
 from openclaw_skill.errors import InputError
 from openclaw_skill.tasks.generated.checks import Checker
-from openclaw_skill.tasks.generated.draft import Difficulty, Draft
+from openclaw_skill.tasks.generated.draft import Difficulty, TaskDraft
 from openclaw_skill.tasks.generated.families import FAMILIES
 from openclaw_skill.tasks.splits import TaskSet
 from openclaw_skill.tasks.task import Subtask, Task
@@ -27,10 +27,17 @@ def generate_tasks(
     seed: int = 0,
     max_turns: int | None = None,
 ) -> TaskSet:
-    """`train`, `val` and `test` count the tasks of each family. Several `steps` are taken in turn.
+    """File and shell tasks. A split does not change with the size of another, or with the other families.
 
-    By default an agent has one model call for each step and one more, or twice that on hard tasks.
-    A split does not change with the size of another, or with the other families.
+    Args:
+        families: One or more kinds of task, by default all.
+        steps: The subtasks of a task, from 1 to 4. Several numbers are taken in turn.
+        difficulty: "easy", "medium" (paths need quoting) or "hard" (inputs are hidden and hold traps).
+        train: Train tasks for each family.
+        val: Selection tasks for each family.
+        test: Test tasks for each family.
+        seed: Sets the tasks' names and contents.
+        max_turns: An agent's model calls: by default one for each step and one more, doubled on hard tasks.
     """
     names = [families] if isinstance(families, str) else list(families)
     lengths = [steps] if isinstance(steps, int) else list(steps)
@@ -63,7 +70,7 @@ def regenerate(name: str) -> TaskSet:
 def _task(
     family: str, task_id: str, length: int, difficulty: Difficulty, seed: int, max_turns: int | None
 ) -> Task:
-    draft = Draft(random.Random(f"{seed} {task_id}"), difficulty)
+    draft = TaskDraft(random.Random(f"{seed} {task_id}"), difficulty)
     FAMILIES[family](draft)
     steps = tuple(draft.steps[:length])
     return Task(

@@ -44,7 +44,7 @@ class WorkspaceFile(Fields, extra="allow"):
         return self
 
 
-class Session(Fields):
+class SessionEntry(Fields):
     prompt: str
     new_session: bool = False
 
@@ -68,7 +68,7 @@ class FrontMatter(Fields):
     grading_weights: Weights = Weights()
     timeout_seconds: float = Field(default=120, gt=0)
     workspace_files: list[WorkspaceFile] = []
-    sessions: list[Annotated[Session, BeforeValidator(_as_session)]] = []
+    sessions: list[Annotated[SessionEntry, BeforeValidator(_as_session)]] = []
     prerequisites: list[str] = []
 
 

@@ -5,20 +5,20 @@ from typing import ClassVar
 
 from openclaw_skill.tasks.score import Attempt, Score
 from openclaw_skill.tasks.suites.grader import Grader
-from openclaw_skill.tasks.suites.judge import Evidence, Judge
+from openclaw_skill.tasks.suites.judge import Judge, JudgeView
 
 
 @dataclass(frozen=True)
 class Rules:
-    evidence: Evidence
+    evidence: JudgeView
     judge_counts_from: float = 0.0  # below this automated score, the judge's marks count as 0
 
 
 _OVERALL = "one mark from 0 to 1 for the work as a whole"
 _MEAN = "the plain mean of those numbers"
-PINCHBENCH_1 = Rules(Evidence(argument=None, reply=0, file=0, total=_OVERALL))
-PINCHBENCH_2_RC = Rules(Evidence(argument=200, reply=2000, file=3000, total=_MEAN))
-PINCHBENCH_2 = Rules(Evidence(argument=200, reply=2000, file=None, total=_MEAN))
+PINCHBENCH_1 = Rules(JudgeView(argument=None, reply=0, file=0, total=_OVERALL))
+PINCHBENCH_2_RC = Rules(JudgeView(argument=200, reply=2000, file=3000, total=_MEAN))
+PINCHBENCH_2 = Rules(JudgeView(argument=200, reply=2000, file=None, total=_MEAN))
 QWENCLAWBENCH = Rules(PINCHBENCH_1.evidence, judge_counts_from=0.75)
 
 

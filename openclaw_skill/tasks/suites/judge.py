@@ -27,7 +27,7 @@ Mark = Annotated[float, Field(ge=0, le=1)]
 
 
 @dataclass(frozen=True)
-class Evidence:
+class JudgeView:
     """How many characters of each thing the judge sees. None is all of it, and 0 is none."""
 
     argument: int | None
@@ -35,8 +35,13 @@ class Evidence:
     file: int | None
     total: str  # what the judge is asked to report as its total
 
+    @property
+    def identity(self) -> object:
+        """Stored keys and trees refer to it, so its recipe is fixed."""
+        return ("Evidence", []), [self.argument, self.reply, self.file, self.total]
 
-class Marks(BaseModel):
+
+class JudgeMarks(BaseModel, title="Marks"):
     notes: str = ""
     scores: dict[str, Mark]
     total: Mark
@@ -64,7 +69,7 @@ class Judge:
     request: str = field(repr=False)
     expected: str = field(repr=False)
     rubric: str = field(repr=False)
-    evidence: Evidence
+    evidence: JudgeView
     template: str = field(default=_PROMPT, repr=False)  # a field, so that new wording is a new key
 
     async def __call__(self, attempt: Attempt) -> Score:
@@ -81,11 +86,11 @@ class Judge:
             evidence=evidence,
             total=self.evidence.total,
         )
-        marks = await attempt.judge.structured(prompt, never_quoted(Marks, evidence))
+        marks = await attempt.judge.structured(prompt, never_quoted(JudgeMarks, evidence))
         return Score(marks.total, marks.notes, marks.scores)
 
 
-def _steps(messages: Sequence[BaseMessage], evidence: Evidence) -> Iterator[dict[str, object]]:
+def _steps(messages: Sequence[BaseMessage], evidence: JudgeView) -> Iterator[dict[str, object]]:
     for message in messages:
         if isinstance(message, HumanMessage):
             yield {"user": message.text}

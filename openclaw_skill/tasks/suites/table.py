@@ -116,7 +116,7 @@ def _category(name: str, results: Sequence[Graded]) -> Category:
 
 def _upstream(tasks: Sequence[Sequence[float]]) -> Upstream:
     runs = _run_scores(tasks)
-    n, passes = len(runs), [sum(score >= _PASS for score in task) for task in tasks]
+    n, passes = len(runs), [sum(1 for score in task if score >= _PASS) for task in tasks]
     at_least_one = [fmean(1 - comb(n - c, k) / comb(n, k) for c in passes) for k in range(1, n + 1)]
     every = [fmean(comb(c, k) / comb(n, k) for c in passes) for k in range(1, n + 1)]
     return Upstream(fmean(runs), max(runs), fmean(runs), at_least_one, every)

@@ -7,7 +7,7 @@ from openclaw_skill.errors import FatalError, InputError
 from openclaw_skill.graphs.evaluation import evaluate
 from openclaw_skill.sandboxes import LocalProvider
 from openclaw_skill.tasks.suites import load_suite, suite_table
-from openclaw_skill.tasks.suites.judge import Marks
+from openclaw_skill.tasks.suites.judge import JudgeMarks
 from tests.support.models import Scripted, text_of
 from tests.support.suites import graded, runs, task_text, write_files
 
@@ -159,7 +159,7 @@ def test_the_judge_sees_what_each_release_shows_it(tmp_path, out, release, front
     ],
 )
 def test_marks_are_read_in_the_forms_that_upstream_accepts(reply, total):
-    assert Marks.model_validate(reply).total == total
+    assert JudgeMarks.model_validate(reply).total == total
 
 
 @pytest.mark.parametrize("reply", ["Looks good!", "{}", '{"total": 7}', '{"scores": {"a": "high"}}'])
