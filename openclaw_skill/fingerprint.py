@@ -1,33 +1,24 @@
 """Content hashes of tasks, verifiers, agents and settings: the keys under which results are stored.
 
-A changed thing must never keep its old key. An object can take charge of that with an `identity`.
+A key follows code and settings, and leaves out what that code writes to, such as a counter or a log.
+An object can take charge of its key with an `identity`.
 """
 
-import contextlib
 import dataclasses
-import dis
 import functools
 import hashlib
-import importlib.util
 import json
 import pickle
 import re
 import sys
-import sysconfig
 from collections.abc import Callable, Iterable, Mapping, Set
-from itertools import pairwise
-from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any, TypeGuard
+from enum import Enum
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 
-_LIBRARY_FOLDERS = (
-    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
-    str(Path(__file__).parent / "_")[:-1],
-)
-_INSTALLED = re.compile(r"\b(site|dist)-packages\b")
-_COLLECTING_METHODS = {"append", "add", "extend"}
+from openclaw_skill.source_code import closure_of, definition_of, is_users_function, is_users_module, named_by
+
 _CONSTANTS = (str, bytes, int, float, tuple, list, dict, set, frozenset, re.Pattern)
-_PLUMBING = ("logging", "_thread", "threading", "asyncio")
+_CONSTRUCTORS = ("__init__", "__post_init__", "model_post_init")
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 
@@ -66,18 +57,19 @@ def parts_of(value: object) -> object:
         return identity
     if isinstance(value, FunctionType):
         return _function_parts(value)
-    if isinstance(value, CodeType):
-        return value.co_code, value.co_consts, value.co_names
     if isinstance(value, MethodType):
-        return value.__func__, value.__self__
+        is_plain = is_users_object(owner := value.__self__) and not hasattr(owner, "identity")
+        return value.__func__, (type(owner), settings_in(owner, value.__name__)) if is_plain else owner
     if isinstance(value, functools.partial):
         return value.func, value.args, value.keywords
     if dataclasses.is_dataclass(value):
-        return type(value), [getattr(value, f.name) for f in dataclasses.fields(value) if f.compare]
+        state = _state(type(value))
+        fields = [f.name for f in dataclasses.fields(value) if f.compare and f".{f.name}" not in state]
+        return type(value), [_without(getattr(value, name), state) for name in fields]
     if settings := getattr(value, "_identifying_params", None):  # a LangChain model
         return type(value), settings, getattr(value, "openai_api_base", None)
-    if hasattr(value, "__dict__") and any(map(is_users_function, _users_members(type(value)))):
-        return type(value), vars(value)
+    if is_users_object(value):
+        return type(value), settings_in(value)
     if hasattr(value, "__wrapped__"):
         return value.__wrapped__
     try:
@@ -86,61 +78,99 @@ def parts_of(value: object) -> object:
         return _ADDRESS.sub("", repr(value))
 
 
-def is_users_function(value: object) -> TypeGuard[FunctionType]:
-    if not isinstance(value, FunctionType):
-        return False
-    code = getattr(getattr(value, "__wrapped__", value), "__code__", value.__code__)
-    return "__create_fn__" not in code.co_qualname and is_users_file(code.co_filename)
+def is_users_object(value: object) -> bool:
+    return (
+        hasattr(value, "__dict__") and not isinstance(value, type | Enum) and any(_users_bases(type(value)))
+    )
 
 
-def is_users_file(path: str) -> bool:
-    return not path.startswith(("<frozen", *_LIBRARY_FOLDERS)) and not _INSTALLED.search(path)
+def settings_in(value: object, entry: str = "__call__") -> dict[str, object]:
+    """An object's attributes, but for those that it writes to once its `entry` method is called."""
+    state = _state(type(value), entry)
+    return {name: _without(item, state) for name, item in _attributes(value, state).items()}
 
 
-def is_users_module(module: object) -> bool:
-    if not isinstance(module, ModuleType):
-        return False
-    place = vars(module).get("__file__") or next(iter(vars(module).get("__path__", ())), None)
-    return is_users_file(place) if place else module.__name__ == "__main__"
+def users_methods(kind: type) -> list[FunctionType]:
+    """The methods and properties that the user wrote in a class and its bases."""
+    return [method for base in kind.__mro__[:-1] for method in _own_methods(base)]
 
 
-def users_methods(*classes: type) -> list[FunctionType]:
-    """The methods and properties that the user wrote in these classes."""
-    members = (member for kind in classes for member in vars(kind).values())
-    return list(filter(is_users_function, map(_function_of, members)))
+def in_modules(values: Iterable[object], names: Set[str]) -> list[object]:
+    """What code with these names can read from the user's modules, as in `app.checks.LIMIT`."""
+    found, modules = [], list(filter(is_users_module, values))
+    for module in modules:
+        members = [vars(module)[name] for name in sorted(names & vars(module).keys())]
+        found += members
+        modules += [member for member in members if is_users_module(member) and member not in modules]
+    return found
 
 
-def class_data(kind: type) -> list[tuple[str, object]]:
-    """The class attributes that the user's methods name, such as a limit or a model."""
-    bases = _users_bases(kind)
-    methods = users_methods(*bases)
-    named = {name for method in methods for code in nested_code(method.__code__) for name in code.co_names}
-    named -= set(getattr(kind, "__dataclass_fields__", ()))  # an instance has its own values of these
-    return [
-        (name, value)
-        for base in bases
-        for name, value in vars(base).items()
-        if name in named and name[:2] != "__" and value is not None
-        if not hasattr(type(value), "__get__") and type(value).__module__.partition(".")[0] not in _PLUMBING
-    ]
+def _function_parts(function: FunctionType) -> object:
+    defaults = function.__defaults__, function.__kwdefaults__
+    if not is_users_function(function):
+        return function.__module__, function.__qualname__, closure_of(function), defaults
+    own, inputs = definition_of(function), named_by(function)
+    state = _written(filter(is_users_function, [function, *inputs.values()]))
+    inputs = {name: value for name, value in inputs.items() if name not in state}
+    members = in_modules(inputs.values(), {name for name in own.names if f".{name}" not in state})
+    settings = {name: _without(value, state) for name, value in inputs.items()}
+    return own.text, own.constants, settings, defaults, members
+
+
+def _written(functions: Iterable[FunctionType]) -> set[str]:
+    return {name for function in functions for name in definition_of(function).written}
+
+
+def _state(kind: type, entry: str = "__call__") -> set[str]:
+    """Where the `entry` is known, a method that no other names is a setter, and writes settings."""
+    methods = [method for method in users_methods(kind) if method.__name__ not in _CONSTRUCTORS]
+    if any(method.__name__ == entry for method in methods):
+        called = {entry, *(name for method in methods for name in definition_of(method).names)}
+        methods = [method for method in methods if method.__name__ in called]
+    return _written(methods)
+
+
+def _attributes(value: object, state: Set[str]) -> dict[str, object]:
+    return {
+        name: item
+        for name, item in vars(value).items()
+        if f".{name}" not in state
+        and not isinstance(getattr(type(value), name, None), functools.cached_property)
+    }
+
+
+def _without(value: object, state: Set[str]) -> object:
+    """An object on which other code keeps its count, as in `stats.calls += 1`."""
+    if not state or not (isinstance(value, SimpleNamespace) or is_users_object(value)):
+        return value
+    if hasattr(value, "identity") or not any(hasattr(value, name[1:]) for name in state if name[0] == "."):
+        return value
+    return type(value), _attributes(value, state | _state(type(value)))
 
 
 def _users_members(kind: type) -> list[object]:
-    """The methods, properties and constants that the user wrote in a class and its bases."""
-    found: list[object] = []
-    for base in _users_bases(kind):
-        found += users_methods(base)
-        found += [
-            (name, v) for name, v in vars(base).items() if isinstance(v, _CONSTANTS) and name[:2] != "__"
-        ]
-    return found and found + [item for item in class_data(kind) if not isinstance(item[1], _CONSTANTS)]
+    """A class's methods and constants, and other attributes that those methods name, such as a model."""
+    if not (bases := _users_bases(kind)):
+        return []
+    methods, state = users_methods(kind), _state(kind)
+    named = {name for method in methods for name in definition_of(method).names}
+    data = [
+        (name, value)
+        for base in bases
+        for name, value in vars(base).items()
+        if name[:2] != "__" and f".{name}" not in state
+        if isinstance(value, _CONSTANTS) or (name in named and not hasattr(type(value), "__get__"))
+    ]
+    return [*methods, *data]
 
 
 def _users_bases(kind: type) -> list[type]:
     bases = kind.__mro__[:-1]  # without `object`, whose many members are slow to go through
-    return [
-        base for base in bases if is_users_module(sys.modules.get(base.__module__)) or users_methods(base)
-    ]
+    return [base for base in bases if is_users_module(sys.modules.get(base.__module__)) or _own_methods(base)]
+
+
+def _own_methods(kind: type) -> list[FunctionType]:
+    return list(filter(is_users_function, map(_function_of, vars(kind).values())))
 
 
 def _function_of(member: object) -> object:
@@ -149,74 +179,6 @@ def _function_of(member: object) -> object:
             return member.fget
         case functools.cached_property():
             return member.func
-        case MethodType():
-            return member.__func__
-        case staticmethod() | classmethod() | functools._lru_cache_wrapper():
-            return member.__wrapped__
-    return member
-
-
-def _function_parts(function: FunctionType) -> object:
-    code = function.__code__
-    inputs = dict(zip(code.co_freevars, (c.cell_contents for c in function.__closure__ or ()), strict=True))
-    defaults = function.__defaults__, function.__kwdefaults__
-    if not is_users_function(function):
-        return function.__module__, function.__qualname__, inputs, defaults
-    steps = _instructions(code)
-    used = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
-    inputs |= {name: function.__globals__[name] for name in sorted(used & function.__globals__.keys())}
-    # A log or counter that the function writes to is its output, and must not change its key.
-    outputs = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
-    outputs |= {
-        load.argval
-        for load, call in pairwise(steps)
-        if call.opname in ("LOAD_METHOD", "LOAD_ATTR") and call.argval in _COLLECTING_METHODS
-    }
-    inputs = {name: value for name, value in inputs.items() if name not in outputs}
-    outputs |= {step.argval for step in steps if step.opname == "STORE_ATTR"}
-    read = {step.argval for step in steps if step.opname in ("LOAD_METHOD", "LOAD_ATTR")} - outputs
-    imports = _late_imports(steps, function.__globals__.get("__package__"))
-    return code, inputs, defaults, _module_attributes(inputs.values(), sorted(read)), imports
-
-
-def _module_attributes(values: Iterable[Any], names: list[str]) -> list[object]:
-    """What code with these names can read from the user's modules, as in `app.checks.LIMIT`."""
-    modules = list(dict.fromkeys(filter(is_users_module, values)))
-    found = []
-    for module in modules:
-        for value in (vars(module)[name] for name in names if name in vars(module)):
-            found.append(value)
-            if is_users_module(value) and value not in modules:
-                modules.append(value)
-    return found
-
-
-def _late_imports(steps: list[dis.Instruction], package: str | None) -> list[bytes]:
-    """The source of the user's modules that a function imports only when it runs."""
-    sources = []
-    steps = [step for step in steps if step.opname != "EXTENDED_ARG"]
-    for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
-        if step.opname == "IMPORT_NAME":
-            with contextlib.suppress(ImportError, ValueError, OSError):
-                module = importlib.util.resolve_name("." * level.argval + step.argval, package)
-                sources += [path.read_bytes() for path in _users_sources(module, members.argval or ())]
-    return sources
-
-
-def _users_sources(module: str, members: Iterable[str]) -> list[Path]:
-    """A module's file, and for a package the files of the members that are modules."""
-    if (spec := importlib.util.find_spec(module)) is None:
-        return []
-    paths = [Path(spec.origin)] if spec.has_location and spec.origin else []
-    folders = spec.submodule_search_locations or ()
-    paths += [Path(folder, f"{member}.py") for folder in folders for member in members]
-    return [path for path in paths if is_users_file(str(path)) and path.is_file()]
-
-
-def nested_code(code: CodeType) -> list[CodeType]:
-    return [code, *(inner for c in code.co_consts if isinstance(c, CodeType) for inner in nested_code(c))]
-
-
-@functools.lru_cache(maxsize=1024)
-def _instructions(code: CodeType) -> list[dis.Instruction]:
-    return [step for part in nested_code(code) for step in dis.get_instructions(part)]
+        case FunctionType():
+            return member
+    return getattr(member, "__wrapped__", member)  # a static, class or cached method

@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage, convert_to_messages
 from pydantic import BaseModel
 
-from openclaw_skill.agents.mistakes import AgentStopped
+from openclaw_skill.agents.base import AgentStopped
 from openclaw_skill.errors import InputError
 
 _ANSWER_KEYS = ("structured_response", "answer", "output", "response", "result", "reply", "generation")

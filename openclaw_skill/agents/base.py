@@ -1,7 +1,7 @@
 """The contract of whatever attempts a task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Literal
@@ -9,7 +9,7 @@ from typing import Literal
 from langchain_core.messages import BaseMessage
 from langchain_core.tools import BaseTool
 
-from openclaw_skill.agents.prompt import render_skills
+from openclaw_skill.agents.prompt import render_skills, user_message
 from openclaw_skill.models import ModelPool, Usage
 from openclaw_skill.sandboxes.base import SKILLS_DIR, Sandbox, SandboxProvider
 from openclaw_skill.sandboxes.snapshot import Snapshot
@@ -17,6 +17,10 @@ from openclaw_skill.skills import SkillSet
 from openclaw_skill.tasks import Task
 
 Stop = Literal["done", "turns", "time", "cut_off", "filtered", "overflow", "rejected", "crashed"]
+
+
+class AgentStopped(RuntimeError):
+    """The agent ended without an answer through no outage, so the task counts as failed."""
 
 
 @dataclass
@@ -40,6 +44,17 @@ class Episode:
     def skill_text(self) -> str:
         can_open_files = self.sandbox is not None and bool(self.tools)
         return render_skills(self.skills, files_at=SKILLS_DIR if can_open_files else None)
+
+    def requests(self) -> Iterator[tuple[Sequence[BaseMessage], int]]:
+        """Adds each prompt to `messages`, and yields its history and where its conversation starts."""
+        history, start = self.history, 0
+        for number, turn in enumerate(self.task.turns):
+            if turn.fresh:
+                history, start = (), len(self.messages)
+            self.messages.append(user_message(turn.prompt, () if number else self.task.pictures))
+            yield history, start
+            if self.stop != "done":
+                return
 
 
 class Agent(ABC):

@@ -33,7 +33,7 @@ class SkillsArgument(SkillSet):
 
 
 @dataclass(frozen=True)
-class Call:
+class Invocation:
     target: Any  # the agent, or its copy with the task's tools
     episode: Episode
     messages: Sequence[BaseMessage]  # the last is the request
@@ -73,7 +73,7 @@ class Caller:
             return "parameter"
         return "system message" if self.request_key in ("messages", "state") else "prompt"
 
-    async def outputs(self, call: Call) -> AsyncIterator[Any]:
+    async def outputs(self, call: Invocation) -> AsyncIterator[Any]:
         """The result, after any states on the way to it, which show how far an unfinished graph got."""
         if not isinstance(call.target, Runnable):
             yield await _call(call.target, self._arguments(call))
@@ -96,7 +96,7 @@ class Caller:
             self._sync_only = True  # it has middleware with sync hooks only
             yield await in_thread(call.target.invoke, value, config)
 
-    def _input(self, call: Call) -> Any:
+    def _input(self, call: Invocation) -> Any:
         if not self.inputs:
             return call.text
         skills = {"skills": call.skill_text} if self.route == "parameter" else {}
@@ -106,7 +106,7 @@ class Caller:
         kept = call.state if isinstance(call.state, Mapping) else {}
         return {**kept, "messages": plain.conversation, **skills}
 
-    def _arguments(self, call: Call) -> dict[str, Any]:
+    def _arguments(self, call: Invocation) -> dict[str, Any]:
         episode, parameters = call.episode, inspect.signature(self.target).parameters
         plain = replace(call, skill_text="") if self.route == "parameter" else call
         skills = SkillsArgument(episode.skills)

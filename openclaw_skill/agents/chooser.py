@@ -82,9 +82,14 @@ class SkillChooser:
 def select_skills(
     skills: SourceLike = None, *, request_key: str = "messages", embeddings: Embeddings | None = None
 ) -> Callable[[Any], dict[str, Any]]:
-    """A node that reads the request from `request_key` (messages or text) and writes two keys of the state.
+    """A node that chooses skills for the request, and writes two keys of the state.
 
     `skills` is the text to put in your prompt, and `skill_versions` maps each skill's name to its version.
+
+    Args:
+        skills: A folder, a library, a LangGraph store or `Skill` objects.
+        request_key: The key of the state that holds the request, as messages or text.
+        embeddings: To select skills by meaning, in place of BM25.
     """
     chooser = SkillChooser(skills, embeddings)
 

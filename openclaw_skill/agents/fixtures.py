@@ -25,8 +25,7 @@ class Fixture(BaseTool):
         return cls(tool=tool, **{name: getattr(tool, name) for name in BaseTool.model_fields})
 
     def in_place_of(self, real: BaseTool) -> Self:
-        injected = _parameters(real) - real.args.keys()
-        return self.model_copy(update={"unwanted": injected - _parameters(self.tool)})
+        return self.model_copy(update={"unwanted": injected_into(real) - _parameters(self.tool)})
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "tool":
@@ -59,6 +58,11 @@ class Fixture(BaseTool):
         if not isinstance(tool_input, dict):
             return tool_input
         return {name: value for name, value in tool_input.items() if name not in self.unwanted}
+
+
+def injected_into(tool: BaseTool) -> frozenset[str]:
+    """The parameters that a tool node fills in, and the model does not see."""
+    return _parameters(tool).difference(tool.args)
 
 
 def _parameters(tool: BaseTool) -> frozenset[str]:

@@ -1,12 +1,9 @@
 """The fingerprint of a user's agent: its code, prompts, skills, tools and models, but not its state."""
 
 import contextlib
-import inspect
 import logging
-import sys
-from functools import cached_property
 from pathlib import Path
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType
 from typing import Any
 
 from langchain_core.caches import BaseCache
@@ -14,6 +11,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
 from langchain_core.load import Serializable
 from langchain_core.messages import BaseMessage
+from langchain_core.runnables import RunnableLambda
 from langgraph.channels import BaseChannel
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.state import CompiledStateGraph
@@ -25,21 +23,13 @@ from openclaw_skill.agents.chooser import SkillChooser
 from openclaw_skill.agents.holdings import Holdings
 from openclaw_skill.agents.middleware import SkillMiddleware
 from openclaw_skill.agents.workspaces import Workspaces
-from openclaw_skill.fingerprint import (
-    class_data,
-    fingerprint,
-    is_users_file,
-    is_users_module,
-    nested_code,
-    parts_of,
-    users_methods,
-)
+from openclaw_skill.fingerprint import fingerprint, parts_of, settings_in, users_methods
 from openclaw_skill.models.spec import model_identity
 from openclaw_skill.skills import Library, Skill
+from openclaw_skill.source_code import definition_of, is_users_file, named_by
 
 _FRAMEWORKS = ("langchain", "langgraph", "deepagents", "openclaw_skill.agents")
 STATEFUL = (BaseCheckpointSaver, BaseStore, BaseCache, BaseCallbackHandler, logging.Logger)
-_PROMPT_FILES = (".md", ".txt", ".j2", ".jinja", ".jinja2", ".prompt", ".yaml", ".yml")
 _MIDDLEWARE = {"skill_agent", "SkillMiddleware", "OnDemandSkillMiddleware", "StagedSkillMiddleware"}
 _SKILL_AWARE = {*_MIDDLEWARE, "select_skills"}
 
@@ -81,43 +71,34 @@ class Survey:
         if isinstance(value, FunctionType):
             return self._function(value)
         if isinstance(value, type):
-            return _class(value)
-        if isinstance(value, Path):
-            return str(value), _prompt_file(str(value))
+            return parts_of(value), _schema(value)
         if isinstance(value, STATEFUL):
             return type(value).__name__
         if isinstance(value, BaseChatModel):
-            return type(value).__name__, model_identity(value), users_methods(*type(value).__mro__)
+            return type(value).__name__, model_identity(value), users_methods(type(value))
         if isinstance(value, BaseMessage):
             return value.model_dump(exclude={"id"})
         if isinstance(value, Pregel):
             return _graph(value)
         if isinstance(value, BaseChannel):
             return type(value).__name__, getattr(value, "operator", None)
+        if isinstance(value, RunnableLambda):
+            return getattr(value, "func", None), getattr(value, "afunc", None)
         if isinstance(value, BaseModel) or is_frameworks(value):
-            return type(value), _settings(value)
-        if not isinstance(value, MethodType | ModuleType) and is_users_object(value):
-            return getattr(value, "identity", None) or (type(value), _settings(value))
+            return type(value), settings_in(value)
         return parts_of(value)
 
     def _function(self, function: FunctionType) -> object:
         if not is_users_file(function.__code__.co_filename):
             return getattr(function, "__wrapped__", None) or parts_of(function)
-        codes = nested_code(function.__code__)
-        names = {name for code in codes for name in code.co_names}
-        texts = [text for code in codes for text in code.co_consts if isinstance(text, str)]
+        definition = definition_of(function)
+        names, texts = definition.names, [text for text in definition.constants if isinstance(text, str)]
         self.texts.update(texts)
         self.has_middleware |= not _MIDDLEWARE.isdisjoint(names)
-        parts = [parts_of(function), list(map(_prompt_file, texts))]
+        parts = [parts_of(function)]
         if not _SKILL_AWARE.isdisjoint(names):  # it makes that part when it runs, from skills that it names
             self.takes_skills = True
-            known = inspect.getclosurevars(function)
-            named = [
-                *texts,
-                *known.nonlocals.values(),
-                *known.globals.values(),
-                *(function.__defaults__ or ()),
-            ]
+            named = [*texts, *named_by(function).values(), *(function.__defaults__ or ())]
             parts += [self._skills_of(SkillChooser(place)) for place in named if _holds_skills(place)]
         return parts
 
@@ -154,40 +135,14 @@ def _graph(graph: Pregel[Any, Any, Any, Any]) -> object:
     return nodes, edges, builder.channels, builder.state_schema, graph.config, pauses
 
 
-def _class(kind: type) -> object:
-    texts = [
-        {name: value for name, value in vars(base).items() if isinstance(value, str) and name[:2] != "__"}
-        for base in kind.__mro__
-        if is_users_module(sys.modules.get(base.__module__))
-    ]
-    data = [(name, value) for name, value in class_data(kind) if not any(name in each for each in texts)]
-    schema = None
+def _schema(kind: type) -> object:
     if issubclass(kind, BaseModel) and not issubclass(kind, Serializable):
         with contextlib.suppress(Exception):  # not every model has a JSON schema
-            schema = kind.model_json_schema()
-    return kind.__qualname__, users_methods(*kind.__mro__), texts, schema, *data
-
-
-def _settings(value: object) -> dict[str, object]:
-    """Attributes, without what is only worked out from them on first use."""
-    return {
-        name: item
-        for name, item in vars(value).items()
-        if not isinstance(getattr(type(value), name, None), cached_property) and name != "_repr"
-    }
+            return kind.model_json_schema()
+    return None
 
 
 def is_frameworks(value: object) -> bool:
     return hasattr(value, "__dict__") and any(
         b.__module__.startswith(_FRAMEWORKS) for b in type(value).__mro__
     )
-
-
-def is_users_object(value: object) -> bool:
-    return hasattr(value, "__dict__") and is_users_module(sys.modules.get(type(value).__module__))
-
-
-def _prompt_file(name: str) -> bytes | None:
-    with contextlib.suppress(OSError, ValueError):
-        return Path(name).read_bytes() if name.endswith(_PROMPT_FILES) else None
-    return None

@@ -1,6 +1,5 @@
 """Watches the LangChain model and tool calls that a user's agent makes on its own."""
 
-import logging
 import threading
 from collections.abc import Callable, Set
 from contextvars import ContextVar
@@ -23,8 +22,8 @@ from openclaw_skill.stopwatch import Stopwatch
 _BACK_OFF = "back-off"
 
 
-class Halted(RuntimeError):
-    """A kind of error that LangGraph's retry policies leave alone."""
+class Halted(BaseException):
+    """Like a cancellation, it is no error: LangChain does not log it, and nothing retries it."""
 
 
 class Meter(BaseCallbackHandler):
@@ -74,7 +73,8 @@ class Meter(BaseCallbackHandler):
             self._count(reply, run_id)
             return
         with self._lock:
-            self.turns_left += self._started.pop(run_id, None) is not None
+            if self._started.pop(run_id, None):
+                self.turns_left += 1
         if isinstance(error, Exception) and _is_outage(error):
             self.failure = error
             self._watch.pause(_BACK_OFF)
@@ -122,5 +122,3 @@ def _is_outage(error: Exception) -> bool:
 # LangChain adds it to every call in this context, also where the agent passes no config along.
 current_meter: ContextVar[Meter | None] = ContextVar("current_meter", default=None)
 register_configure_hook(current_meter, inheritable=True)
-# LangChain logs whatever a callback raises, and this is no fault.
-logging.getLogger("langchain_core.callbacks.manager").addFilter(lambda log: "Halted(" not in log.getMessage())

@@ -22,7 +22,7 @@ from openclaw_skill.agents.chooser import SkillChooser, SourceLike, requests_in,
 from openclaw_skill.agents.conversations import WORKSPACE_KEY, WorkspaceState, conversation_id
 from openclaw_skill.agents.fixtures import Fixture
 from openclaw_skill.agents.prompt import render_skills
-from openclaw_skill.agents.trial import Trial, current_trial
+from openclaw_skill.agents.trial import SkillTrial, current_trial
 from openclaw_skill.agents.workspaces import SandboxLike, Workspaces, install_skills
 from openclaw_skill.bridge import in_thread, run_sync
 from openclaw_skill.models.misshapen import recover_reply
@@ -40,8 +40,12 @@ ToolResult = ToolMessage | Command[Any]
 class SkillMiddleware(AgentMiddleware[Any, Any, Any]):
     """Puts the bodies of the current request's skills in the system prompt. It adds no model call.
 
-    Each reply's `response_metadata["skills"]` maps their names to their versions. A `sandbox` adds the
-    workspace tools, and holds the skills' scripts. Without one, their references are in the prompt.
+    Each reply's `response_metadata["skills"]` maps their names to their versions.
+
+    Args:
+        skills: A folder, a library, a LangGraph store or `Skill` objects.
+        sandbox: A name, provider or open sandbox. It adds the workspace tools, and holds skills' scripts.
+        embeddings: To select skills by meaning, in place of BM25.
     """
 
     trace_policy = TracePolicy(process_inputs=omit_payload)  # the model's own span has the prompt
@@ -121,7 +125,7 @@ class SkillMiddleware(AgentMiddleware[Any, Any, Any]):
             return self._tools_in(trial)
         return tool_schemas() if self.workspaces else ()
 
-    def _tools_in(self, trial: Trial) -> list[BaseTool]:
+    def _tools_in(self, trial: SkillTrial) -> list[BaseTool]:
         return [*(trial.workspace_tools if self.workspaces else ()), *trial.fixtures]
 
     def _prepare(self, request: Request) -> tuple[Request, Sequence[Skill]]:
@@ -156,8 +160,9 @@ class SkillMiddleware(AgentMiddleware[Any, Any, Any]):
             return request
         candidates = trial.fixtures if request.tool else self._tools_in(trial)
         tool = next((tool for tool in reversed(candidates) if tool.name == request.tool_call["name"]), None)
-        if isinstance(tool, Fixture) and isinstance(tool.tool, SandboxTool):
-            trial.lent_workspace |= request.tool is None and self.workspaces is None
+        is_lent = request.tool is None and self.workspaces is None
+        if is_lent and isinstance(tool, Fixture) and isinstance(tool.tool, SandboxTool):
+            trial.lent_workspace = True
         return request.override(tool=tool) if tool else request
 
     def _is_for_workspace(self, request: ToolCallRequest) -> bool:

@@ -12,14 +12,28 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import ValidationError
 
 from openclaw_skill.agents.base import Agent, Episode
-from openclaw_skill.agents.mistakes import bad_arguments, mistake, unknown_tool, unreadable_calls
-from openclaw_skill.agents.prompt import compose, user_message
+from openclaw_skill.agents.prompt import compose
+from openclaw_skill.agents.tool_loop import (
+    bad_arguments,
+    mistake,
+    next_move,
+    unknown_tool,
+    with_unreadable_calls,
+)
 from openclaw_skill.models import ModelLike, ModelPool, model_name, resolve_model
 from openclaw_skill.models.spec import model_identity
 
 
 class ModelAgent(Agent):
-    """It sends the model what `skill_agent` would, without a graph's cost on every turn."""
+    """It sends the model what `skill_agent` would, without a graph's cost on every turn.
+
+    Args:
+        model: A chat model or a spec.
+        tools: Tools beside the task's own, which take the place of any with the same names.
+        system_prompt: Text that goes ahead of the skills.
+        name: What results call it, by default the model's name.
+        temperature: For the embedded model, which is otherwise greedy.
+    """
 
     def __init__(
         self,
@@ -28,7 +42,7 @@ class ModelAgent(Agent):
         tools: Sequence[BaseTool] = (),
         system_prompt: str = "",
         name: str = "",
-        temperature: float | None = None,  # for the embedded model, which is otherwise greedy
+        temperature: float | None = None,
     ) -> None:
         self.model, self.tools, self.system_prompt = model, tuple(tools), system_prompt
         self.name = name or model_name(model)
@@ -51,30 +65,22 @@ class ModelAgent(Agent):
         tools = {tool.name: tool for tool in (*episode.tools, *self.tools, *episode.tools)}  # the task's win
         schemas = [convert_to_openai_tool(tool) for tool in tools.values()]
         skill_text, clock = episode.skill_text, _Clock(task.timeout or math.inf)
-        history, start = episode.history, 0
-
-        for number, turn in enumerate(task.turns):
-            if turn.fresh:
-                history, start = (), len(messages)
-            messages.append(user_message(turn.prompt, () if number else task.pictures))
-            for _ in range(task.max_turns):
+        for history, start in episode.requests():
+            while (move := next_move(messages, task.max_turns)) == "ask":
                 prompt = compose(skill_text, messages[start:], history, self.system_prompt)
                 reply = await model.reply(prompt, tools=schemas, sample=episode.repeat, **self.hints)
                 clock.left -= reply.response_metadata["seconds"]
                 if clock.left <= 0:
                     episode.stop = "time"
                     return
-                messages += [reply, *unreadable_calls(reply)]
+                messages += with_unreadable_calls(reply)
                 for call in reply.tool_calls:
                     messages.append(await _result(call, tools, clock))
                 if clock.left <= 0:
                     episode.stop = "time"
                     return
-                if messages[-1] is reply:
-                    break
-            else:
+            if move == "turns":
                 episode.stop = "turns"
-                return
 
 
 @dataclass

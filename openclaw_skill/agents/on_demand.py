@@ -17,7 +17,13 @@ _TOOL = "load_skill"
 
 
 class OnDemandSkillMiddleware(SkillMiddleware):
-    """Lists names and descriptions, and adds a `load_skill` tool. Of many skills it lists those that fit."""
+    """Lists names and descriptions, and adds a `load_skill` tool. Of many skills it lists those that fit.
+
+    Args:
+        skills: A folder, a library, a LangGraph store or `Skill` objects.
+        sandbox: A name, provider or open sandbox. It adds the workspace tools, and holds skills' scripts.
+        embeddings: To select skills by meaning, in place of BM25.
+    """
 
     @cached_property
     def tools(self) -> Sequence[BaseTool]:  # type: ignore[override]

@@ -4,24 +4,26 @@ import copy
 import logging
 import math
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
 from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.runnables import Runnable
 from langgraph.errors import GraphRecursionError
+from langgraph.graph import StateGraph
 
 from openclaw_skill.agents.answers import new_messages, with_ending_of, with_steps
 from openclaw_skill.agents.base import Agent, Episode
-from openclaw_skill.agents.calling import Call, Caller
+from openclaw_skill.agents.calling import Caller, Invocation
 from openclaw_skill.agents.fixtures import Fixture
 from openclaw_skill.agents.holdings import Holdings
 from openclaw_skill.agents.identity import Survey
-from openclaw_skill.agents.meter import Meter, current_meter
+from openclaw_skill.agents.meter import Halted, Meter, current_meter
 from openclaw_skill.agents.prompt import user_message
 from openclaw_skill.agents.rewiring import Wiring
-from openclaw_skill.agents.trial import Trial, current_trial
+from openclaw_skill.agents.trial import SkillTrial, current_trial
 from openclaw_skill.bridge import in_thread
 from openclaw_skill.errors import FatalError, ModelError, Unscorable
 from openclaw_skill.models.failures import permanent_failure
@@ -38,10 +40,21 @@ class OwnAgent(Agent):
     """A rollout's skills change those of each `skill_agent`, middleware and selection node in it.
 
     An agent with none of those gets them as its `skills` input, else as a system message, else ahead of
-    the prompt. Change `version` when something changes that its code does not show, such as a database.
+    the prompt.
+
+    Args:
+        target: A graph, compiled or not, another runnable, or a function of the prompt.
+        name: What results call it, by default the target's name.
+        version: Part of its key. Change it with whatever its code does not show, such as a database.
     """
 
-    def __init__(self, target: Any, *, name: str = "", version: object = None) -> None:
+    def __init__(
+        self,
+        target: Runnable[Any, Any] | StateGraph[Any, Any, Any, Any] | Callable[..., object],
+        *,
+        name: str = "",
+        version: object = None,
+    ) -> None:
         self._caller, self._version = Caller(target), version
         self._warnings: set[str] = set()
         self._in_job = False
@@ -76,12 +89,14 @@ class OwnAgent(Agent):
         text = "" if self.chooses_skills else episode.skill_text
         fixtures, strays = {tool.name for tool in trial.fixtures}, self._stray_calls()
         meter = Meter(episode.usage, self.name, lambda: text or trial.selected_text, watch, fixtures)
-        start = Call(target, replace(episode, tools=[*trial.fixtures, *trial.workspace_tools]), [], text)
+        start = Invocation(
+            target, replace(episode, tools=[*trial.fixtures, *trial.workspace_tools]), [], text
+        )
         tokens, crash = (current_trial.set(trial), current_meter.set(meter)), None
         try:
             async with watch.limit():
                 await self._converse(episode, start, meter, trial)
-        except Exception as error:
+        except (Exception, Halted, BaseExceptionGroup) as error:
             if meter.refused or isinstance(error, GraphRecursionError):
                 episode.stop = "turns"
             elif not (watch.ran_out or watch.waited_too_long):
@@ -107,12 +122,12 @@ class OwnAgent(Agent):
         if episode.stop == "done":
             self._check_delivery(episode, meter, trial)
 
-    def _trial(self, episode: Episode) -> Trial:
+    def _trial(self, episode: Episode) -> SkillTrial:
         # A part that the survey missed must not show the skills a second time.
         in_prompt = not self.chooses_skills and self._caller.route != "parameter"
         is_tasks = episode.task.needs_sandbox or not self.needs_sandbox
         spare = [] if is_tasks else [tool for tool in episode.tools if isinstance(tool, SandboxTool)]
-        return Trial(
+        return SkillTrial(
             own=self._own,
             change=SkillSet() if in_prompt else episode.skills,
             offered=episode.offered,
@@ -132,7 +147,7 @@ class OwnAgent(Agent):
     def _asks_for_tools(self) -> bool:
         return "tools" in self._caller.inputs or {"configurable", "tools"} <= self._survey.texts
 
-    async def _with_fixtures(self, trial: Trial, task_id: str) -> object:
+    async def _with_fixtures(self, trial: SkillTrial, task_id: str) -> object:
         """What to call in this rollout. An agent that would go round the task's tools is never started."""
         target, fixtures = self._caller.target, {tool.name: tool for tool in trial.fixtures}
         if not fixtures:
@@ -157,7 +172,7 @@ class OwnAgent(Agent):
         except (TypeError, copy.Error):  # it cannot be copied, so the meter stops its real tools
             return target
 
-    async def _converse(self, episode: Episode, start: Call, meter: Meter, trial: Trial) -> None:
+    async def _converse(self, episode: Episode, start: Invocation, meter: Meter, trial: SkillTrial) -> None:
         task, conversation, state = episode.task, _with_ids(episode.history), None
         for number, turn in enumerate(task.turns):
             if turn.fresh:
@@ -194,7 +209,7 @@ class OwnAgent(Agent):
     def _stray_calls(self) -> int:
         return sum(chooser.calls_outside_trials for chooser in self._survey.choosers)
 
-    def _check_delivery(self, episode: Episode, meter: Meter, trial: Trial) -> None:
+    def _check_delivery(self, episode: Episode, meter: Meter, trial: SkillTrial) -> None:
         route, task = self._caller.route, episode.task
         if self.chooses_skills:  # a router may rightly go around the skills
             unseen = (

@@ -8,7 +8,6 @@ import dis
 import gc
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from functools import partial
 from types import CellType, FunctionType, MethodType
 from typing import Any
@@ -18,9 +17,10 @@ from langchain_core.tools import BaseTool
 
 from openclaw_skill.agents.chooser import SkillChooser
 from openclaw_skill.agents.fixtures import Fixture
-from openclaw_skill.agents.identity import STATEFUL, is_frameworks, is_users_object
+from openclaw_skill.agents.identity import STATEFUL, is_frameworks
 from openclaw_skill.agents.workspaces import Workspaces
-from openclaw_skill.fingerprint import is_users_function, is_users_module, nested_code
+from openclaw_skill.fingerprint import in_modules, is_users_object
+from openclaw_skill.source_code import closure_of, definition_of, is_users_function, nested_code
 
 _SHARED = (*STATEFUL, BaseChatModel, SkillChooser, Workspaces, type)
 
@@ -52,7 +52,8 @@ class Wiring:
     def bare_functions(self) -> set[str]:
         """The names of the user's functions that are called directly, where no callback sees it."""
         functions = filter(is_users_function, self._objects.values())
-        named = (value for function in functions for value in (*_parts(function), *_in_modules(function)))
+        held = ((_parts(function), definition_of(function).names) for function in functions)
+        named = (value for parts, names in held for value in (*parts, *in_modules(parts, names)))
         return {value.__name__ for value in named if is_users_function(value)}
 
     def with_tools(self, tools: Mapping[str, Fixture]) -> object:
@@ -80,7 +81,7 @@ class Wiring:
 
 def _parts(value: Any) -> Iterable[object]:
     if isinstance(value, FunctionType):
-        held = [*_globals(value).values(), *_cells(value).values()]
+        held = [*_globals(value).values(), *closure_of(value).values()]
         return [*held, *(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
     if isinstance(value, MethodType):
         return [value.__self__]
@@ -91,19 +92,8 @@ def _parts(value: Any) -> Iterable[object]:
     return ()
 
 
-def _in_modules(function: FunctionType) -> list[object]:
-    """What it may take from the user's modules, as in `billing.refund`."""
-    names = {name for code in nested_code(function.__code__) for name in code.co_names}
-    modules = filter(is_users_module, _parts(function))
-    return [vars(module)[name] for module in modules for name in names & vars(module).keys()]
-
-
-def _cells(function: FunctionType) -> dict[int, object]:
-    found = {}
-    for number, cell in enumerate(function.__closure__ or ()):
-        with suppress(ValueError):  # not assigned yet
-            found[number] = cell.cell_contents
-    return found
+def _cells(function: FunctionType) -> dict[str, CellType]:
+    return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
 
 
 def _globals(function: FunctionType) -> dict[str, object]:
@@ -119,22 +109,20 @@ def _globals(function: FunctionType) -> dict[str, object]:
 
 def _twin(function: FunctionType, changing: set[int]) -> FunctionType:
     """The same code, with cells and globals of its own only where they are to change."""
-    cells, scope = list(function.__closure__ or ()), function.__globals__
-    for number, value in _cells(function).items():
-        if id(value) in changing:
-            cells[number] = CellType(value)
+    cells, scope = _cells(function), function.__globals__
+    cells |= {name: CellType(value) for name, value in closure_of(function).items() if id(value) in changing}
     if any(id(value) in changing for value in _globals(function).values()):
         scope = dict(scope)
-    twin = FunctionType(function.__code__, scope, function.__name__, closure=tuple(cells))
+    twin = FunctionType(function.__code__, scope, function.__name__, closure=tuple(cells.values()))
     twin.__annotations__, twin.__doc__ = function.__annotations__, function.__doc__
     vars(twin).update(vars(function))
     return twin
 
 
 def _fill(twin: FunctionType, function: FunctionType, memo: dict[int, Any]) -> None:
-    for number, value in _cells(function).items():
-        if twin.__closure__ and (new := copy.deepcopy(value, memo)) is not value:
-            twin.__closure__[number].cell_contents = new
+    for name, value in closure_of(function).items():
+        if (new := copy.deepcopy(value, memo)) is not value:
+            _cells(twin)[name].cell_contents = new
     for name, value in _globals(function).items():
         if (new := copy.deepcopy(value, memo)) is not value:
             twin.__globals__[name] = new

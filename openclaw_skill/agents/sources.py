@@ -4,12 +4,9 @@ import logging
 import os
 import time
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Iterable
-from itertools import islice
 from pathlib import Path
 
-from openclaw_skill.agents.file_watch import FileWatch
 from openclaw_skill.errors import InputError
 from openclaw_skill.skills import Library, Skill, SkillSet
 from openclaw_skill.skills.folder import read_skill
@@ -23,7 +20,6 @@ logger = logging.getLogger(__name__)
 Stamp = tuple[int, ...] | None
 # File clocks tick coarsely, so a file this new could change again and keep its stamp.
 _SETTLING_NANOSECONDS = 50_000_000
-CHECKED_PER_CALL = 50
 
 
 class SkillSource(ABC):
@@ -73,28 +69,23 @@ class FixedSkills(SkillSource):
 class FolderSkills(SkillSource):
     """A SKILL.md file, a skill's folder, a folder of skills, or a library.
 
-    Every call notices skills that were added, removed or saved again, and edits to those in use. The
-    other SKILL.md files could have been edited in place. Where many of them cannot be watched, they are
-    checked fifty at a time, or all at once when a request gets no skill.
+    Every call looks at each folder that may hold skills and each SKILL.md, and at the other files of the
+    skills in use.
     """
 
     def __init__(self, path: str | Path) -> None:
         super().__init__()
         self._root = Path(path).expanduser().absolute()
         self._watched: dict[str, Stamp] = {}
-        self._batches: deque[dict[str, Stamp]] = deque()
-        self._watch: FileWatch | None = None
         self._read: dict[str, tuple[dict[str, Stamp], Skill | InputError]] = {}
         self._skills = SkillSet()
         self._places: dict[str, str] = {}
 
     def read(self) -> SkillSet:
-        self._batches.rotate()
-        quiet = self._watched and not (self._watch and self._watch.changed)
-        if quiet and all(map(_unchanged, [self._watched, *islice(self._batches, 1)])):
+        if self._watched and _unchanged(self._watched):
             return self._skills
         database = self._root / LIBRARY_FILE
-        self._watched, self._batches, self._watch = _stamps([self._root, database]), deque(), None
+        self._watched = _stamps([self._root, database])
         try:
             found = self._from_folders()
         except FileNotFoundError:  # a skill is being replaced at this moment
@@ -109,7 +100,7 @@ class FolderSkills(SkillSource):
 
     def is_stale(self, skills: Iterable[Skill]) -> bool:
         entries = (self._read.get(self._places.get(skill.name, "")) for skill in skills)
-        if all(map(_unchanged, [entry[0] for entry in entries if entry] or self._batches)):
+        if all(_unchanged(entry[0]) for entry in entries if entry):
             return False
         self._watched = {}
         return True
@@ -133,12 +124,7 @@ class FolderSkills(SkillSource):
                 documents.append(document)
             else:
                 self._watched = _stamps([folder]) | self._watched
-        if len(documents) > CHECKED_PER_CALL:
-            self._watch = FileWatch.of(documents)
-        # A watch follows a file, and so misses a link that is pointed at another.
-        polled = [path for path in documents if not self._watch or _is_linked(path)]
-        for start in range(0, len(polled), CHECKED_PER_CALL):
-            self._batches.append(_stamps(polled[start : start + CHECKED_PER_CALL]))
+        self._watched = _stamps(documents) | self._watched
         self._read = {str(document): self._entry(document) for document in documents}
         for stamps, skill in self._read.values():
             if isinstance(skill, InputError):
@@ -155,10 +141,6 @@ class FolderSkills(SkillSource):
             return stamps, skill
         except InputError as error:
             return stamps, error
-
-
-def _is_linked(document: Path) -> bool:
-    return document.is_symlink() or document.parent.is_symlink()
 
 
 def _stamp(path: str) -> Stamp:

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 from langchain_core.messages import HumanMessage
+from langchain_core.tools import BaseTool
 
 from openclaw_skill.agents.base import Episode
 from openclaw_skill.agents.model_agent import ModelAgent
@@ -26,7 +27,7 @@ _LEAST_KNOWN_WORDS = 0.5
 
 
 @dataclass(frozen=True)
-class Prompt:
+class Cue:
     stage: int
     checks: int  # how many times this stage's work has been sent back
     text: str
@@ -37,9 +38,10 @@ class Plan:
     always: Sequence[Skill]  # chosen beside the path, and shown at every stage
     path: Sequence[Skill]
     prompts: Sequence[str]
+    verify: bool
 
     @classmethod
-    def of(cls, request: str, skills: Sequence[Skill]) -> Self | None:
+    def of(cls, request: str, skills: Sequence[Skill], verify: bool = True) -> Self | None:
         """None unless the skills form a path."""
         if not (path := path_among(skills)):
             return None
@@ -48,17 +50,19 @@ class Plan:
             *(f"Now do only this part: {skill.description}" for skill in path[1:-1]),
             f"Now do this part, and finish the request: {path[-1].description}",
         ]
-        return cls([skill for skill in skills if skill not in path], path, prompts)
+        return cls([skill for skill in skills if skill not in path], path, prompts, verify)
 
     def skills(self, stage: int) -> SkillSet:
         return SkillSet([*self.always, self.path[stage]])
 
-    def start(self, stage: int) -> Prompt | None:
-        return Prompt(stage, 0, self.prompts[stage]) if stage < len(self.path) else None
+    def start(self, stage: int) -> Cue | None:
+        return Cue(stage, 0, self.prompts[stage]) if stage < len(self.path) else None
 
-    async def after(self, last: Prompt, sandbox: Sandbox | None, verify: bool) -> Prompt | None:
-        """What to say once the model has answered `last`. None ends the path."""
+    async def after(self, last: Cue, sandbox: Sandbox | None, *, out_of_turns: bool) -> Cue | None:
+        """What to say once the model has answered `last`, or used up its turns. None ends the path."""
         skill, objection = self.path[last.stage], ""
+        # A stage that ran out of turns has often done its work, and then only repeated itself.
+        verify = self.verify and not out_of_turns
         if verify and sandbox and VERIFY_SCRIPT in skill.files:
             if last.checks < REPAIRS:
                 result = await sandbox.exec(f"bash {SKILLS_DIR}/{skill.name}/{VERIFY_SCRIPT}")
@@ -67,7 +71,7 @@ class Plan:
                     objection = f"The check of this part failed. Fix it.\n\n{output}".strip()
         elif verify and not last.checks and (section := _VERIFICATION.search(skill.body)):
             objection = f"Check this part, fix it if needed, and answer again.\n\n{section[1].strip()}"
-        return Prompt(last.stage, last.checks + 1, objection) if objection else self.start(last.stage + 1)
+        return Cue(last.stage, last.checks + 1, objection) if objection else self.start(last.stage + 1)
 
 
 def _own_words(request: str, path: Sequence[Skill]) -> list[str] | None:
@@ -81,7 +85,7 @@ def _own_words(request: str, path: Sequence[Skill]) -> list[str] | None:
     for start, end in zip(starts, [*starts[1:], len(request)], strict=True):
         asked = plain_marks(request[start:end])
         shares = [len(asked & each) / max(1, len(asked)) for each in known]
-        reachable = range(stage, min(len(path), stage + 1 + bool(start)))
+        reachable = range(stage, min(len(path), stage + 2) if start else 1)
         stage = max(reachable, key=shares.__getitem__)
         if shares[stage] < max(_LEAST_KNOWN_WORDS, *shares):
             return None
@@ -98,10 +102,28 @@ def with_text(message: HumanMessage, text: str) -> HumanMessage:
 
 
 class StagedAgent(ModelAgent):
-    """The rollouts' twin of `skill_agent(mode="stages")`. Each prompt has the task's turns and time."""
+    """The rollouts' twin of `skill_agent(mode="stages")`. Each prompt has the task's turns and time.
 
-    def __init__(self, model: ModelLike, *, verify: bool = True, **options: Any) -> None:
-        super().__init__(model, **options)
+    Args:
+        model: A chat model or a spec.
+        verify: Whether each stage is checked before the next.
+        tools: Tools beside the task's own, which take the place of any with the same names.
+        system_prompt: Text that goes ahead of the skills.
+        name: What results call it, by default the model's name.
+        temperature: For the embedded model, which is otherwise greedy.
+    """
+
+    def __init__(
+        self,
+        model: ModelLike,
+        *,
+        verify: bool = True,
+        tools: Sequence[BaseTool] = (),
+        system_prompt: str = "",
+        name: str = "",
+        temperature: float | None = None,
+    ) -> None:
+        super().__init__(model, tools=tools, system_prompt=system_prompt, name=name, temperature=temperature)
         self.verify = verify
 
     @property
@@ -109,17 +131,15 @@ class StagedAgent(ModelAgent):
         return super().identity, "stages", self.verify
 
     async def run(self, episode: Episode) -> None:
-        task, plan = episode.task, Plan.of(episode.task.prompt, episode.skills)
+        task, plan = episode.task, Plan.of(episode.task.prompt, episode.skills, self.verify)
         if plan is None:
             return await super().run(episode)
-        prompt = plan.start(0)
-        while prompt:
-            await self._answer(episode, prompt.text, plan.skills(prompt.stage))
+        cue = plan.start(0)
+        while cue:
+            await self._answer(episode, cue.text, plan.skills(cue.stage))
             if episode.stop == "time":
                 return None
-            # A stage that ran out of turns has often done its work, and then only repeated itself.
-            stuck = episode.stop == "turns"
-            prompt = await plan.after(prompt, episode.sandbox, self.verify and not stuck)
+            cue = await plan.after(cue, episode.sandbox, out_of_turns=episode.stop == "turns")
         start = 0
         for turn in task.turns[1:]:
             if episode.stop != "done":

@@ -27,7 +27,12 @@ _PAGE = 1_000
 
 
 class StoreSkills(SkillSource):
-    """Without a `store`, it reads the store of the graph that is running."""
+    """Skills in a LangGraph store.
+
+    Args:
+        store: The store, by default that of the graph that is running.
+        namespace: Where in it the skills are. Namespaces below it are not read.
+    """
 
     def __init__(self, store: BaseStore | None = None, namespace: tuple[str, ...] = ("skills",)) -> None:
         super().__init__()
@@ -38,7 +43,11 @@ class StoreSkills(SkillSource):
         self._skills = SkillSet()
 
     def save(self, skills: SkillsLike) -> None:
-        """Add skills, or replace those of the same names. A learned skill spares an unrelated one."""
+        """Add skills, or replace those of the same names. A learned skill spares an unrelated one.
+
+        Args:
+            skills: A folder, a SKILL.md file or `Skill` objects.
+        """
         given, items = load_skills(skills), self._list()
         refuse_repeated_names(given)
         taken, values = {*items, *(skill.name for skill in given)}, {}
@@ -52,6 +61,7 @@ class StoreSkills(SkillSource):
             self.store.put(self.namespace, name, value, index=False)
 
     def remove(self, name: str) -> None:
+        """Delete the skill with this `name`."""
         self.store.delete(self.namespace, name)
 
     @property

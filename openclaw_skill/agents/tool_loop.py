@@ -1,94 +1,54 @@
-"""Makes `create_agent`'s loop behave as the rollouts' does: a turn limit, and the same word on mistakes."""
+"""Every decision of the tool loop. `ModelAgent` and `skill_agent` only carry them out."""
 
-from collections.abc import Awaitable, Callable, Sequence
+import json
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
-from typing import Any
+from typing import Literal
 
-from langchain.agents.middleware import AgentMiddleware, ToolCallRequest, TracePolicy, omit_payload
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
-from pydantic import BaseModel, ValidationError
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage
+from pydantic import ValidationError
 
-from openclaw_skill.agents.conversations import WORKSPACE_KEY
-from openclaw_skill.agents.middleware import Request, Response, SkillMiddleware, ToolResult, tool_name
-from openclaw_skill.agents.mistakes import bad_arguments, unknown_tool, unreadable_calls
-from openclaw_skill.agents.trial import current_trial
+from openclaw_skill.models.misshapen import NOT_AN_OBJECT
 
 MAX_TURNS = 30
-OUT_OF_TURNS = "max_turns"
+Move = Literal["ask", "done", "turns"]
 
 
-def turns_taken(messages: Sequence[BaseMessage]) -> int:
-    """Model calls since the last prompt."""
+def next_move(messages: Sequence[BaseMessage], max_turns: int) -> Move:
+    """What follows once every call so far has its result. Each prompt has `max_turns` model calls."""
+    if isinstance(messages[-1], AIMessage):
+        return "done"
+    return "ask" if has_turns_left(messages, max_turns) else "turns"
+
+
+def has_turns_left(messages: Sequence[BaseMessage], max_turns: int) -> bool:
     recent = takewhile(lambda message: not isinstance(message, HumanMessage), reversed(messages))
-    return sum(isinstance(message, AIMessage) for message in recent)
+    return len([message for message in recent if isinstance(message, AIMessage)]) < max_turns
 
 
-class ToolLoop(AgentMiddleware[Any, Any, Any]):
-    trace_policy = TracePolicy(process_inputs=omit_payload)  # the model's own span has the prompt
-
-    def __init__(self, skills: SkillMiddleware, max_turns: int) -> None:
-        self.skills, self.max_turns = skills, max_turns
-
-    def wrap_model_call(self, request: Request, handler: Callable[[Request], Response]) -> Response:
-        response = Response([])
-        while again := self._next_request(request, response):
-            _extend(response, handler(again))
-        return response
-
-    async def awrap_model_call(
-        self, request: Request, handler: Callable[[Request], Awaitable[Response]]
-    ) -> Response:
-        response = Response([])
-        while again := self._next_request(request, response):
-            _extend(response, await handler(again))
-        return response
-
-    def wrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]
-    ) -> ToolResult:
-        return self._reworded(request, handler(request))
-
-    async def awrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
-    ) -> ToolResult:
-        return self._reworded(request, await handler(request))
-
-    def _next_request(self, request: Request, response: Response) -> Request | None:
-        """The first call, or another if the reply held only unreadable calls, where LangChain would stop."""
-        reply = next((m for m in reversed(response.result) if isinstance(m, AIMessage)), None)
-        if reply and (reply.tool_calls or not reply.invalid_tool_calls):
-            return None
-        messages: list[Any] = [*request.messages, *response.result]
-        if turns_taken(messages) < self.max_turns:
-            return request.override(messages=messages)
-        if trial := current_trial.get():
-            trial.out_of_turns = True
-        text = f"I stopped unfinished after {self.max_turns} turns."
-        last = next(message for message in reversed(messages) if isinstance(message, AIMessage))
-        kept = {
-            key: value for key, value in last.response_metadata.items() if key in ("skills", WORKSPACE_KEY)
-        }
-        details = {"finish_reason": OUT_OF_TURNS, "skills": {}, **kept}
-        response.result.append(AIMessage(text, response_metadata=details))
-        return None
-
-    def _reworded(self, request: ToolCallRequest, result: ToolResult) -> ToolResult:
-        if not isinstance(result, ToolMessage) or result.status != "error":
-            return result
-        call, tool = request.tool_call, self.skills.in_trial(request).tool
-        if tool is None:
-            names = dict.fromkeys(map(tool_name, [*self.skills.added_tools(), *request.runtime.tools]))
-            return result if call["name"] in names else unknown_tool(call, names)
-        schema = tool.tool_call_schema
-        try:
-            if isinstance(schema, type) and issubclass(schema, BaseModel):
-                schema.model_validate(call["args"])
-        except ValidationError as error:
-            return bad_arguments(call, error)
-        return result
+def with_unreadable_calls(reply: AIMessage) -> list[BaseMessage]:
+    """The reply, and at once the results of those of its calls that no tool can be given."""
+    calls = reply.invalid_tool_calls
+    return [reply, *(mistake(call["id"], call["name"], _fault_of(call["args"])) for call in calls)]
 
 
-def _extend(response: Response, more: Response) -> None:
-    response.structured_response = more.structured_response
-    for message in more.result:
-        response.result += [message, *(unreadable_calls(message) if isinstance(message, AIMessage) else ())]
+def unknown_tool(call: ToolCall, names: Iterable[str]) -> ToolMessage:
+    return mistake(call["id"], call["name"], f"There is no such tool. Use one of: {', '.join(names)}.")
+
+
+def bad_arguments(call: ToolCall, error: ValidationError) -> ToolMessage:
+    problems = (f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors())
+    return mistake(call["id"], call["name"], f"Bad arguments. {'; '.join(problems)}")
+
+
+def _fault_of(arguments: str | None) -> str:
+    try:
+        if not isinstance(json.loads(arguments or ""), dict):
+            return NOT_AN_OBJECT
+    except ValueError:
+        pass
+    return "The arguments are not valid JSON."
+
+
+def mistake(call_id: str | None, name: str | None, text: str) -> ToolMessage:
+    return ToolMessage(text, tool_call_id=call_id or "call", name=name, status="error")

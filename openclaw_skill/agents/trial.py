@@ -16,7 +16,7 @@ from openclaw_skill.skills import Skill, SkillSet
 
 
 @dataclass
-class Trial:
+class SkillTrial:
     own: Holdings
     change: SkillSet  # to the nodes' own skills
     offered: bool  # or else the change is used whatever the request
@@ -41,4 +41,4 @@ class Trial:
         return SkillSet(skill for skill in self.change if skill.name not in elsewhere)
 
 
-current_trial: ContextVar[Trial | None] = ContextVar("current_trial", default=None)
+current_trial: ContextVar[SkillTrial | None] = ContextVar("current_trial", default=None)

@@ -7,7 +7,6 @@ from tests.support.server import ModelServer
 
 APP = '''
 from functools import cached_property
-from pathlib import Path
 
 from deepagents import create_deep_agent
 from langchain_core.prompts import ChatPromptTemplate
@@ -39,6 +38,7 @@ class Rules(BaseModel):
 class Greeter:
     GREETING = "Hello"
     LENGTH = 700
+    calls = 0
     editor = ChatOpenAI(model="editor", base_url=URL, api_key="none")
 
     @cached_property
@@ -46,9 +46,8 @@ class Greeter:
         return self.editor.model_name and "Farewell"
 
     def __call__(self, state):
-        import late
-
-        text = self.GREETING + settings.SUFFIX + late.WORD + Rules().tone + Path("prompt.md").read_text()
+        self.calls += 1
+        text = self.GREETING + settings.SUFFIX + Rules().tone
         return {"messages": template.invoke({"text": text[: self.LENGTH] + self.ending})}
 
 
@@ -80,8 +79,6 @@ EDITS = [
     ("app", "< 50", "< 51"),
     ("app", '.add_edge("work", "deep")', ""),
     ("settings.py", "!", "??"),
-    ("late.py", "one", "three"),
-    ("prompt.md", "First", "Second"),
 ]
 PROBE = """
 import json, sys
@@ -93,13 +90,13 @@ sys.path.insert(0, ".")
 url, app, edits = json.load(sys.stdin)
 
 def load(place="app", old="", new=""):
-    files = {"app": app, "settings.py": "SUFFIX = '!'", "late.py": "WORD = 'one'", "prompt.md": "First"}
+    files = {"app": app, "settings.py": "SUFFIX = '!'"}
     assert old in files[place]
     for name, text in {**files, place: files[place].replace(old, new)}.items():
         Path(name).write_text(text)
     sys.modules.pop("settings", None)
     scope = {"URL": url, "__name__": "__main__"}
-    exec(Path("app").read_text(), scope)
+    exec(compile(Path("app").read_text(), "app", "exec"), scope)
     return scope["graph"]
 
 graph = load()

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -193,6 +194,27 @@ async def test_running_out_of_turns_is_a_failure_with_its_transcript(out, build,
     assert (rollout.score, rollout.stop) == (0, "turns")
     assert not warnings_in(caplog)
     assert 2 <= len(model.calls) <= 3 and [m.type for m in messages[:3]] == ["human", "ai", "tool"]
+
+
+@pytest.mark.parametrize("way", ["catching", "task group"])
+async def test_the_turn_limit_ends_an_agent_that_would_go_on(out, way, caplog):
+    model = Scripted(script=lambda _: "more")
+
+    def catching(prompt):
+        for _ in range(10):
+            with contextlib.suppress(Exception):
+                model.invoke(prompt)
+
+    async def in_a_group(prompt):
+        async with asyncio.TaskGroup() as group:
+            for _ in range(10):
+                group.create_task(model.ainvoke(prompt))
+
+    rollout, _ = await roll_out(
+        out, catching if way == "catching" else in_a_group, replace(TASK, max_turns=3)
+    )
+    assert (rollout.score, rollout.stop, warnings_in(caplog)) == (0, "turns", [])
+    assert len(model.calls) <= 3
 
 
 async def test_running_out_of_time_is_a_failure_but_the_agents_own_timeout_is_not(out):

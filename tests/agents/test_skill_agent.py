@@ -1,4 +1,5 @@
 import asyncio
+import inspect
 from dataclasses import replace
 
 import pytest
@@ -17,7 +18,7 @@ from openclaw_skill import Task, evaluate
 from openclaw_skill.agents import ModelAgent
 from openclaw_skill.agents.chooser import select_skills
 from openclaw_skill.agents.middleware import SkillMiddleware
-from openclaw_skill.agents.skill_agent import skill_agent
+from openclaw_skill.agents.skill_agent import CreateAgentOptions, skill_agent
 from openclaw_skill.errors import InputError
 from openclaw_skill.skills import Skill, SkillSet
 from tests.support.apps import PDF, REFUNDS, add, as_sent, ask
@@ -190,6 +191,13 @@ def test_a_looping_model_is_stopped():
     reply = ask(skill_agent(model, [add], skills=REFUNDS, max_turns=3), "Go")["messages"][-1]
     assert (len(model.calls), reply.response_metadata["finish_reason"]) == (3, "max_turns")
     assert reply.response_metadata["skills"] == {"refunds": REFUNDS.version}
+
+
+def test_a_mistyped_option_names_the_function_and_all_of_create_agents_are_known():
+    with pytest.raises(TypeError, match=r"skill_agent.*Did you mean 'system_prompt'"):
+        skill_agent(replying(), system_promt="Hi")
+    known = {"model", "tools", "middleware", *CreateAgentOptions.__annotations__}
+    assert set(inspect.signature(create_agent).parameters) == known
 
 
 def test_structured_output():

@@ -7,9 +7,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.store.memory import InMemoryStore
 from langgraph.store.sqlite import AsyncSqliteStore
 
-from openclaw_skill.agents import file_watch, sources, store_skills
+from openclaw_skill.agents import sources, store_skills
 from openclaw_skill.agents.chooser import SkillChooser
-from openclaw_skill.agents.file_watch import FileWatch
 from openclaw_skill.agents.skill_agent import skill_agent
 from openclaw_skill.agents.store_skills import StoreSkills
 from openclaw_skill.errors import InputError
@@ -84,24 +83,14 @@ def test_edits_in_place_are_seen_and_nothing_else_is_read_again(tmp_path, settle
 
 
 @pytest.mark.parametrize("how", ["in place", "renamed over", "linked"])
-def test_in_a_large_folder_an_edit_to_an_unused_skill_is_seen_at_once(tmp_path, settled, monkeypatch, how):
-    if not FileWatch.of([tmp_path]):
-        pytest.skip("files cannot be watched here")
-    monkeypatch.setattr(sources, "CHECKED_PER_CALL", 1)
-    others = [Skill(f"other-{number}", "Sleep.") for number in range(8)]
+def test_in_a_large_folder_an_edit_to_an_unused_skill_is_seen_at_once(tmp_path, settled, how):
+    others = [Skill(f"other-{number}", "Sleep.") for number in range(60)]
     folder = SkillSet([REFUNDS, WEATHER, *others]).save(tmp_path / "skills")
     document, draft = folder / "weather/SKILL.md", tmp_path / "draft"
     if how == "linked":
         document.symlink_to(document.rename(document.with_name("first.md")))
     chooser = SkillChooser(folder)
     assert chooser.choose(["Refund"]) == (REFUNDS,)
-    looked_at = []
-    with monkeypatch.context() as patch:
-        patch.setattr(
-            sources, "_stamp", lambda path, real=sources._stamp: looked_at.append(path) or real(path)
-        )
-        assert chooser.choose(["Book a flight"]) == ()
-    assert not any("other" in path for path in looked_at)
     text = "---\nname: weather\ndescription: Refund.\n---\n"
     if how == "linked":
         document.with_name("second.md").write_text(text)
@@ -111,20 +100,6 @@ def test_in_a_large_folder_an_edit_to_an_unused_skill_is_seen_at_once(tmp_path, 
     if os.path.lexists(draft):
         draft.rename(document)
     assert "weather" in [skill.name for skill in chooser.choose(["Refund"])]
-
-
-def test_on_a_network_disk_an_unused_skill_is_checked_in_its_turn_or_when_nothing_fits(
-    tmp_path, settled, monkeypatch
-):
-    monkeypatch.setattr(file_watch, "_LOCAL", set())
-    monkeypatch.setattr(sources, "CHECKED_PER_CALL", 1)
-    chooser = SkillChooser(SkillSet([REFUNDS, PDF, WEATHER]).save(tmp_path))
-    assert chooser.choose(["Refund"]) == (REFUNDS,)
-    for name in ("pdf", "weather"):
-        (tmp_path / name / "SKILL.md").write_text(f"---\nname: {name}\ndescription: Fly {name}way.\n---\n")
-        assert chooser.choose([f"{name}way"])[0].name == name
-    (tmp_path / "pdf/SKILL.md").write_text("---\nname: pdf\ndescription: Refund.\n---\n")
-    assert [len(chooser.choose(["Refund"])) for _ in range(3)][-1] == 2
 
 
 def test_a_skill_saved_in_a_librarys_folder_is_used_and_followed(tmp_path):

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
-from openclaw_skill.agents.base import Agent, Episode, Stop
-from openclaw_skill.agents.mistakes import AgentStopped
+from openclaw_skill.agents.base import Agent, AgentStopped, Episode, Stop
+from openclaw_skill.agents.outside.link import BrokenLink, ProgramLink, Question, open_link
 from openclaw_skill.agents.outside.programs import Program, find_install
-from openclaw_skill.agents.outside.session import BrokenLink, Question, Session, open_session
-from openclaw_skill.agents.outside.trace import Trace
+from openclaw_skill.agents.outside.traffic import Traffic
 from openclaw_skill.agents.prompt import compose, render_skills, user_message
 from openclaw_skill.errors import FatalError, InputError, SandboxError, Unscorable
 from openclaw_skill.models import ModelLike, ModelPool, model_name, resolve_model
@@ -53,23 +52,23 @@ class OutsideAgent(Agent):
     def _mounts(self, sandboxes: SandboxProvider) -> Mounts | None:
         return self.install.mounts if sandboxes.takes_mounts else None
 
-    def _session(
+    def _link(
         self, sandbox: Sandbox, prompt: str, tools: Sequence[str]
-    ) -> AbstractAsyncContextManager[Session]:
+    ) -> AbstractAsyncContextManager[ProgramLink]:
         # Without the mounts, the sandbox's own image must have the program.
         choose = f'[ -e "$AGENT" ] || AGENT={self.program.command}\n'
         offered = [*tools, "automations"] if "cron" in tools else tools  # OpenClaw's newer name for it
         env = {"AGENT": self.install.command, "TOOLS": json.dumps(offered or WORKSPACE_TOOLS)}
-        return open_session(sandbox, choose + self.program.launcher, prompt, env)
+        return open_link(sandbox, choose + self.program.launcher, prompt, env)
 
     async def check(self, sandboxes: SandboxProvider, image: str | None) -> None:
         """Plays the model for one command, so it costs no tokens."""
         try:
             async with (
                 sandboxes.open(image=image, mounts=self._mounts(sandboxes)) as sandbox,
-                self._session(sandbox, "Run one command.", WORKSPACE_TOOLS) as session,
+                self._link(sandbox, "Run one command.", WORKSPACE_TOOLS) as link,
             ):
-                await self._probe(session)
+                await self._probe(link)
         except SandboxError:
             raise
         except Unscorable as error:
@@ -80,23 +79,23 @@ class OutsideAgent(Agent):
                 f"It is installed by `npm install -g {self.program.package}`"
             ) from None
 
-    async def _probe(self, session: Session) -> None:
+    async def _probe(self, link: ProgramLink) -> None:
         program = self.program
         call = {
             "id": "call0",
             "name": program.shell_tool,
             "args": {program.shell_argument: "expr 6000 + 283"},
         }
-        while question := await _first_question(session):
+        while question := await _first_question(link):
             results = [m.text for m in question.request.messages if isinstance(m, ToolMessage)]
             if results and "6283" in results[0]:
                 return
             if results:
                 raise Unscorable(f"it could not run a command: {' '.join(results[0].split())[:200]}")
-            await session.answer(
+            await link.answer(
                 question, AIMessage("OK", id="r0", tool_calls=[call] if question.request.tools else [])
             )
-        raise await _ended_early(session)
+        raise await _ended_early(link)
 
     async def run(self, episode: Episode) -> None:
         task, sandbox = episode.task, episode.sandbox
@@ -105,79 +104,75 @@ class OutsideAgent(Agent):
             raise InputError(
                 f"task {task.id} brings its own tools, which agent {self.program.name} cannot use"
             )
-        work = _Work(self.model, episode, task.timeout or _LONGEST_TASK)
-        history, start = episode.history, 0
-        for number, turn in enumerate(task.turns):
-            if turn.fresh:
-                history, start = (), len(episode.messages)
+        server = _ModelServer(self.model, episode, task.timeout or _LONGEST_TASK)
+        for number, (history, start) in enumerate(episode.requests()):
             # Each prompt is a new run of the program, which is given what was said before.
-            earlier = [*history, *episode.messages[start:]]
-            pictures = () if number else task.pictures
-            episode.messages.append(user_message(turn.prompt, pictures))
-            if pictures:
-                earlier.append(user_message("These pictures go with the request that follows.", pictures))
-            trace = Trace()
+            *earlier, request = [*history, *episode.messages[start:]]
+            if task.pictures and not number:
+                earlier.append(
+                    user_message("These pictures go with the request that follows.", task.pictures)
+                )
+            traffic = Traffic()
             try:
-                async with self._session(sandbox, turn.prompt, [t.name for t in episode.tools]) as session:
-                    episode.stop = await work.serve(session, trace, earlier)
+                async with self._link(sandbox, request.text, [t.name for t in episode.tools]) as link:
+                    episode.stop = await server.serve(link, traffic, earlier)
             except (BrokenLink, _ProgramFailed) as error:
                 # It passed its check, so once a model has steered it, what breaks it is the agent's doing.
-                if trace.turns or number:
+                if traffic.turns or number:
                     raise AgentStopped(str(error)) from None
                 raise
             finally:
-                episode.messages += trace.messages
-            if episode.stop != "done":
-                return
+                episode.messages += traffic.messages
 
 
 @dataclass
-class _Work:
+class _ModelServer:
     """Answers a program's requests within the task's limits. Queues and retries are not the agent's time."""
 
     model: ModelLike
     episode: Episode
     seconds_left: float
 
-    async def serve(self, session: Session, trace: Trace, earlier: Sequence[BaseMessage]) -> Stop:
+    async def serve(self, link: ProgramLink, traffic: Traffic, earlier: Sequence[BaseMessage]) -> Stop:
         episode, asides = self.episode, 0
         model, skills = episode.models.get(self.model, "target"), render_skills(episode.skills)
-        question = await _first_question(session)
+        question = await _first_question(link)
         while question:
             request = question.request
-            messages = trace.for_model(request.messages)
+            messages = traffic.for_model(request.messages)
             # A request without tools is the program's housekeeping, such as a title or a summary.
-            if (trace.turns if request.tools else asides) >= episode.task.max_turns:
+            if (traffic.turns if request.tools else asides) >= episode.task.max_turns:
                 return "turns"
-            asides += not request.tools
+            if not request.tools:
+                asides += 1
             text, history = (skills, earlier) if request.tools else ("", ())
             prompt = compose(text, messages, history, request.system)
             reply = await model.reply(prompt, tools=request.tools, sample=episode.repeat)
             self.seconds_left -= reply.response_metadata["seconds"]
             if self.seconds_left <= 0:
                 return "time"
-            await session.answer(question, (trace if request.tools else Trace()).for_program(reply))
+            await link.answer(question, (traffic if request.tools else Traffic()).for_program(reply))
             started = time.monotonic()
             try:
-                question = await session.next_question(self.seconds_left)
+                question = await link.next_question(self.seconds_left)
             except TimeoutError:
-                return "done" if trace.concluded else "time"
+                return "done" if traffic.concluded else "time"
             if question:  # shutting down is no more the agent's time than starting up
                 self.seconds_left -= time.monotonic() - started
         # A program may report a model's empty answer as an error, but that is the agent's own failure.
-        if not trace.turns or (session.exit_code and not trace.concluded):
-            raise await _ended_early(session)
+        if not traffic.turns or (link.exit_code and not traffic.concluded):
+            raise await _ended_early(link)
         return "done"
 
 
-async def _first_question(session: Session) -> Question | None:
+async def _first_question(link: ProgramLink) -> Question | None:
     try:
-        return await session.next_question(_START_SECONDS)
+        return await link.next_question(_START_SECONDS)
     except TimeoutError:
         raise _ProgramFailed(
-            f"the program was silent for {_START_SECONDS} s: {await session.last_words()}"
+            f"the program was silent for {_START_SECONDS} s: {await link.last_words()}"
         ) from None
 
 
-async def _ended_early(session: Session) -> _ProgramFailed:
-    return _ProgramFailed(f"the program ended with status {session.exit_code}: {await session.last_words()}")
+async def _ended_early(link: ProgramLink) -> _ProgramFailed:
+    return _ProgramFailed(f"the program ended with status {link.exit_code}: {await link.last_words()}")

@@ -2,7 +2,7 @@ import json
 
 from langchain_core.messages import AIMessage, ToolMessage
 
-from openclaw_skill.agents.outside.trace import Trace
+from openclaw_skill.agents.outside.traffic import Traffic
 from openclaw_skill.agents.outside.wire import anthropic, chat, responses
 from openclaw_skill.agents.outside.wire.parts import ModelRequest
 
@@ -57,9 +57,9 @@ def test_the_model_gets_its_own_reasoning_and_ids_back():
         {"type": "thinking", "thinking": "Hm.", "signature": "s"},
         {"type": "text", "text": "Looking."},
     ]
-    trace = Trace()
-    shown = trace.for_program(AIMessage(content, tool_calls=CALLS))
+    traffic = Traffic()
+    shown = traffic.for_program(AIMessage(content, tool_calls=CALLS))
     assert shown.content == "Looking."
-    reply, result = trace.for_model([shown, ToolMessage("Seen.", tool_call_id=shown.tool_calls[1]["id"])])
+    reply, result = traffic.for_model([shown, ToolMessage("Seen.", tool_call_id=shown.tool_calls[1]["id"])])
     assert (reply.content, result.tool_call_id) == (content, "b")
-    assert [(m.tool_call_id, m.status) for m in trace.messages[1:]] == [("a", "error"), ("b", "success")]
+    assert [(m.tool_call_id, m.status) for m in traffic.messages[1:]] == [("a", "error"), ("b", "success")]

@@ -41,7 +41,7 @@ class Question:
 
 
 @dataclass
-class Session:
+class ProgramLink:
     sandbox: Sandbox
     folder: str
     exit_code: int | None = None
@@ -86,9 +86,9 @@ class Session:
 
 
 @asynccontextmanager
-async def open_session(
+async def open_link(
     sandbox: Sandbox, launcher: str, prompt: str, env: Mapping[str, str]
-) -> AsyncIterator[Session]:
+) -> AsyncIterator[ProgramLink]:
     folder = f"/tmp/agent-{uuid4().hex[:8]}"
     staged = {"relay.py": _RELAY, "launch.sh": launcher.encode(), "prompt": prompt.encode(errors="replace")}
     for name, data in staged.items():
@@ -96,11 +96,11 @@ async def open_session(
     started = await sandbox.exec(_START.format(folder=folder, mounted=MOUNTED), env=env)
     if started.exit_code:
         raise SandboxError(f"the agent did not start: {' '.join(started.stderr.split())}")
-    session = Session(sandbox, folder)
+    link = ProgramLink(sandbox, folder)
     try:
-        yield session
+        yield link
     finally:
         # A program that finished may leave a server running for the verifier. One that did not is ended.
-        target = int(started.stdout) * (-1 if session.exit_code is None else 1)
+        target = int(started.stdout) * (-1 if link.exit_code is None else 1)
         with suppress(SandboxError):
             await sandbox.exec(f"kill -KILL -- {target}")

@@ -12,18 +12,18 @@ _NO_RESULT = "The agent was stopped before this call returned."
 
 
 @dataclass(frozen=True)
-class _Call:
+class _Made:
     reply: AIMessage
     id: str  # the model's own
     name: str | None
 
 
 @dataclass
-class Trace:
+class Traffic:
     """The program gets call ids of ours, since models repeat theirs and programs rewrite odd ones."""
 
     _replies: list[tuple[AIMessage, list[str]]] = field(default_factory=list)
-    _calls: dict[str, _Call] = field(default_factory=dict)
+    _calls: dict[str, _Made] = field(default_factory=dict)
     _results: dict[str, ToolMessage] = field(default_factory=dict)
 
     def for_model(self, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
@@ -50,7 +50,7 @@ class Trace:
         for theirs, ours in zip(_calls_in(original), _calls_in(shown), strict=True):
             ours["id"] = f"call{len(self._calls)}"
             theirs["id"] = theirs["id"] or ours["id"]
-            self._calls[ours["id"]] = _Call(original, theirs["id"], theirs["name"])
+            self._calls[ours["id"]] = _Made(original, theirs["id"], theirs["name"])
         self._replies.append((original, [call["id"] for call in _calls_in(shown)]))
         return shown
 
