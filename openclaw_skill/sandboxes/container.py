@@ -48,9 +48,8 @@ class ContainerSandbox(RemoteSandbox):
 class ContainerProvider(SandboxProvider):
     """Commands run as the container's root. The image needs bash, GNU tar and coreutils."""
 
-    takes_mounts = (
-        sys.platform == "linux"
-    )  # elsewhere a virtual machine lies between, which sockets cannot cross
+    # Elsewhere a virtual machine lies between, which sockets cannot cross.
+    takes_mounts = sys.platform == "linux"
 
     engine: Engine
     image: str = DEFAULT_IMAGE

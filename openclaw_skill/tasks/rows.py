@@ -25,8 +25,6 @@ from openclaw_skill.tasks.verifiers import (
     token_f1,
 )
 
-__all__ = ["VERIFIERS", "Columns", "accepted_answers", "first_position", "named_verifier", "task_from_row"]
-
 logger = logging.getLogger(__name__)
 
 VERIFIERS: dict[str, Verifier] = {

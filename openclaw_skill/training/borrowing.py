@@ -21,9 +21,8 @@ class Borrower:
                 for node in layer.nodes:
                     if node.skill and (node.origin == "example" or node.leaks):
                         own = steps[step].setdefault(tree.task, [])
-                        own.insert(
-                            0 if node.skill in tree.skills else len(own), node.skill
-                        )  # winner for winner
+                        # A winner stands in for a winner.
+                        own.insert(0 if node.skill in tree.skills else len(own), node.skill)
         self._stand_ins: dict[tuple[str, str], Skill | None] = {}
         for by_task in steps.values():
             tasks = list(by_task)

@@ -257,3 +257,20 @@ async def test_it_refuses_when_namespaces_are_forbidden(tmp_path, monkeypatch):
 def test_a_project_under_usr_is_hidden_but_the_systems_folders_are_not():
     folders = ["/usr/app", "/usr/local/app", "/usr", "/usr/bin", "/usr/local", "/home/ada/app"]
     assert [folder for folder in folders if needs_hiding(Path(folder))] == ["/usr/app", "/usr/local/app"]
+
+
+def test_only_many_sandboxes_raise_the_limit_on_descriptors():
+    program = """
+import asyncio, contextlib, resource
+from openclaw_skill.sandboxes import LocalProvider
+
+async def limit_with(count):
+    async with contextlib.AsyncExitStack() as stack:
+        boxes = [await stack.enter_async_context(LocalProvider().open()) for _ in range(count)]
+        assert not any(done.exit_code for done in await asyncio.gather(*(box.exec("true") for box in boxes)))
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+
+resource.setrlimit(resource.RLIMIT_NOFILE, (128, 1024))
+assert [asyncio.run(limit_with(count)) for count in (1, 25)] == [128, 1024]
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -98,3 +98,7 @@ def test_siblings_share_step_names_and_no_test_task_is_seen_in_training():
 def test_bad_arguments_are_named(arguments, cause):
     with pytest.raises(InputError, match=cause):
         generate_tasks(**arguments)
+
+
+def test_a_checker_keeps_the_key_that_stored_runs_know_it_by():
+    assert fingerprint(generate_tasks("logs").train[0].verifier) == "1decc749d5653502dfc010b4ffd7e5de"

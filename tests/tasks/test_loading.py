@@ -285,3 +285,10 @@ def test_any_content_is_read_or_refused_clearly(tmp_path_factory, value, name):
     row = {"question": "q", "answer": "a", **value} if isinstance(value, dict) else value
     with contextlib.suppress(InputError):
         assert all(task.prompt for task in load(tmp_path_factory.getbasetemp(), name, json.dumps(row)))
+
+
+def test_a_huge_cell_leaves_the_limit_of_other_csv_readers(tmp_path):
+    before = csv.field_size_limit()
+    (tmp_path / "tasks.csv").write_text(f"question,answer\n{'q' * (before + 1)},a\n")
+    assert len(load_tasks(tmp_path / "tasks.csv").unsplit[0].prompt) == before + 1
+    assert csv.field_size_limit() == before

@@ -41,7 +41,7 @@ class LocalRequest:
             opening=self._call_opening() if must_call else "",
             logprobs=options.return_token_ids,
         )
-        if not model.form.native_opening and len(self.functions) > self.fenced:
+        if not model.form.native_opening and len(self.functions) > (1 if self.fenced else 0):
             grammar, self.rules.trigger = call_grammar(self.functions), CALL_TAG
         elif not model.form.native_opening and tools and not self.functions:
             grammar = grammar or NO_CALL

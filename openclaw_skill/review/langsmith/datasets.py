@@ -12,9 +12,11 @@ from openclaw_skill.errors import InputError
 from openclaw_skill.review.langsmith.reading import as_messages, reading
 from openclaw_skill.rollouts.tracing import EXAMPLE
 from openclaw_skill.tasks import Task, TaskSet, Verifier
+from openclaw_skill.tasks.cells import Row, column_name
+from openclaw_skill.tasks.columns import Columns
 from openclaw_skill.tasks.loading import explain_columns
-from openclaw_skill.tasks.rows import Columns, first_position, named_verifier, task_from_row
-from openclaw_skill.tasks.tables import SPLIT_NAMES, Row, column_name
+from openclaw_skill.tasks.rows import first_position, named_verifier, task_from_row
+from openclaw_skill.tasks.tables import SPLIT_NAMES
 
 _CHOSEN_HERE = ("question", "answer", "answers")
 

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
@@ -27,7 +28,7 @@ def report(run: str | Path, out: str | Path | None = None, *, job: str | None = 
 
     Args:
         run: A run folder, or a trained model's.
-        out: The page's path, in place of `report.html` in that folder.
+        out: The page's path, by default `report.html` in that folder, or here if that is read-only.
         job: The start of a job's id, in place of the folder's latest job.
     """
     folder = Path(run).expanduser()
@@ -36,7 +37,8 @@ def report(run: str | Path, out: str | Path | None = None, *, job: str | None = 
     else:
         with RunStore(folder) as store:
             page = _render(store, _choose(store, job))
-    path = Path(out).expanduser() if out else folder / "report.html"
+    usual = folder / "report.html" if os.access(folder, os.W_OK) else f"{folder.resolve().name}-report.html"
+    path = Path(out or usual).expanduser()
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"a report's file name ends in .html, and {path} does not")
     try:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 from openclaw_skill.errors import InputError
 from openclaw_skill.rollouts import Json, RunStore
@@ -56,7 +57,7 @@ def _tables(store: RunStore) -> Iterator[RecordTable]:
 
 
 def _cell(store: RunStore, value: object) -> list[str | Skill]:
-    versions = value if isinstance(value, list) else [value]
+    versions: list[Any] = value if isinstance(value, list) else [value]
     if 0 < len(versions) <= _SKILLS_IN_A_CELL and all(_is_hash(version) for version in versions):
         with suppress(InputError):
             return [store.skill(version) for version in versions]

@@ -107,12 +107,12 @@ def _spawner(_host_pid: int) -> ThreadPoolExecutor:
 
 
 def _keep_descriptors_free(lowest_free: int) -> None:
-    """A sandbox takes up to eight, and the usual soft limit is 1,024. It is raised only when it is near."""
+    """A sandbox takes up to eight, and the usual soft limit is 1,024. Only many sandboxes raise it."""
     import resource  # absent on Windows, where this module is imported but never launches anything
 
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if lowest_free > soft // 2:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 2 * soft), hard))
+    if lowest_free > soft // 4:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 16384)), hard))
 
 
 def _spawn(command: list[str]) -> Init:
