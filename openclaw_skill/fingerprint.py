@@ -11,7 +11,7 @@ import json
 import pickle
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from enum import Enum
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 
@@ -19,6 +19,8 @@ from openclaw_skill.source_code import closure_of, definition_of, is_users_funct
 
 _CONSTANTS = (str, bytes, int, float, tuple, list, dict, set, frozenset, re.Pattern)
 _CONSTRUCTORS = ("__init__", "__post_init__", "model_post_init")
+_FRAMEWORKS = ("langchain", "langgraph", "deepagents", "openclaw_skill.agents")
+_DEPTH = 3  # as in `app.stats.calls += 1`
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 
@@ -58,14 +60,13 @@ def parts_of(value: object) -> object:
     if isinstance(value, FunctionType):
         return _function_parts(value)
     if isinstance(value, MethodType):
-        is_plain = is_users_object(owner := value.__self__) and not hasattr(owner, "identity")
-        return value.__func__, (type(owner), settings_in(owner, value.__name__)) if is_plain else owner
+        return value.__func__, _as_used(value.__self__, list(filter(is_users_function, [value.__func__])))
     if isinstance(value, functools.partial):
         return value.func, value.args, value.keywords
     if dataclasses.is_dataclass(value):
-        state = _state(type(value))
-        fields = [f.name for f in dataclasses.fields(value) if f.compare and f".{f.name}" not in state]
-        return type(value), [_without(getattr(value, name), state) for name in fields]
+        running = _running(type(value), ())
+        fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.compare}
+        return type(value), list(_unwritten(fields, running).values())
     if settings := getattr(value, "_identifying_params", None):  # a LangChain model
         return type(value), settings, getattr(value, "openai_api_base", None)
     if is_users_object(value):
@@ -84,10 +85,24 @@ def is_users_object(value: object) -> bool:
     )
 
 
-def settings_in(value: object, entry: str = "__call__") -> dict[str, object]:
-    """An object's attributes, but for those that it writes to once its `entry` method is called."""
-    state = _state(type(value), entry)
-    return {name: _without(item, state) for name, item in _attributes(value, state).items()}
+def is_frameworks(value: object) -> bool:
+    return hasattr(value, "__dict__") and any(
+        b.__module__.startswith(_FRAMEWORKS) for b in type(value).__mro__
+    )
+
+
+def settings_in(
+    value: object, callers: Sequence[FunctionType] = (), depth: int = _DEPTH
+) -> dict[str, object]:
+    """An object's attributes, but for those that are written to when it is used."""
+    kind = type(value)
+    attributes = {
+        name: item
+        for name, item in vars(value).items()
+        if not isinstance(getattr(kind, name, None), functools.cached_property)
+        if getattr(getattr(kind, "__dataclass_fields__", {}).get(name), "compare", True)
+    }
+    return _unwritten(attributes, _running(kind, callers), depth - 1)
 
 
 def users_methods(kind: type) -> list[FunctionType]:
@@ -110,10 +125,10 @@ def _function_parts(function: FunctionType) -> object:
     if not is_users_function(function):
         return function.__module__, function.__qualname__, closure_of(function), defaults
     own, inputs = definition_of(function), named_by(function)
-    state = _written(filter(is_users_function, [function, *inputs.values()]))
+    state = _written(running := list(filter(is_users_function, [function, *inputs.values()])))
     inputs = {name: value for name, value in inputs.items() if name not in state}
     members = in_modules(inputs.values(), {name for name in own.names if f".{name}" not in state})
-    settings = {name: _without(value, state) for name, value in inputs.items()}
+    settings = {name: _as_used(value, running) for name, value in inputs.items()}
     return own.text, own.constants, settings, defaults, members
 
 
@@ -121,44 +136,47 @@ def _written(functions: Iterable[FunctionType]) -> set[str]:
     return {name for function in functions for name in definition_of(function).written}
 
 
-def _state(kind: type, entry: str = "__call__") -> set[str]:
-    """Where the `entry` is known, a method that no other names is a setter, and writes settings."""
-    methods = [method for method in users_methods(kind) if method.__name__ not in _CONSTRUCTORS]
-    if any(method.__name__ == entry for method in methods):
-        called = {entry, *(name for method in methods for name in definition_of(method).names)}
-        methods = [method for method in methods if method.__name__ in called]
-    return _written(methods)
+def _running(kind: type, callers: Sequence[FunctionType]) -> list[FunctionType]:
+    """The callers, and the methods that they or a library can reach. Any other only sets the object up."""
+    if not (methods := [method for method in users_methods(kind) if method.__name__ not in _CONSTRUCTORS]):
+        return list(callers)
+    hooks = {name for base in set(kind.__mro__[:-1]) - set(_users_bases(kind)) for name in vars(base)}
+    running = [*callers, *(method for method in methods if method.__name__ in {"__call__", *hooks})]
+    for function in running:
+        running += [m for m in methods if m.__name__ in definition_of(function).names and m not in running]
+    return running
 
 
-def _attributes(value: object, state: Set[str]) -> dict[str, object]:
+def _unwritten(
+    attributes: dict[str, object], running: Sequence[FunctionType], depth: int = _DEPTH
+) -> dict[str, object]:
+    if not running:
+        return attributes
+    state = _written(running)
     return {
-        name: item
-        for name, item in vars(value).items()
-        if f".{name}" not in state
-        and not isinstance(getattr(type(value), name, None), functools.cached_property)
+        name: _as_used(item, running, depth) for name, item in attributes.items() if f".{name}" not in state
     }
 
 
-def _without(value: object, state: Set[str]) -> object:
-    """An object on which other code keeps its count, as in `stats.calls += 1`."""
-    if not state or not (isinstance(value, SimpleNamespace) or is_users_object(value)):
+def _as_used(value: object, callers: Sequence[FunctionType], depth: int = _DEPTH) -> object:
+    is_plain = isinstance(value, SimpleNamespace) or (is_users_object(value) and not is_frameworks(value))
+    if not depth or not is_plain or hasattr(value, "identity"):
         return value
-    if hasattr(value, "identity") or not any(hasattr(value, name[1:]) for name in state if name[0] == "."):
-        return value
-    return type(value), _attributes(value, state | _state(type(value)))
+    return type(value), settings_in(value, callers, depth)
 
 
 def _users_members(kind: type) -> list[object]:
     """A class's methods and constants, and other attributes that those methods name, such as a model."""
     if not (bases := _users_bases(kind)):
         return []
-    methods, state = users_methods(kind), _state(kind)
+    methods = users_methods(kind)
+    state = _written(method for method in methods if method.__name__ not in _CONSTRUCTORS)
     named = {name for method in methods for name in definition_of(method).names}
     data = [
         (name, value)
         for base in bases
         for name, value in vars(base).items()
-        if name[:2] != "__" and f".{name}" not in state
+        if name[:2] != "__" and (isinstance(value, str) or f".{name}" not in state)
         if isinstance(value, _CONSTANTS) or (name in named and not hasattr(type(value), "__get__"))
     ]
     return [*methods, *data]

@@ -18,7 +18,8 @@ _LIBRARY_FOLDERS = (
     str(Path(__file__).parent / "_")[:-1],
 )
 _INSTALLED = re.compile(r"\b(site|dist)-packages\b")
-_COLLECTING = {"append", "appendleft", "add", "extend", "insert", "update", "put", "put_nowait", "write"}
+_APPENDING = {"append", "appendleft", "extend"}
+_MAYBE_WRITING = {"add", "insert", "update", "put", "put_nowait", "write"}  # unless the result is used
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,9 @@ def _functions_in(source: str) -> dict[tuple[int, str], list[ast.AST]]:
 
 def _written_by(node: ast.AST) -> Iterator[str]:
     match node:
-        case ast.Call(func=ast.Attribute(value=target, attr=method)) if method in _COLLECTING:
+        case ast.Call(func=ast.Attribute(value=target, attr=method)) if method in _APPENDING:
+            yield from _holder(target)
+        case ast.Expr(ast.Call(func=ast.Attribute(value=target, attr=method))) if method in _MAYBE_WRITING:
             yield from _holder(target)
         case ast.Call(func=ast.Name(id="next"), args=[ast.Name() | ast.Attribute() as target]):
             yield from _holder(target)

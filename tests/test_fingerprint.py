@@ -47,6 +47,10 @@ def defined(request, tmp_path):
         "import functools\n@functools.wraps(len)\ndef check(a): return {}",
         "class C:\n def use(self, n): self.n = n\n def __call__(self, a): return self.n\n"
         "check = C()\ncheck.use({})",
+        "class C:\n def use(self, n): self.n = n\n def go(self): return self.n\n"
+        "c = C()\nc.use({})\ndef check(a): return c.go()",
+        "class C:\n def add(self, a): return a + {}\nc = C()\ndef check(a): return c.add(a)",
+        "class C:\n def __init__(self, n): self.n, self.me = n, self\nc = C({})\ncheck = lambda a: c.me.n",
         "import re\nP = re.compile('{}')\ndef check(a): return P.match(a)",
     ],
 )
@@ -120,6 +124,8 @@ COUNTING = [
     "import dataclasses\n@dataclasses.dataclass\nclass C:\n k: int\n n: int = 0\n"
     " def __call__(s, a): s.n += 1\ncheck = C({})",
     "class T:\n n = 0\n def hit(s): s.n += 1\nt = T()\ndef check(a): return t.hit(), {}",
+    "class T:\n def __init__(s): s.n, s.k = 0, {}\n def hit(s): s.n += 1\nclass C:\n"
+    " def __init__(s): s.t = T()\n def go(s): s.t.hit()\nc = C()\ndef check(a): c.go()",
 ]
 
 

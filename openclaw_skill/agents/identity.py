@@ -4,7 +4,7 @@ import contextlib
 import logging
 from pathlib import Path
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeGuard
 
 from langchain_core.caches import BaseCache
 from langchain_core.callbacks import BaseCallbackHandler
@@ -19,16 +19,15 @@ from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
 from pydantic import BaseModel
 
-from openclaw_skill.agents.chooser import SkillChooser
+from openclaw_skill.agents.chooser import SkillChooser, SourceLike
 from openclaw_skill.agents.holdings import Holdings
 from openclaw_skill.agents.middleware import SkillMiddleware
 from openclaw_skill.agents.workspaces import Workspaces
-from openclaw_skill.fingerprint import fingerprint, parts_of, settings_in, users_methods
+from openclaw_skill.fingerprint import fingerprint, is_frameworks, parts_of, settings_in, users_methods
 from openclaw_skill.models.spec import model_identity
 from openclaw_skill.skills import Library, Skill
 from openclaw_skill.source_code import definition_of, is_users_file, named_by
 
-_FRAMEWORKS = ("langchain", "langgraph", "deepagents", "openclaw_skill.agents")
 STATEFUL = (BaseCheckpointSaver, BaseStore, BaseCache, BaseCallbackHandler, logging.Logger)
 _MIDDLEWARE = {"skill_agent", "SkillMiddleware", "OnDemandSkillMiddleware", "StagedSkillMiddleware"}
 _SKILL_AWARE = {*_MIDDLEWARE, "select_skills"}
@@ -106,7 +105,7 @@ class Survey:
         return self._own.survey(chooser.place, chooser.read, self._store)
 
 
-def _holds_skills(place: object) -> bool:
+def _holds_skills(place: object) -> TypeGuard[SourceLike]:
     if isinstance(place, list | tuple):
         return bool(place) and all(isinstance(item, Skill) for item in place)
     if isinstance(place, Skill | Library):
@@ -140,9 +139,3 @@ def _schema(kind: type) -> object:
         with contextlib.suppress(Exception):  # not every model has a JSON schema
             return kind.model_json_schema()
     return None
-
-
-def is_frameworks(value: object) -> bool:
-    return hasattr(value, "__dict__") and any(
-        b.__module__.startswith(_FRAMEWORKS) for b in type(value).__mro__
-    )

@@ -17,9 +17,9 @@ from langchain_core.tools import BaseTool
 
 from openclaw_skill.agents.chooser import SkillChooser
 from openclaw_skill.agents.fixtures import Fixture
-from openclaw_skill.agents.identity import STATEFUL, is_frameworks
+from openclaw_skill.agents.identity import STATEFUL
 from openclaw_skill.agents.workspaces import Workspaces
-from openclaw_skill.fingerprint import in_modules, is_users_object
+from openclaw_skill.fingerprint import in_modules, is_frameworks, is_users_object
 from openclaw_skill.source_code import closure_of, definition_of, is_users_function, nested_code
 
 _SHARED = (*STATEFUL, BaseChatModel, SkillChooser, Workspaces, type)

@@ -33,6 +33,22 @@ def test_the_baseline_has_the_agents_skills(out, tmp_path):
     assert OwnAgent(graph).own_skills() == (pdf, REFUNDS)
 
 
+def test_a_graph_that_an_object_builds_in_a_method_is_surveyed():
+    class Desk:
+        def open(self, graph):
+            self.graph, self.asked = graph, 0
+
+        def answer(self, prompt):
+            self.asked += 1
+            return ask(self.graph, prompt)
+
+    (desk := Desk()).open(skill_agent(echo(), skills=REFUNDS))
+    agent = OwnAgent(lambda prompt: desk.answer(prompt))
+    before = agent.identity
+    desk.answer("Hello")
+    assert (agent.own_skills(), agent.identity) == ((REFUNDS,), before)
+
+
 @pytest.mark.parametrize("mode", ["prompt", "on_demand", "stages"])
 @pytest.mark.parametrize("change", [[], [STRICT], [FLIGHTS], [STRICT, FLIGHTS]], ids=len)
 def test_each_node_is_measured_as_it_runs_once_the_change_is_saved(out, mode, change):
