@@ -1,13 +1,20 @@
 """Scored transcripts, and how train tasks are dealt into batches."""
 
 import random
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 from langchain_core.messages import BaseMessage
 
 from openclaw_skill.errors import InputError
+from openclaw_skill.graphs.publishing import read_task, scrubber_for
+from openclaw_skill.rollouts import Rollout, RunStore
+from openclaw_skill.skills import Skill
+from openclaw_skill.skills.edits import Edit
+from openclaw_skill.tasks import Task
+from openclaw_skill.tasks.verifiers import normalise
 
 T = TypeVar("T")
 
@@ -31,9 +38,48 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Case(Evidence):
-    """A transcript of a train task, which can be run again."""
+    """A transcript for a proposer. With a `task_id` it is of a train task, which can be run again."""
 
     task_id: str = ""
+
+
+class TrainSplit:
+    """The train tasks by id, and a scrubber that has read all that the optimizer was shown."""
+
+    def __init__(
+        self, tasks: Sequence[Task], store: RunStore, own: Skill, traces: Sequence[Evidence]
+    ) -> None:
+        self.tasks, self.scrub = {task.id: task for task in tasks}, scrubber_for(tasks, own)
+        self._store, self._read = store, set[str]()
+        for trace in traces:
+            self.scrub.read_messages(trace.messages)
+
+    def case(self, rollout: Rollout) -> Case:
+        """What the optimizer is about to see, the scrubber reads first."""
+        assert rollout.score is not None
+        messages = self._store.messages(rollout.key)
+        if rollout.key not in self._read:
+            self._read.add(rollout.key)
+            read_task(self.scrub, self.tasks[rollout.task_id])
+            self.scrub.read_messages(messages)
+            self.scrub.read(rollout.feedback)
+        return Case(messages, rollout.score, rollout.feedback, rollout.task_id)
+
+    def read(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            if key not in self._read:
+                self.case(self._store.rollout(key))
+
+
+def memorised(edits: Sequence[Edit], train: Collection[Task]) -> set[str]:
+    """The tasks whose own answer, which no other task shares, is written in the edits."""
+    text = " ".join(edit.text for edit in edits)
+    uses = Counter(task.answers[0] for task in train if task.answers)
+    return {t.id for t in train if t.answers and uses[t.answers[0]] == 1 and quotes(text, t.answers[0])}
+
+
+def quotes(text: str, answer: str) -> bool:
+    return f" {normalise(answer)} " in f" {normalise(text)} "
 
 
 def chunks(items: Sequence[T], size: int) -> list[Sequence[T]]:

@@ -2,8 +2,9 @@
 
 import random
 
-from openclaw_skill.graphs.skillopt.lab import Lab, together
-from openclaw_skill.graphs.skillopt.state import State, patch_of
+from openclaw_skill.graphs.skillopt import spending
+from openclaw_skill.graphs.skillopt.context import SkillOptJob, epoch_of, last_step, on_train, together, write
+from openclaw_skill.graphs.skillopt.state import Meta, SkillOptState, patch_of
 from openclaw_skill.graphs.skillopt.updates import candidate
 from openclaw_skill.graphs.skillopt.views import section, show_cases, show_history, show_skill
 from openclaw_skill.skills.edits import Edit, diff
@@ -14,39 +15,44 @@ _MEMO_CHARACTERS = 2000
 _DIFF_CHARACTERS = 6000
 
 
-async def compare(lab: Lab, state: State) -> State:
+async def compare(job: SkillOptJob, state: SkillOptState) -> SkillOptState:
     """The same train tasks under the previous epoch's skill and under the current one."""
-    (previous, stored), reuse = state["last_epoch"], lab.settings.reuse_rollouts
-    population = list(stored if reuse else lab.train)
-    size = min(lab.settings.slow_samples, len(population), lab.spare_rollouts / (1 if reuse else 2))
-    tasks = random.Random(f"{lab.seed}/slow/{state['step']}").sample(population, int(size))
-    versions = [state["skill"]] if reuse else [state["skill"], previous]
-    now, *rerun = await together(lab.rollouts(lab.skill(version), tasks) for version in versions)
-    then = rerun[0] if rerun else [lab.run.store.rollout(stored[task]) for task in tasks]
+    last, store, reuse = state["last_epoch"], job.run.store, job.method.settings.reuse_rollouts
+    population = list(last["latest"] if reuse else job.method.train(job).tasks)
+    affordable = spending.spare(job) if reuse else spending.pairs_left(job)
+    size = min(job.method.settings.slow_samples, len(population), affordable)
+    tasks = random.Random(f"{job.seed}/slow/{state['step']}").sample(population, int(size))
+    versions = [state["skill"]] if reuse else [state["skill"], last["skill"]]
+    now, *rerun = await together(job.rollouts(on_train(job, store.skill(v), tasks)) for v in versions)
+    then = rerun[0] if rerun else [store.rollout(last["latest"][task]) for task in tasks]
     pairs = [(old, new) for old, new in zip(then, now, strict=True) if None not in (old.score, new.score)]
-    latest = {**state["latest"], **{new.task_id: new.key for _, new in pairs}}
-    return {"phase": "slow", "pairs": [(old.key, new.key) for old, new in pairs], "latest": latest}
+    return {
+        "phase": "slow",
+        "last_epoch": last | {"pairs": [(old.key, new.key) for old, new in pairs]},
+        "latest": state["latest"] | {new.task_id: new.key for _, new in pairs},
+        "shown": [*state["shown"], *(rollout.key for pair in pairs for rollout in pair)],
+    }
 
 
-async def slow_update(lab: Lab, state: State) -> State:
+async def slow_update(job: SkillOptJob, state: SkillOptState) -> SkillOptState:
     """Guidance for the protected field. It faces the same gate as any other edit."""
     text = None
-    if lab.settings.slow_update and state["pairs"]:
-        text = await lab.write("slow_update", **_comparison(lab, state))
-    return candidate(lab, state, "slow", [] if text is None else [patch_of("slow", Edit("guide", text))])
+    if job.method.settings.slow_update and state["last_epoch"]["pairs"]:
+        text = await write(job, "slow_update", **_comparison(job, state))
+    return candidate(job, state, "slow", [] if text is None else [patch_of("slow", Edit("guide", text))])
 
 
-async def meta(lab: Lab, state: State) -> State:
+async def meta(job: SkillOptJob, state: SkillOptState) -> SkillOptState:
     """The optimizer's notes to itself, for the next epoch. They never enter the skill."""
-    if not lab.settings.meta_skill or state["step"] == lab.steps:
+    if not job.method.settings.meta_skill or state["step"] == last_step(job):
         return {}
-    updates = lab.recorded(("update", f"{lab.prefix}update-{n + 1}") for n in range(state["updates"]))
+    history = show_history(job, [f"update-{n + 1}" for n in range(state["tally"]["updates"])])
     memo = section("Your notes so far:", state["memo"])
-    notes = await lab.write("meta", history=show_history(updates), memo=memo, **_comparison(lab, state))
+    notes = await write(job, "meta", history=history, memo=memo, **_comparison(job, state))
     if notes is None:
         return {}
-    epoch, text = lab.epoch(state["step"]), shorten(notes, _MEMO_CHARACTERS)
-    lab.record("meta", f"meta-{epoch}", {"epoch": epoch, "memo": text})
+    epoch, text = epoch_of(job, state["step"]), shorten(notes, _MEMO_CHARACTERS)
+    job.record(f"meta-{epoch}", Meta(name=job.skills[0].name, epoch=epoch, memo=text))
     return {"memo": text}
 
 
@@ -56,10 +62,10 @@ def group_of(before: float, after: float) -> str:
     return "Stable successes" if after == 1 else "Persistent failures"
 
 
-def _comparison(lab: Lab, state: State) -> dict[str, str]:
-    previous, current = lab.skill(state["last_epoch"][0]), lab.skill(state["skill"])
-    pairs = [[lab.case(lab.run.store.rollout(key)) for key in pair] for pair in state["pairs"]]
-    settings, parts = lab.settings, []
+def _comparison(job: SkillOptJob, state: SkillOptState) -> dict[str, str]:
+    last, store, settings, parts = state["last_epoch"], job.run.store, job.method.settings, []
+    previous, current = store.skill(last["skill"]), store.skill(state["skill"])
+    pairs = [[job.method.train(job).case(store.rollout(key)) for key in pair] for pair in last["pairs"]]
     for name in _GROUPS:
         cases = [new for old, new in pairs if group_of(old.score, new.score) == name]
         shown = show_cases(cases[: settings.minibatch_size], settings.reflection_tokens // len(_GROUPS))

@@ -2,21 +2,22 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from openclaw_skill.agents import Agent
 from openclaw_skill.fingerprint import fingerprint
-from openclaw_skill.graphs.method import Builder, Job, Learner
-from openclaw_skill.graphs.publishing import new_skill, scrubber_for
+from openclaw_skill.graphs.method import Builder, Job
+from openclaw_skill.graphs.publishing import new_skill
 from openclaw_skill.graphs.result import Result
 from openclaw_skill.graphs.skillopt.cases import Evidence
+from openclaw_skill.graphs.skillopt.combining import ByEvidence, ByOptimizer
+from openclaw_skill.graphs.skillopt.context import Combiner, SkillOptSetup
+from openclaw_skill.graphs.skillopt.departures import DEPARTURES
 from openclaw_skill.graphs.skillopt.graph import build
-from openclaw_skill.graphs.skillopt.lab import Lab
-from openclaw_skill.graphs.skillopt.settings import OptimizeSettings, Preset
-from openclaw_skill.graphs.skillopt.spending import most_rollouts, smallest_budget
+from openclaw_skill.graphs.skillopt.spending import gate_cost, most_rollouts, smallest_budget
 from openclaw_skill.graphs.skillopt.start import starting_skill
-from openclaw_skill.models import ModelLike, model_name
+from openclaw_skill.models import model_name
 from openclaw_skill.rollouts import Json, Run
 from openclaw_skill.skills import Skill
 from openclaw_skill.skills.merging import with_free_name
@@ -28,15 +29,12 @@ REPORT_FORMAT = 1
 
 
 @dataclass(frozen=True)
-class SkillOpt(Learner):
+class SkillOpt(SkillOptSetup):
     name = "optimize"
-    optimizer: ModelLike
-    settings: OptimizeSettings
-    evidence: Sequence[Evidence] = ()
-    approval: bool = False
-    companions: Sequence[Skill] = ()
-    preset: Preset = "default"
-    _labs: dict[tuple[Run, str], Lab] = field(default_factory=dict, init=False, compare=False, repr=False)
+
+    @property
+    def combiner(self) -> Combiner:
+        return ByEvidence() if self.settings.screen else ByOptimizer()
 
     def describe(self, job: Job[Self]) -> Json:
         job.run.model(self.optimizer, "optimizer")
@@ -45,18 +43,19 @@ class SkillOpt(Learner):
             "optimizer": model_name(self.optimizer),
             "preset": self.preset,
             "settings": self.settings.model_dump(),
+            "proposers": {style.name: fingerprint(style) for style in self.proposers},
             "evidence": fingerprint(traces),
             "approval": self.approval,
         }
 
     def graph(self) -> Builder:
-        return build()
+        return build(DEPARTURES)
 
     def least_rollouts(self, job: Job[Self]) -> int:
-        return smallest_budget(len(job.tasks.val) if self.settings.gate else 0)
+        return smallest_budget(gate_cost(job))
 
     def most_rollouts(self, job: Job[Self]) -> float:
-        return most_rollouts(self.settings, len(job.tasks.train), len(job.tasks.val))
+        return most_rollouts(job)
 
     def prepare(self, job: Job[Self]) -> Job[Self]:
         method = replace(self, evidence=_without_held_out(self.evidence, job.tasks))
@@ -68,29 +67,6 @@ class SkillOpt(Learner):
         result = await super().conclude(job, {**outcome, "skills": job.keep(learned)})
         _write_outputs(job.run, result.skills[0] if result.skills else initial)
         return result
-
-    def lab(self, job: Job[Self]) -> Lab:
-        if (job.run, job.prefix) not in self._labs:
-            scrub = scrubber_for(job.tasks.train, own=job.skills[0])
-            for trace in self.evidence:
-                scrub.read_messages(trace.messages)
-            train, val = ({task.id: task for task in split} for split in (job.tasks.train, job.tasks.val))
-            self._labs[job.run, job.prefix] = Lab(
-                job.run,
-                train,
-                val,
-                job.agents[0],
-                job.run.model(self.optimizer, "optimizer"),
-                job.skills[0],
-                self.settings,
-                self.companions,
-                job.budget,
-                job.prefix,
-                job.seed,
-                self.evidence,
-                scrub,
-            )
-        return self._labs[job.run, job.prefix]
 
 
 def _initial(job: Job[Any]) -> Skill:

@@ -18,6 +18,7 @@ from openclaw_skill.graphs.result import Result
 from openclaw_skill.graphs.running import Graph
 from openclaw_skill.graphs.skillopt.cases import Evidence
 from openclaw_skill.graphs.skillopt.method import SkillOpt
+from openclaw_skill.graphs.skillopt.proposers import Proposer
 from openclaw_skill.graphs.skillopt.settings import OptimizeSettings, Preset
 from openclaw_skill.models import ModelLike
 from openclaw_skill.options import checked
@@ -38,6 +39,7 @@ async def aoptimize(
     settings: OptimizeSettings | Mapping[str, object] | None = None,
     seed: int = 0,
     evidence: Sequence[Evidence] = (),
+    proposers: Sequence[Proposer] = (),
     approve: Approver | None = None,
     checkpointer: Checkpointer = None,
     out: str | Path = "runs/optimize",
@@ -55,6 +57,7 @@ async def aoptimize(
         settings: Values that override the preset's: see `OptimizeSettings`.
         seed: Sets the split, the batches and the optimizer's samples.
         evidence: More scored transcripts to reflect on.
+        proposers: Proposal styles of your own, which join those of the settings.
         approve: Answers each update that passes the gate with True, False or a changed body.
         checkpointer: Lets a stopped job go on from its last step, where it would otherwise replay.
         out: The run folder.
@@ -65,7 +68,7 @@ async def aoptimize(
         raise InputError("this agent has no chat model to write edits with: name an optimizer")
     if len(given := load_skills(skill)) > 1:
         raise InputError(f"optimize trains one skill, and was given {len(given)}: name one skill's folder")
-    method = SkillOpt(optimizer, chosen, evidence, approve is not None, preset=preset)
+    method = SkillOpt(optimizer, chosen, evidence, approve is not None, proposers=proposers, preset=preset)
     return await arun_method(
         method,
         tasks,
@@ -96,6 +99,7 @@ def skillopt_graph(
     prefix: str = "",
     seed: int = 0,
     evidence: Sequence[Evidence] = (),
+    proposers: Sequence[Proposer] = (),
     approval: bool = False,
     checkpointer: Checkpointer = None,
 ) -> Graph:
@@ -114,13 +118,14 @@ def skillopt_graph(
         prefix: Starts the ids of its records.
         seed: Sets the batches and the optimizer's samples.
         evidence: More scored transcripts to reflect on.
+        proposers: Proposal styles of your own, which join those of the settings.
         approval: Interrupt the graph at each update that passes the gate.
         checkpointer: Saves the state after each step.
     """
     if not (train and val):
         raise InputError("optimizing a skill needs train tasks and selection tasks")
     run.model(optimizer, "optimizer")
-    method = SkillOpt(optimizer, settings or OptimizeSettings(), evidence, approval, companions)
+    method = SkillOpt(optimizer, settings or OptimizeSettings(), evidence, approval, companions, proposers)
     limit = math.inf if max_rollouts is None else max_rollouts
     # A share keeps its first limit, so graphs that differ must not have one name.
     share = run.budget.share(prefix + fingerprint(skill.version, seed, limit), limit)

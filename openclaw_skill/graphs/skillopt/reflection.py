@@ -1,122 +1,139 @@
-"""The backward pass of one step. Each minibatch is reflected on, then screened, as soon as it is full."""
+"""The backward pass of one round. Each minibatch is reflected on, then screened, as soon as it is full."""
 
 import asyncio
 import math
 import random
 from collections import Counter
-from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import AsyncIterator, Mapping, Sequence
+from copy import deepcopy
 from itertools import cycle, islice
 
-from openclaw_skill.graphs.skillopt.cases import Case, Evidence, chunks, deal
-from openclaw_skill.graphs.skillopt.examples import answer_form, worked_examples
-from openclaw_skill.graphs.skillopt.lab import Lab, together
-from openclaw_skill.graphs.skillopt.screen import Proposal, propose
-from openclaw_skill.graphs.skillopt.styles import GENERAL_SCREEN, MINIBATCH_STYLES, Draft, analyse, write_rule
+from openclaw_skill.graphs.skillopt.cases import Case, chunks, deal
+from openclaw_skill.graphs.skillopt.context import (
+    SkillOptJob,
+    epoch_of,
+    optimizer_of,
+    steps_per_epoch,
+    together,
+)
+from openclaw_skill.graphs.skillopt.proposers import Briefing, Proposer
+from openclaw_skill.graphs.skillopt.screen import Screened, propose
+from openclaw_skill.graphs.skillopt.spending import ScreenAllowance
+from openclaw_skill.graphs.skillopt.state import Proposal, SkillOptState
+from openclaw_skill.graphs.skillopt.views import section, show_history, show_memo
 from openclaw_skill.skills import Skill
 
 _FEWEST_PROPOSALS = 4  # however few minibatches there are
 
 
-@dataclass
+def share_out(
+    slots: int, styles: Sequence[Proposer], wins: Mapping[str, float], tries: Mapping[str, int], small: bool
+) -> list[Proposer]:
+    """Give each slot to the style with the highest win rate for the slots that it already has."""
+    given: list[Proposer] = []
+
+    def claim(style: Proposer) -> tuple[bool, float]:
+        rate = (wins.get(style.name, 0) + 1) / (tries.get(style.name, 0) + 2)
+        untried = not tries.get(style.name) and style not in given
+        return untried, style.weight * rate**2 / (given.count(style) + 1)
+
+    for _ in range(slots):
+        if open_styles := [s for s in styles if given.count(s) < s.most(styles, wins.get(s.name, 0), small)]:
+            given.append(max(open_styles, key=claim))
+    return given
+
+
 class Reflector:
-    """`styles` has one entry for each proposal to make. With `proposals=None`, each minibatch gets all."""
+    def __init__(self, job: SkillOptJob, state: SkillOptState, skill: Skill) -> None:
+        self.job, self.skill, self.step, self.round = job, skill, state["step"], state["round"]["number"]
+        settings, tally = job.method.settings, state["tally"]
+        rejected = show_history(job, state["buffer"]) if settings.rejected_buffer else ""
+        self.notes = show_memo(state["memo"])
+        self.notes += section("These edits were tried and did not help. Do not repeat them:", rejected)
+        styles = [style for style in job.method.styles if self.round == 1 or style.reads == "failures"]
+        if settings.proposals:  # then there is one entry for each proposal; otherwise each minibatch gets all
+            small = optimizer_of(job).endpoint.embedded
+            styles = share_out(settings.proposals, styles, tally["wins"], tally["tries"], small)
+        self._aimed = [style for style in styles if style.reads == "failures"]
+        self._general = [style for style in styles if style.reads != "failures"]
+        self._screens = ScreenAllowance(job, len(self._general))
+        most = math.ceil(settings.batch_size / 3)  # traces cannot be screened, so train tasks lead
+        traces = deal(job.method.evidence, steps_per_epoch(job), self.step, job.seed)[:most]
+        self._traces = [Case(trace.messages, trace.score, trace.feedback) for trace in traces]
+        self._cases: list[Case] = []
+        self._started: list[asyncio.Task[Screened]] = []
+        self._counts: Counter[str] = Counter()
 
-    lab: Lab
-    skill: Skill
-    step: int
-    notes: str
-    styles: Sequence[str]
-    _screens_left: float = 0
-    _cases: list[Case] = field(default_factory=list)
-    _started: list[asyncio.Task[Proposal]] = field(default_factory=list)
-    _counts: Counter[str] = field(default_factory=Counter)
-
-    async def proposals(self, batch: AsyncIterator[Case]) -> list[Proposal]:
-        styles, limited = self.styles, self.lab.settings.proposals
-        queue = [style for style in styles if style in MINIBATCH_STYLES]
-        general = [style for style in styles if style not in MINIBATCH_STYLES]
-        # Set aside first, since they start last.
-        reserved = int(min(len(general) * GENERAL_SCREEN, self.lab.spare_rollouts / 2))
-        self._screens_left = self.lab.spare_rollouts - reserved
-        minibatches: list[Sequence[Evidence]] = []
+    async def proposals(self, batch: AsyncIterator[Case]) -> list[Screened]:
+        limited, minibatches = self.job.method.settings.proposals, list[Sequence[Case]]()
         try:
             async for minibatch in self._minibatches(batch):
-                next_slot = queue[len(minibatches) : len(minibatches) + 1]
-                for style in next_slot if limited else queue:
+                for style in self._aimed[len(minibatches) :][:1] if limited else self._aimed:
                     self._start(style, minibatch, minibatch)
                 minibatches.append(minibatch)
             if limited:  # slots that are left over sample the same minibatches again
-                repeats = islice(
-                    cycle(minibatches), max(len(minibatches), _FEWEST_PROPOSALS - len(minibatches))
-                )
-                for style, minibatch in zip(queue[len(minibatches) :], repeats, strict=False):
+                used = len(minibatches)
+                repeats = islice(cycle(minibatches), max(used, _FEWEST_PROPOSALS - used))
+                for style, minibatch in zip(self._aimed[used:], repeats, strict=False):
                     self._start(style, minibatch, minibatch)
-            self._screens_left += reserved
-            self._start_general(general)
+            self._start_general()
             return await together(self._started)
         finally:
             for task in self._started:
                 task.cancel()
 
-    def _evidence(self) -> list[Evidence]:
-        lab = self.lab
-        most = math.ceil(lab.settings.batch_size / 3)  # it cannot be screened, so train tasks lead
-        return deal(lab.evidence, lab.steps_per_epoch, self.step, lab.seed)[:most]
-
-    async def _minibatches(self, batch: AsyncIterator[Case]) -> AsyncIterator[Sequence[Evidence]]:
-        size, failures = self.lab.settings.minibatch_size, []
-        for minibatch in chunks([case for case in self._evidence() if case.failed], size):
+    async def _minibatches(self, batch: AsyncIterator[Case]) -> AsyncIterator[Sequence[Case]]:
+        size, failures = self.job.method.settings.minibatch_size, []
+        for minibatch in chunks([trace for trace in self._traces if trace.failed], size):
             yield minibatch
         async for case in batch:
             self._cases.append(case)
-            failures += [case] * case.failed
+            if case.failed:
+                failures.append(case)
             if len(failures) == size:
                 yield failures
                 failures = []
         if failures:
             yield failures
 
-    def _start_general(self, styles: Sequence[str]) -> None:
-        settings = self.lab.settings
+    def _start_general(self) -> None:
+        settings = self.job.method.settings
         failures = [case for case in self._cases if case.failed]
-        successes = [case for case in (*self._cases, *self._evidence()) if not case.failed]
-        random.Random(f"{self.lab.seed}/{self.step}").shuffle(failures)
-        size = min(GENERAL_SCREEN, self._screens_left / max(1, len(styles)))
-        # Half of the failures at most, so that the rest can serve as examples.
-        claimed = failures[: int(max(1, min(size, len(failures) // 2)))]
+        successes = [case for case in (*self._cases, *self._traces) if not case.failed]
+        random.Random(f"{self.job.seed}/{self.step}").shuffle(failures)
+        # Half of the failures at most, so that the rest can be learned from.
+        size = int(max(1, min(self._screens.release(), len(failures) // 2)))
+        claimed = failures[:size] if settings.screen else []
         if settings.screen and not claimed:
             return
-        for style in styles:
-            if style != "successes":
-                self._start(style, [], claimed)
-                continue
-            for minibatch in chunks(successes, settings.minibatch_size)[: 1 if settings.proposals else None]:
-                self._start(style, minibatch, claimed)
+        minibatches = chunks(successes, settings.minibatch_size)[: 1 if settings.proposals else None]
+        rest = [case for case in self._cases if case not in claimed]
+        for style in self._general:
+            for cases in minibatches if style.reads == "successes" else [rest]:
+                self._start(style, cases, claimed)
 
-    def _start(self, style: str, shown: Sequence[Evidence], claimed: Sequence[Evidence]) -> None:
-        """The budget is settled here, in order of issue, so that it never depends on who finishes first."""
-        screen = [case for case in claimed if isinstance(case, Case) and self.lab.settings.screen]
-        if len(screen) <= self._screens_left or not screen:
-            self._screens_left -= len(screen)
-            draft = partial(self._draft, style, shown, screen, self._counts[style], len(self._started))
-            self._counts[style] += 1
-            self._started.append(asyncio.create_task(propose(self.lab, self.skill, style, draft, screen)))
-
-    async def _draft(
-        self, style: str, shown: Sequence[Evidence], screen: Sequence[Case], number: int, index: int
-    ) -> Draft:
-        lab, sample = self.lab, self.lab.seed * 1_000_000 + self.step * 1000 + index
-        if style == "rule":
-            return await write_rule(lab, shown, number, sample)
-        if style == "form":
-            return Draft(answer_form(lab.train.values()))
-        if style == "examples":
-            failed = [case.task_id for case in self._cases if case.failed]
-            order = [*failed, *deal(list(lab.train), 1, self.step, lab.seed)]
-            held_out = {case.task_id for case in screen}
-            tasks = [lab.train[task_id] for task_id in dict.fromkeys(order) if task_id not in held_out]
-            solved = [case for case in self._cases if not case.failed]
-            return Draft(worked_examples(tasks, solved, self.skill.body, lab.scrub))
-        return await analyse(lab, style, self.skill, shown, self.notes, sample)
+    def _start(self, style: Proposer, cases: Sequence[Case], claimed: Sequence[Case]) -> None:
+        job, step, settings = self.job, self.step, self.job.method.settings
+        screen = [case for case in claimed if case.task_id and settings.screen]
+        if not self._screens.take(len(screen)):
+            return
+        briefing = Briefing(
+            skill=self.skill,
+            cases=cases,
+            train=job.method.train(job).tasks,
+            screen={case.task_id for case in screen},
+            optimizer=optimizer_of(job),
+            notes=self.notes,
+            scrub=deepcopy(job.method.train(job).scrub),  # what a proposer has it read is lost in a resume
+            edit_budget=settings.edit_budget,
+            max_tokens=settings.reflection_tokens,
+            seed=job.seed,
+            step=step,
+            number=self._counts[style.name],
+            sample=job.seed * 1_000_000 + step * 1000 + len(self._started),
+        )
+        self._counts[style.name] += 1
+        record = Proposal(
+            name=self.skill.name, epoch=epoch_of(job, step), step=step, round=self.round, style=style.name
+        )
+        self._started.append(asyncio.create_task(propose(job, style, briefing, screen, record)))

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field, PositiveInt, field_validator
 
 from openclaw_skill.graphs.settings import PresetSettings
+from openclaw_skill.graphs.skillopt.proposers import BUILT_IN, IN_PAPER
 
-Style = Literal["failures", "successes", "rule", "form", "examples"]
 Preset = Literal["default", "paper"]
 
 
@@ -29,9 +29,7 @@ class OptimizeSettings(PresetSettings):
     slow_samples: PositiveInt = 20
     meta_skill: bool = True
 
-    styles: tuple[Style, ...] = Field(
-        default=("failures", "successes", "rule", "form", "examples"), min_length=1
-    )
+    styles: tuple[str, ...] = Field(default=tuple(style.name for style in BUILT_IN), min_length=1)
     proposals: PositiveInt | None = 12  # a round, shared among the styles; None is one for each minibatch
     screen: bool = True  # try each proposal on a few train failures, then merge and rank by what it fixed
     rounds: PositiveInt = 3  # of screened proposals in a step, each building on the last; they share one gate
@@ -46,7 +44,7 @@ class OptimizeSettings(PresetSettings):
         "minibatch_size": 8,
         "edit_budget": 4,
         "min_edit_budget": 2,
-        "styles": ("failures", "successes"),
+        "styles": tuple(style.name for style in IN_PAPER),
         "proposals": None,
         "screen": False,
         "rounds": 1,
@@ -66,9 +64,6 @@ class OptimizeSettings(PresetSettings):
     @classmethod
     def _list_as_typed(cls, value: object) -> object:
         return value.replace(",", " ").split() if isinstance(value, str) else value
-
-    def steps_per_epoch(self, train: int) -> int:
-        return math.ceil(train / self.batch_size)
 
     def edits_allowed(self, step: int, steps: int) -> int | None:
         """The textual learning rate at a step, counted from 1. None leaves the number to ranking."""

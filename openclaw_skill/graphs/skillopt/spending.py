@@ -1,14 +1,13 @@
-"""What a run can afford, and when it stops."""
+"""All of SkillOpt's budget arithmetic: what a job needs, and what it can still afford."""
 
 import math
+from collections.abc import Iterable
 
-from openclaw_skill.graphs.skillopt.lab import Lab
-from openclaw_skill.graphs.skillopt.settings import OptimizeSettings
-from openclaw_skill.graphs.skillopt.state import State
-from openclaw_skill.graphs.skillopt.styles import GENERAL_SCREEN, MINIBATCH_STYLES
+from openclaw_skill.graphs.skillopt.context import SkillOptJob, last_step
+from openclaw_skill.rollouts import Request
 
 SMALLEST_STEP = 8  # train rollouts, screens included
-OUT_OF_ROLLOUTS = "the budget of rollouts is spent"
+_GENERAL_SCREEN = 6  # failures in the screen of a proposal that claims to fix any
 
 
 def smallest_budget(val: int) -> int:
@@ -16,33 +15,61 @@ def smallest_budget(val: int) -> int:
     return 2 * val + SMALLEST_STEP
 
 
-def screen_cost(settings: OptimizeSettings) -> int:
-    """The most rollouts that the screens of one round take."""
-    if not settings.screen:
-        return 0
-    general = len(set(settings.styles) - MINIBATCH_STYLES)
-    proposals = settings.proposals or math.ceil(settings.batch_size / settings.minibatch_size) * len(
-        settings.styles
-    )
-    return proposals * settings.minibatch_size + general * GENERAL_SCREEN
+def gate_cost(job: SkillOptJob) -> int:
+    return len(job.tasks.val) if job.method.settings.gate else 0
 
 
-def most_rollouts(settings: OptimizeSettings, train: int, val: int) -> int:
+def most_rollouts(job: SkillOptJob) -> int:
     """An upper bound for a run that never stops early, leaving out pruning and the final test."""
-    steps, val = settings.epochs * settings.steps_per_epoch(train), val * settings.gate
-    candidates = 2 if settings.screen else 1
-    slow = 2 * min(train, settings.slow_samples) * (settings.slow_update or settings.meta_skill)
-    slow += val * settings.slow_update
-    rounds = settings.rounds if settings.screen else 1
-    fast = rounds * (settings.epochs * train + steps * screen_cost(settings)) + steps * candidates * val
-    return val + fast + (settings.epochs - 1) * slow
+    settings, train, gate, steps = job.method.settings, len(job.tasks.train), gate_cost(job), last_step(job)
+    rounds, candidates = (settings.rounds, 2) if settings.screen else (1, 1)
+    fast = rounds * (settings.epochs * train + steps * _screen_cost(job)) + steps * candidates * gate
+    compared = 2 * min(train, settings.slow_samples) if settings.slow_update or settings.meta_skill else 0
+    return gate + fast + (settings.epochs - 1) * (compared + gate if settings.slow_update else compared)
 
 
-def stop_reason(lab: Lab, state: State) -> str:
-    """Why no further step should start, or nothing."""
-    patience = lab.settings.patience
-    if patience and state["update"].get("score") == 1:
-        return "every selection task is solved"
-    if patience and state["step"] - state["progress_at"] >= patience:
-        return "no update was accepted in the steps that `patience` allows"
-    return OUT_OF_ROLLOUTS if lab.spare_rollouts < SMALLEST_STEP else ""
+def spare(job: SkillOptJob) -> float:
+    """The rollouts that are left after validating one candidate."""
+    return job.budget.rollouts_left - gate_cost(job)
+
+
+def pairs_left(job: SkillOptJob) -> float:
+    """How many tasks can still be run twice."""
+    return spare(job) / 2
+
+
+def affords(job: SkillOptJob, requests: Iterable[Request], pairs: int = 0) -> bool:
+    return job.cost(requests) + 2 * pairs <= job.budget.rollouts_left
+
+
+def batch_room(job: SkillOptJob, baseline: Iterable[Request]) -> float:
+    """What a step's batch may cost. Its screens get what they need, up to half."""
+    room = spare(job) - job.cost(baseline)
+    return max(room - _screen_cost(job), room / 2) if job.method.settings.screen else room
+
+
+def _screen_cost(job: SkillOptJob) -> int:
+    """The most rollouts that the screens of one round take."""
+    settings, styles = job.method.settings, job.method.styles
+    proposals = settings.proposals or math.ceil(settings.batch_size / settings.minibatch_size) * len(styles)
+    general = sum(1 for style in styles if style.reads != "failures")
+    return proposals * settings.minibatch_size + general * _GENERAL_SCREEN if settings.screen else 0
+
+
+class ScreenAllowance:
+    """Handed out in order of issue, so that it never depends on who finishes first."""
+
+    def __init__(self, job: SkillOptJob, general: int) -> None:
+        self._general = general  # these proposals start last, so their part is set aside
+        self._reserved = int(min(general * _GENERAL_SCREEN, spare(job) / 2))
+        self._left = spare(job) - self._reserved
+
+    def take(self, rollouts: int) -> bool:
+        if enough := rollouts <= max(0, self._left):
+            self._left -= rollouts
+        return enough
+
+    def release(self) -> float:
+        """Gives the size of each general screen."""
+        self._left += self._reserved
+        return min(_GENERAL_SCREEN, self._left / max(1, self._general))

@@ -1,9 +1,55 @@
-"""The optimizer's state. Skills are versions, rollouts are keys, and history is record ids."""
+"""The optimizer's state and its records. In the state, skills are versions and rollouts are keys."""
 
 from typing import Annotated, Literal, NotRequired, TypedDict
 
+from pydantic import BaseModel, Field
+
 from openclaw_skill.rollouts import Json
-from openclaw_skill.skills.edits import Edit
+from openclaw_skill.skills.edits import Edit, EditReport
+
+Stage = Literal["start", "step", "retry", "slow", "prune", "change"]
+
+
+class Proposal(BaseModel):
+    name: str  # the skill's
+    epoch: int
+    step: int
+    round: int
+    style: str
+    analysis: str = ""
+    edits: list[Json] = []
+    tried: int = 0  # train tasks in its screen
+    gain: float | None = None
+    outcome: Literal["passed", "unscreened", "screened out", "empty", "unreadable"] = "unscreened"
+    reason: str = ""
+
+
+class Update(BaseModel):
+    """A candidate at the gate. `before` and `after` are means over the `compared` selection tasks."""
+
+    name: str
+    stage: Stage
+    epoch: int
+    step: int
+    parent: str
+    candidate: str
+    edits: list[Json]
+    before: float | None = None
+    after: float | None = None
+    score: float | None = None  # of the skill that is current afterwards
+    compared: int = 0
+    ties: bool | None = Field(default=None, exclude_if=lambda ties: ties is None)  # whether a tie passes
+    decision: Literal["pending", "accepted", "rejected", "refused", "unscored", "empty"] = "pending"
+    reason: str = ""
+    rollouts: int  # the run's totals so far
+    tokens: int
+    seconds: float
+
+
+class Meta(BaseModel):
+    name: str
+    epoch: int
+    memo: str
 
 
 class Patch(TypedDict):
@@ -11,8 +57,59 @@ class Patch(TypedDict):
 
     style: str
     edits: list[Json]  # the fields of each `Edit`
+    reads: NotRequired[str]  # its proposer's
     gain: NotRequired[float]  # for each task of its screen
     fixed: NotRequired[list[str]]  # the train tasks that it improved there
+
+
+class Round(TypedDict):
+    number: int  # within the step
+    batch: list[str]  # train tasks
+    failed: list[str]
+    drafted: list[Patch]  # by the step's earlier rounds
+
+
+class LastEpoch(TypedDict):
+    skill: str  # `skill` and `latest` when it ended
+    latest: dict[str, str]
+    pairs: list[tuple[str, str]]  # one task's rollouts then and now
+
+
+class KeptEdits(TypedDict):
+    base: str  # `skill` is this version plus the patches
+    patches: list[Patch]  # one edit each
+    earned: int  # the patches before this one have survived pruning
+
+
+class Tally(TypedDict):
+    start: Json  # the first `Update`, until the starting skill's score is known
+    updates: int
+    progress_at: int  # the step of the last accepted update
+    misses: dict[str, float]  # by selection task
+    tries: dict[str, int]  # by style
+    wins: dict[str, float]  # half for passing the screen, half for passing the gate
+
+
+class SkillOptOutput(TypedDict, total=False):
+    skill: str  # the current skill, which the strict gate makes the best one too
+    stop_reason: str
+    rollouts: int
+
+
+class SkillOptState(SkillOptOutput, total=False):
+    step: int
+    phase: Literal["step", "slow", "prune"]
+    round: Round
+    patches: list[Patch]
+    update: Json  # an `Update`
+    buffer: list[str]  # the records of this epoch's rejected edits
+    memo: str  # the meta skill
+    latest: dict[str, str]  # each train task's last rollout
+    shown: list[str]  # every rollout that the optimizer has seen
+    last_epoch: LastEpoch
+    kept: KeptEdits
+    tally: Tally
+    exhausted: Annotated[str, lambda _, last: last]  # a `StopReason`, which parallel nodes may report
 
 
 def edits_of(*patches: Patch) -> list[Edit]:
@@ -23,43 +120,9 @@ def patch_of(style: str, *edits: Edit) -> Patch:
     return {"style": style, "edits": [vars(edit) for edit in edits]}
 
 
-class Start(TypedDict, total=False):
-    """The graph needs no input."""
+def single_edits(*patches: Patch) -> list[Patch]:
+    return [{**patch, "edits": [edit]} for patch in patches for edit in patch["edits"]]
 
 
-class Outcome(TypedDict, total=False):
-    skill: str  # the current skill, which the strict gate makes the best one too
-    stop_reason: str
-    rollouts: int
-
-
-class State(Outcome, total=False):
-    step: int
-    phase: Literal["step", "slow", "prune"]
-    round: int  # within the step
-    batch: list[str]  # the train tasks of this round
-    failed: list[str]  # those of them that failed
-    drafted: list[Patch]  # by the step's earlier rounds
-    patches: list[Patch]
-    update: Json  # the record of the candidate at the gate
-    start: Json  # the first record, until the starting skill's score is known
-    updates: int
-
-    buffer: list[tuple[str, str]]  # this epoch's rejected edits
-    memo: str  # the meta skill
-    latest: dict[str, str]  # each train task's last rollout
-    last_epoch: tuple[str, dict[str, str]]  # `skill` and `latest` when the previous epoch ended
-    pairs: list[tuple[str, str]]  # one task's rollouts then and now
-
-    base: str  # `skill` is this version plus `kept`
-    kept: list[Patch]  # one edit each
-    pruned_to: int  # the kept edits before this one have earned their place
-    misses: dict[str, float]  # by selection task
-    tries: dict[str, int]  # by style
-    wins: dict[str, float]  # half for passing the screen, half for passing the gate
-    progress_at: int  # the step of the last accepted update
-    optimizer_read: bool
-    optimizer_error: str
-    exhausted: Annotated[
-        str, lambda _, last: last
-    ]  # the budget that ran out, which parallel nodes may report
+def edit_record(report: EditReport, style: str) -> Json:
+    return {**vars(report.edit), "style": style, "status": report.status, "diff": report.diff}

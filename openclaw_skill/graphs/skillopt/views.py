@@ -2,8 +2,12 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from typing import Any
 
+from openclaw_skill.graphs.method import Job
+from openclaw_skill.graphs.running import prompt
 from openclaw_skill.graphs.skillopt.cases import Evidence
+from openclaw_skill.graphs.skillopt.state import Proposal, Update
 from openclaw_skill.rollouts import Json
 from openclaw_skill.skills import Skill
 from openclaw_skill.skills.edits import DOCUMENT
@@ -13,6 +17,10 @@ _FILE_CHARACTERS = 12_000
 _FILES_TOKENS = 8000
 _HISTORY_TOKENS = 1200
 _EDIT_CHARACTERS = 240
+
+
+def fill(name: str, /, **values: object) -> str:
+    return prompt(__package__, name, **values)
 
 
 def show_skill(skill: Skill) -> str:
@@ -43,16 +51,23 @@ def show_edit(edit: Json) -> str:
     return json.dumps(fields, ensure_ascii=False)
 
 
-def show_history(records: Sequence[Json]) -> str:
-    """Proposals or updates with what became of them. The oldest go first when they do not all fit."""
-    entries = (_show_record(record) for record in reversed(records) if record["edits"])
+def show_history(job: Job[Any], names: Sequence[str]) -> str:
+    """Recorded proposals or updates with what became of them. The oldest go first if not all fit."""
+    records = (job.recorded(Proposal, name) or job.recorded(Update, name) for name in reversed(names))
+    entries = (_show_record(record) for record in records if record and record.edits)
     return "\n".join(reversed(within(entries, _HISTORY_TOKENS)))
 
 
-def _show_record(record: Json) -> str:
-    edits = "; ".join(shorten(show_edit(edit), _EDIT_CHARACTERS) for edit in record["edits"])
-    aim = f" Aimed at: {shorten(record['analysis'], _EDIT_CHARACTERS)}" if record.get("analysis") else ""
-    return shorten(f"- {record.get('decision') or record['outcome']}: {record['reason']}{aim} {edits}", 2000)
+def _show_record(record: Proposal | Update) -> str:
+    edits = "; ".join(shorten(show_edit(edit), _EDIT_CHARACTERS) for edit in record.edits)
+    if isinstance(record, Update):
+        return shorten(f"- {record.decision}: {record.reason} {edits}", 2000)
+    aim = f" Aimed at: {shorten(record.analysis, _EDIT_CHARACTERS)}" if record.analysis else ""
+    return shorten(f"- {record.outcome}: {record.reason}{aim} {edits}", 2000)
+
+
+def show_memo(memo: str) -> str:
+    return section("Your notes from earlier epochs:", memo)
 
 
 def section(title: str, text: str) -> str:

@@ -8,20 +8,41 @@ from typing import TypeVar
 
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 
-from openclaw_skill.graphs.skillopt.cases import Case
-from openclaw_skill.graphs.skillopt.lab import fill
-from openclaw_skill.graphs.skillopt.views import within
+from openclaw_skill.graphs.skillopt.cases import Case, deal, quotes
+from openclaw_skill.graphs.skillopt.proposers.protocol import Briefing, Draft, Proposer
+from openclaw_skill.graphs.skillopt.views import fill, within
 from openclaw_skill.skills.edits import Edit
 from openclaw_skill.skills.privacy import Scrubber
 from openclaw_skill.tasks import Task
 from openclaw_skill.tasks.transcript import shorten
-from openclaw_skill.tasks.verifiers import normalise
 
 T = TypeVar("T")
 _MOST_LABELS = 50
 _SHORT_ANSWER_WORDS = 8
 _EXAMPLES_TOKENS = 450
 _REQUEST_CHARACTERS = 240
+
+
+class AnswerForm(Proposer):
+    name = "form"
+    reads = "batch"
+    needs_model = False
+
+    async def propose(self, briefing: Briefing) -> Draft:
+        return Draft(answer_form(briefing.train.values()))
+
+
+class WorkedExamples(Proposer):
+    name = "examples"
+    reads = "batch"
+    needs_model = False
+
+    async def propose(self, briefing: Briefing) -> Draft:
+        failed = [case.task_id for case in briefing.cases if case.failed]
+        order = dict.fromkeys([*failed, *deal(list(briefing.train), 1, briefing.step, briefing.seed)])
+        tasks = [briefing.train[task_id] for task_id in order if task_id not in briefing.screen]
+        solved = [case for case in briefing.cases if not case.failed]
+        return Draft(worked_examples(tasks, solved, briefing.skill.body, briefing.scrub))
 
 
 def answer_form(train: Collection[Task]) -> list[Edit]:
@@ -34,7 +55,7 @@ def answer_form(train: Collection[Task]) -> list[Edit]:
     lengths = sorted(len(answer.split()) for answer in answers)
     if (usual := lengths[len(lengths) * 3 // 4]) > _SHORT_ANSWER_WORDS:
         return []
-    copied = sum(_quotes(task.prompt, task.answers[0]) for task in train) >= 0.9 * len(train)
+    copied = sum(1 for task in train if quotes(task.prompt, task.answers[0])) >= 0.9 * len(train)
     return [Edit("append", fill("form_copied" if copied else "form_short", words=max(1, usual)))]
 
 
@@ -53,22 +74,8 @@ def worked_examples(tasks: Sequence[Task], solved: Sequence[Case], body: str, sc
     texts = _varied(demonstrations) if demonstrations else (_answered(t, scrub) for t in _varied(answered))
     if not (examples := within(_fresh(texts, body), _EXAMPLES_TOKENS)):
         return []
-    return [
-        Edit(
-            "append", fill("examples_used" if demonstrations else "examples", examples="\n\n".join(examples))
-        )
-    ]
-
-
-def memorised(edits: Sequence[Edit], train: Collection[Task]) -> set[str]:
-    """The tasks whose own answer, which no other task shares, is written in the edits."""
-    text = " ".join(edit.text for edit in edits)
-    uses = Counter(task.answers[0] for task in train if task.answers)
-    return {t.id for t in train if t.answers and uses[t.answers[0]] == 1 and _quotes(text, t.answers[0])}
-
-
-def _quotes(text: str, answer: str) -> bool:
-    return f" {normalise(answer)} " in f" {normalise(text)} "
+    name = "examples_used" if demonstrations else "examples"
+    return [Edit("append", fill(name, examples="\n\n".join(examples)))]
 
 
 def _varied(examples: Iterable[tuple[str, T]]) -> Iterator[T]:
