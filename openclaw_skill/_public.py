@@ -16,17 +16,30 @@ from openclaw_skill.graphs.jobs import arun_method, run_method
 from openclaw_skill.graphs.learn import alearn, learn, learn_graph
 from openclaw_skill.graphs.method import Job, Learned, Learner, Method, StopReason
 from openclaw_skill.graphs.result import Result
-from openclaw_skill.graphs.skillopt import Evidence, OptimizeSettings, aoptimize, optimize, skillopt_graph
+from openclaw_skill.graphs.skillopt import (
+    Briefing,
+    Draft,
+    Evidence,
+    OptimizeSettings,
+    Proposer,
+    aoptimize,
+    optimize,
+    skillopt_graph,
+)
 from openclaw_skill.review.report import report
 from openclaw_skill.rollouts import Run, RunOptions, RunStore
 from openclaw_skill.skills import Library, Skill, SkillIndex, SkillSet, link_path, load_skills
+from openclaw_skill.skills.edits import Edit
 from openclaw_skill.tasks import Attempt, Score, Subtask, Task, TaskSet, load_tasks
 from openclaw_skill.tasks.generated import generate_tasks
 from openclaw_skill.training import TrainResult, train_csrl, train_sft
 
 __all__ = [
     "Attempt",
+    "Briefing",
     "BudgetExhausted",
+    "Draft",
+    "Edit",
     "Evaluation",
     "Evidence",
     "FatalError",
@@ -41,6 +54,7 @@ __all__ = [
     "OpenClawSkillError",
     "OptimizeSettings",
     "OwnAgent",
+    "Proposer",
     "Result",
     "Run",
     "RunOptions",

@@ -15,7 +15,7 @@ from openclaw_skill.graphs.learn.graph import Learn, LearnState
 from openclaw_skill.graphs.method import Job, job_node
 from openclaw_skill.graphs.result import Result
 from openclaw_skill.graphs.running import Graph, with_context
-from openclaw_skill.graphs.skillopt import OptimizeSettings, SkillOpt
+from openclaw_skill.graphs.skillopt import OptimizeSettings, Proposer, SkillOpt
 from openclaw_skill.graphs.verdict import prove
 from openclaw_skill.models import ModelLike
 from openclaw_skill.options import checked
@@ -38,6 +38,7 @@ async def alearn(
     preset: str = "default",
     search: SearchSettings | Mapping[str, object] | None = None,
     optimize: OptimizeSettings | Mapping[str, object] | None = None,
+    proposers: Sequence[Proposer] = (),
     seed: int = 0,
     approve: Approver | None = None,
     checkpointer: Checkpointer = None,
@@ -58,6 +59,7 @@ async def alearn(
         preset: "default", or "paper" for the papers' procedures.
         search: Overrides the preset's settings for CSTS.
         optimize: Overrides the preset's settings for SkillOpt.
+        proposers: Proposal styles of your own, for SkillOpt.
         seed: Sets the split, the batches and the samples.
         approve: Is asked about each of SkillOpt's updates that passes the gate.
         checkpointer: Lets a stopped job go on from its last step, where it would otherwise replay.
@@ -68,7 +70,9 @@ async def alearn(
         models, agent, synthesizer or optimizer, judges, library, SearchSettings.of(preset, search)
     )
     settings = OptimizeSettings.of(preset, optimize)
-    skillopt = SkillOpt(optimizer or csts.synthesizer, settings, approval=approve is not None)
+    skillopt = SkillOpt(
+        optimizer or csts.synthesizer, settings, approval=approve is not None, proposers=proposers
+    )
     searchers = resolve_agents(models, agent)
     targets = (
         searchers if target is None else resolve_agents(target, agent if isinstance(agent, str) else None)

@@ -107,7 +107,8 @@ class Reflector:
         if settings.screen and not claimed:
             return
         minibatches = chunks(successes, settings.minibatch_size)[: 1 if settings.proposals else None]
-        rest = [case for case in self._cases if case not in claimed]
+        hidden = {case.task_id for case in claimed}
+        rest = [case for case in self._cases if case.task_id not in hidden]
         for style in self._general:
             for cases in minibatches if style.reads == "successes" else [rest]:
                 self._start(style, cases, claimed)

@@ -100,7 +100,8 @@ async def settle(job: SkillOptJob, state: SkillOptState) -> SkillOptState:
     """An accepted candidate becomes the current skill. A rejected one goes to the buffer."""
     update, tally = Update(**state["update"]), state["tally"] | {"updates": state["tally"]["updates"] + 1}
     if tally["updates"] == 1:
-        job.record("update-0", Update(**tally["start"] | {"score": await _score(job, update.parent)}))
+        tally["start"] = tally["start"] | {"score": await _score(job, update.parent)}
+        job.record("update-0", Update(**tally["start"]))
     version = update.candidate if update.decision == "accepted" else update.parent
     update = update.model_copy(update={"score": await _score(job, version), **_totals(job)})
     job.record(name := f"update-{tally['updates']}", update)

@@ -14,8 +14,12 @@ from langgraph.types import Command
 
 from openclaw_skill.agents import ModelAgent
 from openclaw_skill.errors import FatalError, InputError
-from openclaw_skill.graphs.skillopt import aoptimize, skillopt_graph
-from openclaw_skill.graphs.skillopt.state import Outcome
+from openclaw_skill.graphs.method import Job
+from openclaw_skill.graphs.running import with_context
+from openclaw_skill.graphs.skillopt import OptimizeSettings, SkillOpt, aoptimize, skillopt_graph
+from openclaw_skill.graphs.skillopt.departures import DEPARTURES
+from openclaw_skill.graphs.skillopt.graph import build
+from openclaw_skill.graphs.skillopt.state import SkillOptOutput
 from openclaw_skill.rollouts import Run
 from openclaw_skill.skills import Skill
 from tests.support.models import Scripted, text_of
@@ -38,11 +42,20 @@ def test_it_streams_the_steps_of_the_paper_in_order(out):
     assert nodes[:8] == ["begin", "roll_out", "reflect", "merge", "rank", "apply", "validate", "settle"]
 
 
+def test_without_our_departures_the_graph_is_the_papers(out):
+    papers, ours = ({*builder.nodes} for builder in (build(), build(DEPARTURES)))
+    assert ours - papers == {"revisit", "retry", "approve", "prune"}
+    with Run(out) as run:
+        method = SkillOpt(optimizer(), OptimizeSettings.of("paper"))
+        job = Job(method, run, run.budget, make_tasks(), [ModelAgent(target())], [BLANK])
+        assert with_context(build().compile(), job).invoke({}) == job.graph().invoke({})
+
+
 async def test_nested_it_keeps_to_its_share_its_prefix_and_its_companions(out):
     companion = Skill("fixed", "Stays.", "use amber", metadata={"always": "true"})
     async with Run(out, max_rollouts=1000) as run:
         inner = graph_for(run, companions=[companion], max_rollouts=36, prefix="a/")
-        parent = StateGraph(Outcome).add_node("refine", inner).add_edge(START, "refine").compile()
+        parent = StateGraph(SkillOptOutput).add_node("refine", inner).add_edge(START, "refine").compile()
         outcome = await parent.ainvoke({})
         body = run.store.skill(outcome["skill"]).body
         assert outcome["rollouts"] == run.budget.rollouts <= 36
@@ -92,7 +105,7 @@ async def test_a_person_may_refuse_or_change_an_update_and_a_change_is_gated(out
     options = {"approve": lambda update: reply, "settings": {"epochs": 1}, "out": out}
     result = await aoptimize(make_tasks(), target(), optimizer=optimizer(), **options)
     assert decisions(out) == [first]
-    assert [skill.body for skill in result.skills] == [body] * bool(body)
+    assert [skill.body for skill in result.skills] == ([body] if body else [])
 
 
 async def test_approval_may_be_async_and_must_give_an_answer(out):

@@ -7,11 +7,12 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
 from openclaw_skill.errors import InputError
 from openclaw_skill.graphs.skillopt import Evidence, OptimizeSettings
-from openclaw_skill.graphs.skillopt.cases import Case, deal
-from openclaw_skill.graphs.skillopt.examples import answer_form, memorised, worked_examples
-from openclaw_skill.graphs.skillopt.merging import clip, merge_by_screen
+from openclaw_skill.graphs.skillopt.cases import Case, deal, memorised
+from openclaw_skill.graphs.skillopt.combining import ByEvidence
+from openclaw_skill.graphs.skillopt.proposers import BUILT_IN
+from openclaw_skill.graphs.skillopt.proposers.answers import answer_form, worked_examples
+from openclaw_skill.graphs.skillopt.reflection import share_out
 from openclaw_skill.graphs.skillopt.state import edits_of, patch_of
-from openclaw_skill.graphs.skillopt.styles import share_out
 from openclaw_skill.graphs.skillopt.views import show_cases
 from openclaw_skill.skills.edits import Edit
 from openclaw_skill.skills.privacy import Scrubber
@@ -20,6 +21,10 @@ from openclaw_skill.tasks.transcript import count_tokens
 from tests.support.models import tool_call
 
 STYLES = OptimizeSettings().styles
+
+
+def shares(slots, wins, tries, small):
+    return [style.name for style in share_out(slots, BUILT_IN, wins, tries, small)]
 
 
 @pytest.mark.parametrize(
@@ -56,15 +61,15 @@ def test_an_epoch_deals_each_task_once_and_the_next_deals_them_differently():
 
 
 def test_effort_shifts_to_the_styles_that_win():
-    start = Counter(share_out(12, STYLES, {}, {}, False))
-    later = Counter(share_out(6, STYLES, {"rule": 2, "examples": 1}, start, False))
+    start = Counter(shares(12, {}, {}, False))
+    later = Counter(shares(6, {"rule": 2, "examples": 1}, start, False))
     assert start.keys() == set(STYLES) and start["failures"] == 7
     assert later["rule"] == 3 and later["examples"] == 1 and later["failures"] <= 1
 
 
 def test_a_small_model_earns_its_free_form_reflections():
-    assert share_out(12, STYLES, {}, {}, True).count("failures") == 2
-    assert share_out(12, STYLES, {"failures": 1}, {"failures": 2}, True).count("failures") > 2
+    assert shares(12, {}, {}, True).count("failures") == 2
+    assert shares(12, {"failures": 1}, {"failures": 2}, True).count("failures") > 2
 
 
 def test_the_form_of_the_answers_is_read_from_the_train_split():
@@ -104,7 +109,7 @@ def patch(*texts, **screen):
     return patch_of("failures", *(Edit("append", text) for text in texts)) | screen
 
 
-def test_the_screen_ranks_by_gain_and_drops_repeats():
+async def test_the_screen_ranks_by_gain_and_drops_repeats():
     patches = [
         patch("unscreened"),
         patch("weaker", gain=0.5, fixed=["a"]),
@@ -112,12 +117,16 @@ def test_the_screen_ranks_by_gain_and_drops_repeats():
         patch("best", gain=0.5, fixed=["c"]),
         patch("other", gain=0.5, fixed=["d"]),
     ]
-    assert [edit.text for edit in edits_of(*merge_by_screen(patches))] == ["best", "other", "unscreened"]
+    merged = await ByEvidence().merge(None, {"patches": patches, "round": {"drafted": []}})
+    assert [edit.text for edit in edits_of(*merged)] == ["best", "other", "unscreened"]
 
 
-def test_clipping_keeps_patches_whole():
-    assert clip([patch("a", "b"), patch("c", "d"), patch("e")], 3) == [patch("a", "b"), patch("e")]
-    assert clip([patch("a", "b")], 1) == [patch("a")]
+async def test_clipping_keeps_patches_whole():
+    def clip(patches, budget):
+        return ByEvidence().rank(None, {"patches": patches}, budget)
+
+    assert await clip([patch("a", "b"), patch("c", "d"), patch("e")], 3) == [patch("a", "b"), patch("e")]
+    assert await clip([patch("a", "b")], 1) == [patch("a")]
 
 
 def test_reflection_input_is_capped_and_keeps_each_call_with_its_result():

@@ -41,7 +41,8 @@ class Draft:
 
     def __post_init__(self) -> None:
         ops = (*get_args(PatchOp), "rewrite")
-        if not all(isinstance(edit, Edit) and edit.op in ops for edit in self.edits):
+        edits = self.edits if isinstance(self.edits, Sequence) else [None]
+        if not all(isinstance(edit, Edit) and edit.op in ops for edit in edits):
             raise InputError(f"a Draft takes a list of Edits, whose op is one of {', '.join(ops)}")
 
 
