@@ -14,7 +14,11 @@ class FatalError(OpenClawSkillError):
 
 
 class BudgetExhausted(OpenClawSkillError):
-    """The next piece of work does not fit in what is left of a budget."""
+    """The next piece of work does not fit in what is left of a budget.
+
+    Args:
+        resource: "rollouts", "tokens" or "time".
+    """
 
     def __init__(self, resource: str) -> None:
         super().__init__(resource)

@@ -50,7 +50,7 @@ def _unlisted_verdicts(store: RunStore) -> int:
     jobs = store.jobs()
     source = next((job.config.get("tasks") for job in jobs if job.id == store.job_id), None)
     results = (job.result or {} for job in jobs if job.config.get("tasks") == source)
-    return sum("verdict" in result and "tries" not in result for result in results)
+    return len([result for result in results if "verdict" in result and "tries" not in result])
 
 
 def _stored(store: RunStore) -> list[Measurement]:

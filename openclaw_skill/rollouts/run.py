@@ -77,24 +77,26 @@ class Run:
 
     def __init__(self, out: str | Path, **options: Unpack[RunOptions]) -> None:
         check_options("Run", Run.__init__, options)
-        option = options.get
-        concurrency, judge, web_search = option("concurrency", 16), option("judge"), option("web_search")
+        concurrency, judge = options.get("concurrency", 16), options.get("judge")
+        web_search = options.get("web_search")
         if concurrency < 1:
             raise InputError(f"concurrency must be at least 1, not {concurrency}")
-        self.concurrency, self.judge, self.observers = concurrency, judge, list(option("observers", ()))
-        self.reuse = option("reuse", False)
-        self.budget = Budget(option("max_rollouts"), option("max_tokens"), option("max_seconds"), concurrency)
-        self.sandboxes = resolve_sandbox(option("sandbox"), network=option("network", False))
+        self.concurrency, self.judge, self.observers = concurrency, judge, list(options.get("observers", ()))
+        self.reuse = options.get("reuse", False)
+        self.budget = Budget(
+            options.get("max_rollouts"), options.get("max_tokens"), options.get("max_seconds"), concurrency
+        )
+        self.sandboxes = resolve_sandbox(options.get("sandbox"), network=options.get("network", False))
         if web_search and not self.sandboxes.network:
             raise InputError("web_search needs the network: also pass network=True")
         self._web_search = web_search
         self.store = RunStore(out, write=True)
         self._journal = StoredReplies(self.store, self.budget)
-        self.models = ModelPool(self._journal, concurrency, option("patience") or Patience())
+        self.models = ModelPool(self._journal, concurrency, options.get("patience") or Patience())
         try:
             workplace = (self.sandboxes, web_search) if web_search else self.sandboxes
             self.keys = Keys(self.model(judge, "judge") if judge else None, workplace)
-            self._executor = self._choose_executor(option("ray"))
+            self._executor = self._choose_executor(options.get("ray"))
         except BaseException:
             self.store.close()
             raise
