@@ -1,33 +1,26 @@
 """Content hashes of tasks, verifiers, agents and settings: the keys under which results are stored.
 
-A changed thing must never keep its old key. An object can take charge of that with an `identity`.
+A key follows code and settings, and leaves out what that code writes to, such as a counter or a log.
+An object can take charge of its key with an `identity`.
 """
 
-import contextlib
 import dataclasses
-import dis
 import functools
 import hashlib
-import importlib.util
 import json
 import pickle
 import re
 import sys
-import sysconfig
-from collections.abc import Callable, Iterable, Mapping, Set
-from itertools import pairwise
-from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any, TypeGuard
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from enum import Enum
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 
-_LIBRARY_FOLDERS = (
-    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
-    str(Path(__file__).parent / "_")[:-1],
-)
-_INSTALLED = re.compile(r"\b(site|dist)-packages\b")
-_COLLECTING_METHODS = {"append", "add", "extend"}
+from openclaw_skill.source_code import closure_of, definition_of, is_users_function, is_users_module, named_by
+
 _CONSTANTS = (str, bytes, int, float, tuple, list, dict, set, frozenset, re.Pattern)
-_PLUMBING = ("logging", "_thread", "threading", "asyncio")
+_CONSTRUCTORS = ("__init__", "__post_init__", "model_post_init")
+_FRAMEWORKS = ("langchain", "langgraph", "deepagents", "openclaw_skill.agents")
+_DEPTH = 3  # as in `app.stats.calls += 1`
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 
@@ -66,18 +59,18 @@ def parts_of(value: object) -> object:
         return identity
     if isinstance(value, FunctionType):
         return _function_parts(value)
-    if isinstance(value, CodeType):
-        return value.co_code, value.co_consts, value.co_names
     if isinstance(value, MethodType):
-        return value.__func__, value.__self__
+        return value.__func__, _as_used(value.__self__, list(filter(is_users_function, [value.__func__])))
     if isinstance(value, functools.partial):
         return value.func, value.args, value.keywords
     if dataclasses.is_dataclass(value):
-        return type(value), [getattr(value, f.name) for f in dataclasses.fields(value) if f.compare]
+        running = _running(type(value), ())
+        fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.compare}
+        return type(value), list(_unwritten(fields, running).values())
     if settings := getattr(value, "_identifying_params", None):  # a LangChain model
         return type(value), settings, getattr(value, "openai_api_base", None)
-    if hasattr(value, "__dict__") and any(map(is_users_function, _users_members(type(value)))):
-        return type(value), vars(value)
+    if is_users_object(value):
+        return type(value), settings_in(value)
     if hasattr(value, "__wrapped__"):
         return value.__wrapped__
     try:
@@ -86,61 +79,116 @@ def parts_of(value: object) -> object:
         return _ADDRESS.sub("", repr(value))
 
 
-def is_users_function(value: object) -> TypeGuard[FunctionType]:
-    if not isinstance(value, FunctionType):
-        return False
-    code = getattr(getattr(value, "__wrapped__", value), "__code__", value.__code__)
-    return "__create_fn__" not in code.co_qualname and is_users_file(code.co_filename)
+def is_users_object(value: object) -> bool:
+    return (
+        hasattr(value, "__dict__") and not isinstance(value, type | Enum) and any(_users_bases(type(value)))
+    )
 
 
-def is_users_file(path: str) -> bool:
-    return not path.startswith(("<frozen", *_LIBRARY_FOLDERS)) and not _INSTALLED.search(path)
+def is_frameworks(value: object) -> bool:
+    return hasattr(value, "__dict__") and any(
+        b.__module__.startswith(_FRAMEWORKS) for b in type(value).__mro__
+    )
 
 
-def is_users_module(module: object) -> bool:
-    if not isinstance(module, ModuleType):
-        return False
-    place = vars(module).get("__file__") or next(iter(vars(module).get("__path__", ())), None)
-    return is_users_file(place) if place else module.__name__ == "__main__"
+def settings_in(
+    value: object, callers: Sequence[FunctionType] = (), depth: int = _DEPTH
+) -> dict[str, object]:
+    """An object's attributes, but for those that are written to when it is used."""
+    kind = type(value)
+    attributes = {
+        name: item
+        for name, item in vars(value).items()
+        if not isinstance(getattr(kind, name, None), functools.cached_property)
+        if getattr(getattr(kind, "__dataclass_fields__", {}).get(name), "compare", True)
+    }
+    return _unwritten(attributes, _running(kind, callers), depth - 1)
 
 
-def users_methods(*classes: type) -> list[FunctionType]:
-    """The methods and properties that the user wrote in these classes."""
-    members = (member for kind in classes for member in vars(kind).values())
-    return list(filter(is_users_function, map(_function_of, members)))
+def users_methods(kind: type) -> list[FunctionType]:
+    """The methods and properties that the user wrote in a class and its bases."""
+    return [method for base in kind.__mro__[:-1] for method in _own_methods(base)]
 
 
-def class_data(kind: type) -> list[tuple[str, object]]:
-    """The class attributes that the user's methods name, such as a limit or a model."""
-    bases = _users_bases(kind)
-    methods = users_methods(*bases)
-    named = {name for method in methods for code in nested_code(method.__code__) for name in code.co_names}
-    named -= set(getattr(kind, "__dataclass_fields__", ()))  # an instance has its own values of these
-    return [
-        (name, value)
-        for base in bases
-        for name, value in vars(base).items()
-        if name in named and name[:2] != "__" and value is not None
-        if not hasattr(type(value), "__get__") and type(value).__module__.partition(".")[0] not in _PLUMBING
-    ]
+def in_modules(values: Iterable[object], names: Set[str]) -> list[object]:
+    """What code with these names can read from the user's modules, as in `app.checks.LIMIT`."""
+    found, modules = [], list(filter(is_users_module, values))
+    for module in modules:
+        members = [vars(module)[name] for name in sorted(names & vars(module).keys())]
+        found += members
+        modules += [member for member in members if is_users_module(member) and member not in modules]
+    return found
+
+
+def _function_parts(function: FunctionType) -> object:
+    defaults = function.__defaults__, function.__kwdefaults__
+    if not is_users_function(function):
+        return function.__module__, function.__qualname__, closure_of(function), defaults
+    own, inputs = definition_of(function), named_by(function)
+    state = _written(running := list(filter(is_users_function, [function, *inputs.values()])))
+    inputs = {name: value for name, value in inputs.items() if name not in state}
+    members = in_modules(inputs.values(), {name for name in own.names if f".{name}" not in state})
+    settings = {name: _as_used(value, running) for name, value in inputs.items()}
+    return own.text, own.constants, settings, defaults, members
+
+
+def _written(functions: Iterable[FunctionType]) -> set[str]:
+    return {name for function in functions for name in definition_of(function).written}
+
+
+def _running(kind: type, callers: Sequence[FunctionType]) -> list[FunctionType]:
+    """The callers, and the methods that they or a library can reach. Any other only sets the object up."""
+    if not (methods := [method for method in users_methods(kind) if method.__name__ not in _CONSTRUCTORS]):
+        return list(callers)
+    hooks = {name for base in set(kind.__mro__[:-1]) - set(_users_bases(kind)) for name in vars(base)}
+    running = [*callers, *(method for method in methods if method.__name__ in {"__call__", *hooks})]
+    for function in running:
+        running += [m for m in methods if m.__name__ in definition_of(function).names and m not in running]
+    return running
+
+
+def _unwritten(
+    attributes: dict[str, object], running: Sequence[FunctionType], depth: int = _DEPTH
+) -> dict[str, object]:
+    if not running:
+        return attributes
+    state = _written(running)
+    return {
+        name: _as_used(item, running, depth) for name, item in attributes.items() if f".{name}" not in state
+    }
+
+
+def _as_used(value: object, callers: Sequence[FunctionType], depth: int = _DEPTH) -> object:
+    is_plain = isinstance(value, SimpleNamespace) or (is_users_object(value) and not is_frameworks(value))
+    if not depth or not is_plain or hasattr(value, "identity"):
+        return value
+    return type(value), settings_in(value, callers, depth)
 
 
 def _users_members(kind: type) -> list[object]:
-    """The methods, properties and constants that the user wrote in a class and its bases."""
-    found: list[object] = []
-    for base in _users_bases(kind):
-        found += users_methods(base)
-        found += [
-            (name, v) for name, v in vars(base).items() if isinstance(v, _CONSTANTS) and name[:2] != "__"
-        ]
-    return found and found + [item for item in class_data(kind) if not isinstance(item[1], _CONSTANTS)]
+    """A class's methods and constants, and other attributes that those methods name, such as a model."""
+    if not (bases := _users_bases(kind)):
+        return []
+    methods = users_methods(kind)
+    state = _written(method for method in methods if method.__name__ not in _CONSTRUCTORS)
+    named = {name for method in methods for name in definition_of(method).names}
+    data = [
+        (name, value)
+        for base in bases
+        for name, value in vars(base).items()
+        if name[:2] != "__" and (isinstance(value, str) or f".{name}" not in state)
+        if isinstance(value, _CONSTANTS) or (name in named and not hasattr(type(value), "__get__"))
+    ]
+    return [*methods, *data]
 
 
 def _users_bases(kind: type) -> list[type]:
     bases = kind.__mro__[:-1]  # without `object`, whose many members are slow to go through
-    return [
-        base for base in bases if is_users_module(sys.modules.get(base.__module__)) or users_methods(base)
-    ]
+    return [base for base in bases if is_users_module(sys.modules.get(base.__module__)) or _own_methods(base)]
+
+
+def _own_methods(kind: type) -> list[FunctionType]:
+    return list(filter(is_users_function, map(_function_of, vars(kind).values())))
 
 
 def _function_of(member: object) -> object:
@@ -149,74 +197,6 @@ def _function_of(member: object) -> object:
             return member.fget
         case functools.cached_property():
             return member.func
-        case MethodType():
-            return member.__func__
-        case staticmethod() | classmethod() | functools._lru_cache_wrapper():
-            return member.__wrapped__
-    return member
-
-
-def _function_parts(function: FunctionType) -> object:
-    code = function.__code__
-    inputs = dict(zip(code.co_freevars, (c.cell_contents for c in function.__closure__ or ()), strict=True))
-    defaults = function.__defaults__, function.__kwdefaults__
-    if not is_users_function(function):
-        return function.__module__, function.__qualname__, inputs, defaults
-    steps = _instructions(code)
-    used = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
-    inputs |= {name: function.__globals__[name] for name in sorted(used & function.__globals__.keys())}
-    # A log or counter that the function writes to is its output, and must not change its key.
-    outputs = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
-    outputs |= {
-        load.argval
-        for load, call in pairwise(steps)
-        if call.opname in ("LOAD_METHOD", "LOAD_ATTR") and call.argval in _COLLECTING_METHODS
-    }
-    inputs = {name: value for name, value in inputs.items() if name not in outputs}
-    outputs |= {step.argval for step in steps if step.opname == "STORE_ATTR"}
-    read = {step.argval for step in steps if step.opname in ("LOAD_METHOD", "LOAD_ATTR")} - outputs
-    imports = _late_imports(steps, function.__globals__.get("__package__"))
-    return code, inputs, defaults, _module_attributes(inputs.values(), sorted(read)), imports
-
-
-def _module_attributes(values: Iterable[Any], names: list[str]) -> list[object]:
-    """What code with these names can read from the user's modules, as in `app.checks.LIMIT`."""
-    modules = list(dict.fromkeys(filter(is_users_module, values)))
-    found = []
-    for module in modules:
-        for value in (vars(module)[name] for name in names if name in vars(module)):
-            found.append(value)
-            if is_users_module(value) and value not in modules:
-                modules.append(value)
-    return found
-
-
-def _late_imports(steps: list[dis.Instruction], package: str | None) -> list[bytes]:
-    """The source of the user's modules that a function imports only when it runs."""
-    sources = []
-    steps = [step for step in steps if step.opname != "EXTENDED_ARG"]
-    for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
-        if step.opname == "IMPORT_NAME":
-            with contextlib.suppress(ImportError, ValueError, OSError):
-                module = importlib.util.resolve_name("." * level.argval + step.argval, package)
-                sources += [path.read_bytes() for path in _users_sources(module, members.argval or ())]
-    return sources
-
-
-def _users_sources(module: str, members: Iterable[str]) -> list[Path]:
-    """A module's file, and for a package the files of the members that are modules."""
-    if (spec := importlib.util.find_spec(module)) is None:
-        return []
-    paths = [Path(spec.origin)] if spec.has_location and spec.origin else []
-    folders = spec.submodule_search_locations or ()
-    paths += [Path(folder, f"{member}.py") for folder in folders for member in members]
-    return [path for path in paths if is_users_file(str(path)) and path.is_file()]
-
-
-def nested_code(code: CodeType) -> list[CodeType]:
-    return [code, *(inner for c in code.co_consts if isinstance(c, CodeType) for inner in nested_code(c))]
-
-
-@functools.lru_cache(maxsize=1024)
-def _instructions(code: CodeType) -> list[dis.Instruction]:
-    return [step for part in nested_code(code) for step in dis.get_instructions(part)]
+        case FunctionType():
+            return member
+    return getattr(member, "__wrapped__", member)  # a static, class or cached method

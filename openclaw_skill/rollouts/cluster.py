@@ -17,7 +17,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from openclaw_skill.agents import Agent
 from openclaw_skill.errors import FatalError, InputError, OpenClawSkillError
 from openclaw_skill.models import ModelLike, ModelPool, Patience, Usage
-from openclaw_skill.models.client import Call
+from openclaw_skill.models.client import ModelCall
 from openclaw_skill.redaction import describe
 from openclaw_skill.rollouts.budget import Budget
 from openclaw_skill.rollouts.execution import Outcome, Work
@@ -31,7 +31,7 @@ _ATTEMPTS = 4
 class _Unstored:
     """A node's journal. The driver stores each rollout whole when it ends."""
 
-    async def answer(self, call: Call) -> AIMessage:
+    async def answer(self, call: ModelCall) -> AIMessage:
         reply = await call.send()
         if call.meter is not None:
             call.meter.add(*usage_of(call, reply))
@@ -41,7 +41,7 @@ class _Unstored:
         pass
 
 
-class _Node:
+class _RayWorker:
     def __init__(
         self, sandboxes: SandboxProvider, judge: ModelLike | None, concurrency: int, patience: Patience
     ) -> None:
@@ -124,7 +124,7 @@ class RayExecutor:
         nodes = [node["NodeID"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
         if not nodes:
             raise FatalError("the Ray cluster has no live node with a CPU")
-        actor_class: Any = ray.remote(_Node)
+        actor_class: Any = ray.remote(_RayWorker)
         for node in set(nodes) - self._actors.keys():
             placement = NodeAffinitySchedulingStrategy(node, soft=False)
             options = {"num_cpus": 0, "max_concurrency": self._concurrency + 1}

@@ -35,7 +35,12 @@ class StoredJob:
 
 
 class RunStore:
-    """Opening for reading takes no lock, so it also works on a run in progress."""
+    """Opening for reading takes no lock, so it also works on a run in progress.
+
+    Args:
+        folder: A run folder.
+        write: Create it if need be, and lock it against other writers.
+    """
 
     def __init__(self, folder: str | Path, *, write: bool = False) -> None:
         self.folder = Path(folder).expanduser()
@@ -86,6 +91,10 @@ class RunStore:
         statement = "SELECT id, data FROM records WHERE job = ? AND kind = ? ORDER BY rowid"
         rows = self._run(statement, (_SHARED if shared else self.job_id, kind))
         return {record_id: json.loads(data) for record_id, data in rows}
+
+    def record_kinds(self) -> list[str]:
+        statement = "SELECT kind FROM records WHERE job = ? GROUP BY kind ORDER BY min(rowid)"
+        return [kind for (kind,) in self._run(statement, (self.job_id,))]
 
     def clear_records(self) -> None:
         self._run("DELETE FROM records WHERE job = ?", (self.job_id,))
