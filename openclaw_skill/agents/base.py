@@ -9,6 +9,7 @@ from typing import Literal
 from langchain_core.messages import BaseMessage
 from langchain_core.tools import BaseTool
 
+from openclaw_skill.agents.equipment import Equipment
 from openclaw_skill.agents.prompt import render_skills, user_message
 from openclaw_skill.models import ModelPool, Usage
 from openclaw_skill.sandboxes.base import SKILLS_DIR, Sandbox, SandboxProvider
@@ -39,6 +40,7 @@ class Episode:
     stop: Stop = "done"
     offered: bool = False  # the agent is to choose among `skills` and its own, as it does when deployed
     used: SkillSet | None = None  # what it then chose, its own skills too
+    equipment: Equipment = field(default_factory=Equipment)  # as far as it can be seen, for an optimizer
 
     @property
     def skill_text(self) -> str:

@@ -12,6 +12,7 @@ from langchain_core.messages.utils import count_tokens_approximately
 from langchain_core.outputs import ChatGeneration, LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
+from openclaw_skill.agents.equipment import Equipment
 from openclaw_skill.agents.fixtures import running_fixture
 from openclaw_skill.errors import FatalError, SandboxError
 from openclaw_skill.models import Usage
@@ -45,6 +46,7 @@ class Meter(BaseCallbackHandler):
         self.sandbox_failure: SandboxError | None = None
         self.real_tool: str | None = None
         self.steps: list[BaseMessage] = []  # replies and tool results, as they came
+        self.equipment = Equipment()
         self._usage, self._name, self._watch = usage, name, watch
         self._skill_text, self._fixtures = skill_text, fixtures
         self._started: dict[UUID, tuple[str, int]] = {}
@@ -62,6 +64,9 @@ class Meter(BaseCallbackHandler):
         # One line of it, since an application may indent or wrap the text.
         if sign := max(map(str.strip, self._skill_text().splitlines()), key=len, default=""):
             self.saw_skills = self.saw_skills or any(sign in message.text for message in messages[0])
+        system = "\n\n".join(message.text for message in messages[0] if message.type == "system")
+        tools = (details.get("invocation_params") or {}).get("tools") or ()
+        self.equipment.note(system.replace(self._skill_text(), ""), tools)
         model = (details.get("metadata") or {}).get("ls_model_name") or self._name
         self._started[run_id] = model, count_tokens_approximately(messages[0])
         self._watch.pause(run_id)

@@ -64,6 +64,7 @@ class ModelAgent(Agent):
         model = episode.models.get(self.model, "target")
         tools = {tool.name: tool for tool in (*episode.tools, *self.tools, *episode.tools)}  # the task's win
         schemas = [convert_to_openai_tool(tool) for tool in tools.values()]
+        episode.equipment.note(self.system_prompt, schemas)
         skill_text, clock = episode.skill_text, _Clock(task.timeout or math.inf)
         for history, start in episode.requests():
             while (move := next_move(messages, task.max_turns)) == "ask":

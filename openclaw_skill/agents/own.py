@@ -89,6 +89,7 @@ class OwnAgent(Agent):
         text = "" if self.chooses_skills else episode.skill_text
         fixtures, strays = {tool.name for tool in trial.fixtures}, self._stray_calls()
         meter = Meter(episode.usage, self.name, lambda: text or trial.selected_text, watch, fixtures)
+        episode.equipment = meter.equipment
         start = Invocation(
             target, replace(episode, tools=[*trial.fixtures, *trial.workspace_tools]), [], text
         )

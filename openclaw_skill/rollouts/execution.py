@@ -119,7 +119,8 @@ async def execute(
         tags=request.tags,
         cause=progress.cause,
     )
-    return Outcome(rollout, episode.messages if episode else [], progress.snapshot, outside_usage, used)
+    messages = episode.equipment.attached_to(episode.messages) if episode else []
+    return Outcome(rollout, messages, progress.snapshot, outside_usage, used)
 
 
 async def _try(work: Work, models: ModelPool, sandboxes: SandboxProvider, progress: _Progress) -> Score:

@@ -49,6 +49,11 @@ class ChatLocal(BaseChatModel, Settings):
         self._loaded()
         return self
 
+    @property
+    def window(self) -> int | None:
+        """The most tokens that it reads and writes in one call. Asking loads the weights."""
+        return self._loaded().window
+
     def reset_cache(self) -> None:
         """Forget cached prefixes. Call it after changing a live model."""
         self._loaded().forget()
