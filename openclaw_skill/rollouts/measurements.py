@@ -40,6 +40,12 @@ def begin_test(store: RunStore, subject: str, tasks: Collection[str], *, reuse: 
     return _save(store, Measurement(_next_id(store), subject, store.job_id, sorted(marks), tries + 1))
 
 
+def due_test(store: RunStore, subject: str, *, reuse: bool) -> int:
+    """Which of a subject's tests is due. A job that has this in its name tests again once it is finished."""
+    own = [known for known in _stored(store) if known.job and known.subject == subject]
+    return len(own) if own and (reuse or not own[-1].finished) else len(own) + 1
+
+
 def finish(store: RunStore, measurement: Measurement) -> None:
     if measurement.id:
         _save(store, replace(measurement, finished=True))

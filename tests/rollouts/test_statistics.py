@@ -3,7 +3,7 @@ import random
 import pytest
 
 from openclaw_skill.rollouts import Rollout
-from openclaw_skill.rollouts.statistics import compare, confidence, gain_interval
+from openclaw_skill.rollouts.statistics import compare, compare_so_far, confidence, gain_interval, looks
 
 
 def pairs(before, after):
@@ -57,3 +57,25 @@ def test_the_interval_covers_the_true_gain(tasks, old, new):
     ]
     assert sum(low <= new - old <= high for low, high in intervals) >= 930
     assert sum(low > new - old for low, _ in intervals) <= 40
+
+
+def test_the_looks_grow_and_end_with_all_the_tasks():
+    assert (looks(7), looks(19), looks(45)) == ([7], [19], [10, 20, 30, 45])
+    assert len(looks(100_000)) < 50
+
+
+@pytest.mark.parametrize(
+    ("gain", "draw"),
+    [
+        (0, lambda rng: (rng.random() < 0.5, rng.random() < 0.5)),
+        (0.3, lambda rng: (rng.random() < 0.4, rng.random() < 0.7)),
+        (0, lambda rng: (0.9, 0.0) if rng.random() < 0.1 else (0.9, 1.0)),  # small wins hide a rare collapse
+    ],
+)
+def test_the_interval_holds_at_every_early_look_at_once(gain, draw):
+    rng, misses = random.Random(0), 0
+    for _ in range(100):
+        drawn = pairs(*zip(*(draw(rng) for _ in range(80)), strict=True))
+        intervals = [compare_so_far(drawn[:count], 80).interval for count in looks(80)[:-1]]
+        misses += any(not low <= gain <= high for low, high in intervals)
+    assert misses <= 3
