@@ -10,6 +10,8 @@ from openclaw_skill.agents.staged_middleware import StagedSkillMiddleware
 from openclaw_skill.agents.stages import StagedAgent
 from openclaw_skill.agents.store_skills import StoreSkills
 from openclaw_skill.errors import BudgetExhausted, FatalError, InputError, OpenClawSkillError
+from openclaw_skill.graphs.audit import AuditResult, aaudit, audit
+from openclaw_skill.graphs.compare import CompareResult, acompare, compare
 from openclaw_skill.graphs.csts import SearchResult, SearchSettings, asearch, csts_graph, search
 from openclaw_skill.graphs.evaluation import Evaluation, aevaluate, evaluate, evaluation_graph
 from openclaw_skill.graphs.jobs import arun_method, run_method
@@ -39,8 +41,10 @@ from openclaw_skill.training import TrainResult, train_csrl, train_sft
 __all__ = [
     "Application",
     "Attempt",
+    "AuditResult",
     "Briefing",
     "BudgetExhausted",
+    "CompareResult",
     "Draft",
     "Edit",
     "Evaluation",
@@ -79,6 +83,8 @@ __all__ = [
     "TrainResult",
     "TriggerResult",
     "aapply",
+    "aaudit",
+    "acompare",
     "aevaluate",
     "alearn",
     "aoptimize",
@@ -86,6 +92,8 @@ __all__ = [
     "arun_method",
     "asearch",
     "atriggers",
+    "audit",
+    "compare",
     "csts_graph",
     "evaluate",
     "evaluation_graph",

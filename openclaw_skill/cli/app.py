@@ -4,6 +4,7 @@ from typer import Typer
 
 from openclaw_skill.cli import train
 from openclaw_skill.cli.apply import apply
+from openclaw_skill.cli.audit import audit, compare
 from openclaw_skill.cli.demo import demo
 from openclaw_skill.cli.evaluate import evaluate
 from openclaw_skill.cli.export import export
@@ -20,6 +21,6 @@ app = Typer(
 )
 app.command()(demo)
 app.command("eval")(evaluate)
-for command in (optimize, search, learn, triggers, report, export, apply):
+for command in (audit, compare, optimize, search, learn, triggers, report, export, apply):
     app.command()(command)
 app.add_typer(train.app, name="train")

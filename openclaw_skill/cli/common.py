@@ -16,7 +16,8 @@ from openclaw_skill.cli.terminal import printable
 from openclaw_skill.errors import FatalError, InputError
 
 if TYPE_CHECKING:
-    from openclaw_skill import Evaluation, Result, SearchResult
+    from openclaw_skill import AuditResult, Evaluation, SearchResult
+    from openclaw_skill.graphs.result import PairedResult
     from openclaw_skill.rollouts import RunOptions
     from openclaw_skill.tasks import TaskSet
 
@@ -142,7 +143,7 @@ def show(as_json: bool, data: object, text: object) -> None:
     print(json.dumps(data, default=str) if as_json else printable(str(text)))
 
 
-def require_complete(result: "Evaluation | Result | SearchResult") -> None:
+def require_complete(result: "AuditResult | Evaluation | PairedResult | SearchResult") -> None:
     """After the result is shown, so that a script sees both it and the exit status."""
     if result.incomplete:
         lost = f"{result.usage['outages']} of {result.usage['rollouts']} rollouts"

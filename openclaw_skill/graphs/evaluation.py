@@ -1,10 +1,11 @@
 """Score an agent, with or without skills."""
 
+import logging
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
-from typing import Self, TypedDict, Unpack
+from typing import Any, Self, TypedDict, Unpack
 
 from langgraph.graph import START, StateGraph
 from langgraph.types import Checkpointer
@@ -18,13 +19,15 @@ from openclaw_skill.graphs.jobs import arun_method
 from openclaw_skill.graphs.method import Builder, Job, Method, job_node
 from openclaw_skill.graphs.result import Printable, describe_usage, lost_too_many
 from openclaw_skill.graphs.running import Graph
-from openclaw_skill.graphs.verdict import requests_for
+from openclaw_skill.graphs.verdict import requests_for, used_names
 from openclaw_skill.options import checked
 from openclaw_skill.rollouts import Json, Rollout, Run, RunOptions, measurements
 from openclaw_skill.rollouts.causes import count_failures, describe_failures
 from openclaw_skill.rollouts.measurements import Measurement
 from openclaw_skill.skills import Skill, SkillsLike
 from openclaw_skill.tasks import Task, TaskSet, TasksLike
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class TaskResult:
     error: str | None
     runs: list[float | None]
     cause: str | None = None  # of a failure that was more than a wrong answer
+    skills: Sequence[str] = ()  # the names of those that any run got
 
 
 @dataclass(frozen=True)
@@ -101,7 +105,7 @@ class Evaluate(Method[Evaluation]):
         return self.runs * len(job.tasks.test)
 
     def describe(self, job: Job[Self]) -> Json:
-        return {"skills": job.keep(job.skills), "runs": self.runs, "measurement": _measurement(job).id}
+        return {"skills": job.keep(job.skills), "runs": self.runs, "measurement": measurement_of(job).id}
 
     def graph(self) -> Builder:
         return (
@@ -115,7 +119,7 @@ class Evaluate(Method[Evaluation]):
 
 
 async def roll_out(job: Job[Evaluate], _: EvaluationState) -> EvaluationState:
-    run, tasks, results, measurement = job.run, job.tasks.test, job.method.results, _measurement(job)
+    run, tasks, results, measurement = job.run, job.tasks.test, job.method.results, measurement_of(job)
     requests = [
         request
         for repeat in range(job.method.runs)
@@ -125,7 +129,7 @@ async def roll_out(job: Job[Evaluate], _: EvaluationState) -> EvaluationState:
     if not lost_too_many(run.budget.outages, len(rollouts)):
         measurements.finish(run.store, measurement)
     run.tracer.experiment(requests, rollouts)
-    results[:] = [_task_result(task, rollouts[index :: len(tasks)]) for index, task in enumerate(tasks)]
+    results[:] = [_task_result(job, task, rollouts[index :: len(tasks)]) for index, task in enumerate(tasks)]
     keys = [rollout.key for rollout in rollouts]
     run.record("evaluation", "evaluation", {"tasks": [vars(r) for r in results], "rollouts": keys})
     scores = [result.score for result in results if result.score is not None]
@@ -135,14 +139,14 @@ async def roll_out(job: Job[Evaluate], _: EvaluationState) -> EvaluationState:
     return {"score": fmean(scores), "scored": len(scores), "errors": errors, "failures": failures}
 
 
-def _measurement(job: Job[Evaluate]) -> Measurement:
+def measurement_of(job: Job[Any], *kind: str) -> Measurement:
     """Its subject leaves out the checks, so that a mended verifier finishes with the stored replies."""
     agent, ids = job.run.keys.of(job.agents[0]), [task.id for task in job.tasks.test]
-    subject = digest(repr((agent, [skill.version for skill in job.skills], ids)))
+    subject = digest(repr((agent, [skill.version for skill in job.skills], ids, *kind)))
     return measurements.begin_evaluation(job.run.store, subject, reuse=job.run.reuse)
 
 
-def _task_result(task: Task, rollouts: Sequence[Rollout]) -> TaskResult:
+def _task_result(job: Job[Evaluate], task: Task, rollouts: Sequence[Rollout]) -> TaskResult:
     scored = [rollout for rollout in rollouts if rollout.score is not None]
     names = dict.fromkeys(name for rollout in scored for name in rollout.details)
     return TaskResult(
@@ -153,7 +157,19 @@ def _task_result(task: Task, rollouts: Sequence[Rollout]) -> TaskResult:
         error=next((rollout.error for rollout in rollouts if rollout.error), None),
         runs=[rollout.score for rollout in rollouts],
         cause=next((rollout.cause for rollout in rollouts if rollout.cause), None),
+        skills=used_names(job.run.store, job.agents[0], rollouts),
     )
+
+
+def held_out(tasks: TaskSet, seen: Set[str]) -> TaskSet:
+    """The tasks that `eval` would score, less those that cannot run and so say nothing about a skill."""
+    chosen = tasks.for_evaluation(seen)
+    runnable = [task for task in chosen if not task.unrunnable]
+    if not runnable:
+        raise InputError(f"{tasks.name}: no task can run ({chosen[0].id}: {chosen[0].unrunnable})")
+    if skipped := len(chosen) - len(runnable):
+        logger.warning("%d tasks cannot run, and are left out.", skipped)
+    return TaskSet(test=runnable, name=tasks.name)
 
 
 def evaluation_graph(

@@ -1,7 +1,7 @@
-"""What `optimize` and `learn` return."""
+"""What `optimize` and `learn` return, and what other results share with it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from html import escape
 from pathlib import Path
 from typing import Any, Self
@@ -10,7 +10,7 @@ from openclaw_skill.errors import InputError
 from openclaw_skill.rollouts import Json, RunStore
 from openclaw_skill.rollouts.causes import describe_failures
 from openclaw_skill.rollouts.statistics import Verdict, confidence
-from openclaw_skill.skills import SkillSet
+from openclaw_skill.skills import Skill, SkillSet
 
 
 class Printable:
@@ -19,6 +19,9 @@ class Printable:
     def _table(self) -> Sequence[Sequence[object]]:
         """Rows, the header first."""
         return ()
+
+    def _skills(self) -> Sequence[Skill]:
+        return getattr(self, "skills", ())
 
     def _repr_html_(self) -> str:
         headline, _, rest = str(self).partition("\n")
@@ -30,7 +33,7 @@ class Printable:
         parts += [
             f"<details><summary><b>{skill.name}</b>: {escape(skill.description)}</summary>"
             f"{_preformatted(skill.body)}</details>"
-            for skill in getattr(self, "skills", ())
+            for skill in self._skills()
         ]
         # The classes keep MathJax from reading the text between two dollar signs as a formula.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
@@ -54,8 +57,8 @@ def lost_too_many(lost: int, rollouts: int) -> bool:
 
 
 @dataclass(frozen=True)
-class Result(Printable):
-    """Scores come from the test split only, over the tasks that were scored both times."""
+class PairedResult(Printable):
+    """A verdict on a change. Scores are over the held-out tasks that were scored on both sides."""
 
     baseline: float
     score: float
@@ -66,35 +69,14 @@ class Result(Printable):
     by_agent: dict[str, Json]  # baseline, score and interval for each agent
     stop_reason: str
     usage: Json
-    skills: SkillSet  # the ones to use: after the verdict `worse`, those that the run began with
-    candidate: SkillSet = field(repr=False)  # the ones that were judged
+    _: KW_ONLY
     out: Path
     tries: int = 1  # verdicts on these test tasks in the run folder, this one included
     failures: dict[str, dict[str, int]] = field(default_factory=dict)  # by side of the test, then by cause
     incomplete: bool = False  # outages took over a tenth of the rollouts, or of the test's
 
-    @classmethod
-    def load(cls, folder: str | Path) -> Self:
-        """The result of the latest job in a run folder that reached a verdict."""
-        with RunStore(folder) as store:
-            results = {job.id: job.result for job in store.jobs() if job.result and "verdict" in job.result}
-            if not results:
-                raise InputError(f"{folder} holds no finished optimize or learn run")
-            store.job_id, latest = results.popitem()
-            return cls.from_stored(latest, store)
-
-    @classmethod
-    def from_stored(cls, data: Json, store: RunStore) -> Self:
-        """The result of the store's current job."""
-        kept = candidate = SkillSet(map(store.skill, data["skills"]))
-        if data["verdict"] == "worse":
-            kept = SkillSet(map(store.skill, store.records("test")["test"]["before"]))
-        fields: dict[str, Any] = {**data, "interval": tuple(data["interval"]), "skills": kept}
-        return cls(**fields, candidate=candidate, out=store.folder)
-
-    def to_json(self) -> Json:
-        shown = {name: value for name, value in vars(self).items() if name != "candidate"}
-        return {**shown, "skills": str(self.out / "skills"), "out": str(self.out)}
+    def _about_skills(self) -> list[str]:
+        return []
 
     def __str__(self) -> str:
         gain, low, high = (100 * value for value in (self.score - self.baseline, *self.interval))
@@ -115,11 +97,45 @@ class Result(Printable):
                 " run again to retry them"
             )
         lines += [f"{side}: {describe_failures(counts)}" for side, counts in self.failures.items() if counts]
+        cost = f"cost: {describe_usage(self.usage)}"
+        return "\n".join([*lines, *self._about_skills(), cost, f"stopped: {self.stop_reason}"])
+
+
+@dataclass(frozen=True)
+class Result(PairedResult):
+    """Learned skills, and their verdict from the test split."""
+
+    skills: SkillSet  # the ones to use: after the verdict `worse`, those that the run began with
+    candidate: SkillSet = field(repr=False)  # the ones that were judged
+
+    @classmethod
+    def load(cls, folder: str | Path) -> Self:
+        """The result of the latest job in a run folder that learned skills and reached a verdict on them."""
+        with RunStore(folder) as store:
+            results = {
+                job.id: job.result
+                for job in store.jobs()
+                if job.result and {"verdict", "skills"} <= job.result.keys()
+            }
+            if not results:
+                raise InputError(f"{folder} holds no finished optimize or learn run")
+            store.job_id, latest = results.popitem()
+            return cls.from_stored(latest, store)
+
+    @classmethod
+    def from_stored(cls, data: Json, store: RunStore) -> Self:
+        """The result of the store's current job."""
+        kept = candidate = SkillSet(map(store.skill, data["skills"]))
+        if data["verdict"] == "worse":
+            kept = SkillSet(map(store.skill, store.records("test")["test"]["before"]))
+        fields: dict[str, Any] = {**data, "interval": tuple(data["interval"]), "skills": kept}
+        return cls(**fields, candidate=candidate, out=store.folder)
+
+    def to_json(self) -> Json:
+        shown = {name: value for name, value in vars(self).items() if name != "candidate"}
+        return {**shown, "skills": str(self.out / "skills"), "out": str(self.out)}
+
+    def _about_skills(self) -> list[str]:
         names = ", ".join(skill.name for skill in self.skills) or "none"
         kept = ", as before the run" if self.verdict == "worse" else ""
-        lines += [
-            f"skills: {names}{kept} (in {self.out / 'skills'})",
-            f"cost: {describe_usage(self.usage)}",
-            f"stopped: {self.stop_reason}",
-        ]
-        return "\n".join(lines)
+        return [f"skills: {names}{kept} (in {self.out / 'skills'})"]

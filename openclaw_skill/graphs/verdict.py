@@ -1,6 +1,6 @@
 """The final test: the one step of learning that sees the test split."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 
 from openclaw_skill.agents import Agent
@@ -8,11 +8,12 @@ from openclaw_skill.errors import BudgetExhausted, FatalError
 from openclaw_skill.fingerprint import digest
 from openclaw_skill.graphs.result import Result, lost_too_many
 from openclaw_skill.graphs.saving import save_skills
-from openclaw_skill.rollouts import Json, Request, Run, measurements
+from openclaw_skill.rollouts import Json, Request, Rollout, Run, RunStore, measurements
 from openclaw_skill.rollouts.causes import count_failures
 from openclaw_skill.rollouts.statistics import Pair, compare
 from openclaw_skill.skills import Skill, SkillIndex
 from openclaw_skill.skills.provenance import proven_with, shaped_by, shaping_tasks
+from openclaw_skill.skills.skill import MANUAL_ONLY
 from openclaw_skill.tasks import Task, TaskSet
 from openclaw_skill.tasks.splits import task_mark
 
@@ -27,7 +28,8 @@ def requests_for(
 ) -> list[Request]:
     """Each task for each agent, with the skills that a deployed `skill_agent` would choose for it."""
     index = SkillIndex(skills)
-    chosen = [(task, index.select(task.prompt)) for task in tasks]
+    all_choose = all(agent.chooses_skills for agent in agents)
+    chosen = [(task, () if all_choose else index.select(task.prompt)) for task in tasks]
     return [
         Request(task, agent, index.skills, repeat, tags=tags, offered=True, measurement=measurement)
         if agent.chooses_skills
@@ -35,6 +37,27 @@ def requests_for(
         for agent in agents
         for task, picked in chosen
     ]
+
+
+def left_out(name: str) -> Skill:
+    """What takes a skill's place to measure its absence: an empty namesake that is never chosen.
+
+    It also hides an agent's own skill of that name, and keeps the last of the others from being a lone
+    skill, which every request would get.
+    """
+    return Skill(name, "Not in use.", metadata={MANUAL_ONLY: "true"})
+
+
+def as_change(before: Sequence[Skill], after: Sequence[Skill], agents: Sequence[Agent]) -> list[Skill]:
+    """The skills that measure `after`. One that only `before` has is taken from the agents too."""
+    removed = {skill.name for skill in before} - {skill.name for skill in after}
+    return [*after, *map(left_out, sorted(removed & {skill.name for skill in own_skills(agents)}))]
+
+
+def used_names(store: RunStore, agent: Agent, rollouts: Iterable[Rollout]) -> list[str]:
+    """The skills that these rollouts got. After an outage, an agent's own choice is not known."""
+    known = (one for one in rollouts if one.score is not None or not agent.chooses_skills)
+    return list(dict.fromkeys(store.skill(version).name for one in known for version in one.skills))
 
 
 async def prove(
@@ -54,7 +77,7 @@ async def prove(
     tasks, shaping = splits.test, [task_mark(task) for task in (*splits.train, *splits.val)]
     run.say(f"Final test on {len(tasks)} held-out tasks")
     without = requests_for(tasks, agents, before, split="test", arm="baseline")
-    learned = requests_for(tasks, agents, after, split="test", arm="learned")
+    learned = requests_for(tasks, agents, as_change(before, after, agents), split="test", arm="learned")
     keys = [list(map(run.key, side)) for side in (without, learned)]
     at_stake = [] if keys[0] == keys[1] else list(map(task_mark, tasks))
     test = measurements.begin_test(run.store, digest(repr(keys)), at_stake, reuse=run.reuse)
