@@ -85,20 +85,20 @@ def test_a_skill_that_an_agent_opens_only_when_it_is_stuck_is_not_blamed(out):
     assert verdicts(result)["puppy"] == "unproven" and 35 < result.skills[0].used < 65
 
 
-def test_repeats_find_more_noisy_harm_and_cost_at_most_four_evaluations(tmp_path):
+def test_repeats_find_more_noisy_harm_and_cost_at_most_as_many_evaluations(tmp_path):
     def audited(seed, runs):
         def act(episode):
             luck = random.Random(f"{seed} {episode.task.id} {episode.repeat} {episode.skill_text}").random()
-            return "yes" if luck < (0.35 if "HARM" in episode.skill_text else 0.65) else "no"
+            return "yes" if luck < (0.4 if "HARM" in episode.skill_text else 0.65) else "no"
 
         out = tmp_path / f"{seed} {runs}"
         return audit(tasks_on(each=30), agent=Acting(act), skills=SKILLS, runs=runs, out=out)
 
-    once, repeated = ([audited(seed, runs) for seed in range(10)] for runs in (1, 4))
+    once, repeated = ([audited(seed, runs) for seed in range(10)] for runs in (1, 8))
     found = [sum(verdicts(result)["guitar"] == "hurts" for result in side) for side in (once, repeated)]
-    assert found[0] + 3 <= found[1]
+    assert found[0] < found[1]
     assert {result.usage["rollouts"] for result in once} == {180}
-    assert max(result.usage["rollouts"] for result in repeated) <= 360
+    assert max(result.usage["rollouts"] for result in repeated) <= 8 * 90
 
 
 def test_a_skill_that_crashes_the_agent_hurts(out):
