@@ -1,5 +1,7 @@
 """Skills on disk: `<root>/<name>/SKILL.md` folders."""
 
+import logging
+import textwrap
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,6 +10,8 @@ from openclaw_skill.errors import InputError
 from openclaw_skill.skills.reading import read_saved, walk_skills
 from openclaw_skill.skills.saving import Save, remove_files
 from openclaw_skill.skills.skill import Skill
+
+logger = logging.getLogger(__name__)
 
 
 class SkillSet(tuple[Skill, ...]):
@@ -25,13 +29,36 @@ class SkillSet(tuple[Skill, ...]):
         return save.root
 
 
-def read_skills(root: Path) -> SkillSet:
-    return SkillSet(read_skill(document) for _, document in walk_skills(root) if document)
-
-
 def read_skill(path: Path) -> Skill:
     """Read a skill's folder. A file not named SKILL.md is read without its neighbours."""
-    return read_saved(path).skill
+    saved = read_saved(path)
+    if saved.left_out:
+        logger.warning(
+            "%s is read without %s.", saved.folder, textwrap.shorten(", ".join(saved.left_out), 500)
+        )
+    return saved.skill
+
+
+def read_each(root: Path) -> tuple[dict[Path, Skill], dict[Path, str]]:
+    """By each SKILL.md at or below `root`: the skills that can be read, and why the others cannot."""
+    skills, broken = {}, {}
+    for document in [root] if root.is_file() else filter(None, (each for _, each in walk_skills(root))):
+        try:
+            skills[document] = read_skill(document)
+        except InputError as error:
+            broken[document] = str(error)
+    return skills, broken
+
+
+def read_skills(root: Path) -> SkillSet:
+    skills, broken = read_each(root)
+    report_broken(broken.values())
+    return SkillSet(skills.values())
+
+
+def report_broken(causes: Iterable[str]) -> None:
+    for cause in causes:
+        logger.warning("A skill is left out: %s", cause)
 
 
 def is_unchanged_export(folder: Path) -> bool:

@@ -35,9 +35,9 @@ def with_changes(front: str, valid: str, changes: Mapping[tuple[str, ...], str |
     return "".join(lines)
 
 
-def _spans(header: CommentedMap, lines: list[str]) -> dict[str | None, range]:
+def _spans(header: CommentedMap | None, lines: list[str]) -> dict[str | None, range]:
     """The lines of each entry, without the comments after it, and under None those where a new one goes."""
-    if header.fa.flow_style() or header.lc.col:  # its entries cannot be written one by one
+    if not header or header.fa.flow_style() or header.lc.col:  # its entries cannot be written one by one
         return {None: range(len(lines))}
     spans: dict[str | None, range] = {None: range(len(lines), len(lines))}
     starts = [header.lc.key(key)[0] for key in header]

@@ -16,7 +16,7 @@ from openclaw_skill.skills.provenance import (
     is_ancestor,
     shaping_tasks,
 )
-from openclaw_skill.skills.reading import UNREAD_WORK, SavedSkill, read_saved, walk_skills
+from openclaw_skill.skills.reading import UNREAD_WORK, SavedSkill, named_apart, read_saved, walk_skills
 from openclaw_skill.skills.skill import Skill, free_name, skill_name
 
 _NAME_LINE = re.compile(rb"^name:(.*)", re.MULTILINE)
@@ -48,6 +48,10 @@ class Shelf:
         for saved in sorted(self.saved, key=lambda saved: len(saved.folder.parts)):
             for name in {saved.skill.name, saved.records.namesake}:
                 self._by_name[name].append(saved)
+        as_loaded = named_apart({saved.document: saved.skill for saved in self.saved})
+        for saved in self.saved:
+            if (skill := as_loaded.get(saved.document, saved.skill)).name != saved.skill.name:
+                self._by_name[skill.name].append(replace(saved, skill=skill, written_name=saved.skill.name))
 
     def place(self, skills: Sequence[Skill], *, overwrite: bool) -> list[Placement]:
         names = {skill.name for skill in skills}

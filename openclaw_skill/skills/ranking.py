@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from openclaw_skill.skills.encoder import unit
+
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
 
@@ -54,7 +56,7 @@ class WordRanker:
             rarity = math.log(1 + (len(documents) - len(rows) + 0.5) / (len(rows) + 0.5))
             self._postings[word] = numbers, rarity * frequency * (_K1 + 1) / (frequency + damping[numbers])
 
-    def search(self, request: Set[str], limit: int) -> list[Match]:
+    def search(self, request: Set[str], limit: int, among: NDArray[np.intp] | None = None) -> list[Match]:
         asked = sorted(request)  # sums in one order, so that ties stay ties
         hits = [self._postings[word] for word in asked if word in self._postings]
         if not hits:
@@ -62,7 +64,10 @@ class WordRanker:
         numbers, weights = (np.concatenate(column) for column in zip(*hits, strict=True))
         shared = np.bincount(numbers, minlength=len(self._typical))
         likeness = shared / np.sqrt(len(asked) * self._typical)
-        return _best(np.bincount(numbers, weights, len(self._typical)), likeness >= self._least, limit)
+        fits = likeness >= self._least
+        if among is not None:
+            fits &= np.isin(np.arange(len(fits)), among)
+        return best_matches(np.bincount(numbers, weights, len(self._typical)), fits, limit)
 
 
 class EmbeddingRanker:
@@ -72,28 +77,22 @@ class EmbeddingRanker:
         self, documents: Sequence[Document], least: Sequence[float], embeddings: "Embeddings"
     ) -> None:
         texts = list(dict.fromkeys([*_UNRELATED, *(text for document in documents for text in document)]))
-        vectors = dict(
-            zip(texts, _unit(np.array(embeddings.embed_documents(texts), np.float32)), strict=True)
-        )
+        vectors = dict(zip(texts, unit(np.array(embeddings.embed_documents(texts), np.float32)), strict=True))
         self._embeddings, self._least = embeddings, np.array(least)
-        self._means = _unit(np.array([sum(vectors[text] for text in document) for document in documents]))
+        self._means = unit(np.array([sum(vectors[text] for text in document) for document in documents]))
         self._zero = (self._means @ np.array([vectors[text] for text in _UNRELATED]).T).max(axis=1)
 
     def search(self, request: str, limit: int) -> list[Match]:
-        cosine = self._means @ _unit(np.array(self._embeddings.embed_query(request), np.float32))
+        cosine = self._means @ unit(np.array(self._embeddings.embed_query(request), np.float32))
         likeness = (cosine - self._zero) / np.maximum(1 - self._zero, 1e-6)
-        return _best(likeness, likeness >= self._least, limit)
+        return best_matches(likeness, likeness >= self._least, limit)
 
 
-def _unit(vectors: NDArray[np.floating]) -> NDArray[np.floating]:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
-
-
-def _best(scores: NDArray[np.number], fits: NDArray[np.bool_], limit: int) -> list[Match]:
+def best_matches(scores: NDArray[np.number], fits: NDArray[np.bool_], limit: int) -> list[Match]:
     """Ties go to the earlier document."""
-    scores = np.where(fits, scores, 0)
+    scores = np.where(fits, scores, -np.inf)
     matches: list[Match] = []
-    while len(matches) < limit and scores[best := int(scores.argmax())] > 0:
+    while len(matches) < limit and scores[best := int(scores.argmax())] > -np.inf:
         matches.append(Match(best, float(scores[best])))
-        scores[best] = 0
+        scores[best] = -np.inf
     return matches

@@ -48,11 +48,9 @@ class Save:
             for draft in self._drafts:
                 self._write(draft)
             for rival in self._rivals:
-                archive = _archive(rival, self.root)
+                kept = archive(rival, self.root)
                 remove_files(rival)
-                logger.warning(
-                    "%s was learned from the same tasks, so it moved to %s.", rival.folder, archive
-                )
+                logger.warning("%s was learned from the same tasks, so it moved to %s.", rival.folder, kept)
         except OSError as error:
             raise InputError(f"cannot save skills in {self.root}: {error}") from None
 
@@ -61,7 +59,7 @@ class Save:
         if placement.name != placement.skill.name:
             logger.warning("The name %s is taken, so this skill is %s.", placement.skill.name, folder)
         if placement.over and not placement.is_continuation:
-            logger.warning("The earlier %s is kept in %s.", folder, _archive(placement.over, self.root))
+            logger.warning("The earlier %s is kept in %s.", folder, archive(placement.over, self.root))
         if not folder.exists():
             # Built aside and renamed into place, so that a running agent never reads half a skill.
             with tempfile.TemporaryDirectory(dir=self.root, prefix=PREFIX) as scratch:
@@ -113,7 +111,8 @@ def _draft(placement: Placement) -> _Pending:
     is_our_text = not over or DOCUMENT in ours
     if over and placement.is_continuation and not (is_our_text and skill.document):
         skill = replace(skill, document=over.skill.document)  # it may have gained a comment since
-    text = render_skill(skill, valid_name=is_our_text)
+    as_written = replace(skill, name=over.written_name) if over and over.written_name else skill
+    text = render_skill(as_written, valid_name=is_our_text)
     wanted = {**skill.all_files, DOCUMENT: text.encode()}
     dropped = sorted(ours - wanted.keys() - (over.skill.withheld.keys() if over else set()))
     switched = skill.executable ^ over.skill.executable if over else frozenset()
@@ -172,13 +171,13 @@ def _remove(folder: Path, paths: Iterable[str]) -> None:
                 (folder / parent).rmdir()
 
 
-def _archive(saved: SavedSkill, root: Path) -> Path:
+def archive(saved: SavedSkill, root: Path) -> Path:
     """As a zip file, which no agent takes for a skill."""
     home = root.absolute().parent if saved.folder == root else root
     path = home / ARCHIVE / f"{saved.skill.name}.{digest(saved.skill.version + saved.skill.document)[:8]}.zip"
     path.parent.mkdir(exist_ok=True)
-    with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
+    with zipfile.ZipFile(path, "w", strict_timestamps=False) as zipped:
         for name in (saved.document.name, RECORDS_FILE, *saved.skill.all_files):
             if (saved.folder / name).exists():
-                archive.write(saved.folder / name, f"{saved.folder.name}/{name}")
+                zipped.write(saved.folder / name, f"{saved.folder.name}/{name}")
     return path

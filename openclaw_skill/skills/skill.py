@@ -1,6 +1,7 @@
 """A skill: instructions for an agent, with the scripts and references that go with them."""
 
 import base64
+import copy
 import itertools
 import re
 import unicodedata
@@ -8,6 +9,7 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePosixPath
+from typing import ClassVar
 
 import yaml
 
@@ -73,12 +75,13 @@ class Skill:
     document: str = field(default="", repr=False, compare=False)  # the SKILL.md that it was read from
     modes: Mapping[str, int] = field(default_factory=dict, repr=False, compare=False)  # the unusual ones
     ancestors: tuple[str, ...] = field(default=(), repr=False, compare=False)  # versions that it grew from
+    room: ClassVar[int | None] = None  # see `within`
 
     def __post_init__(self) -> None:
         if self.name != skill_name(self.name):
             raise InputError(f"{self.name!r} is not a valid skill name: try {skill_name(self.name)!r}")
-        if not self.description.strip() or len(self.description) > MAX_DESCRIPTION:
-            raise InputError(f"skill {self.name} needs a description of 1 to {MAX_DESCRIPTION} characters")
+        if not self.description.strip():
+            raise InputError(f"skill {self.name} needs a description")
         for path in (*self.files, *self.withheld):
             parts = PurePosixPath(path).parts
             if not parts or parts[0] in ("/", "//", DOCUMENT) or ".." in parts or "\0" in path:
@@ -97,6 +100,21 @@ class Skill:
     def all_files(self) -> dict[str, bytes]:
         """What is saved beside SKILL.md: `files`, and those that are withheld from agents."""
         return {**self.files, **{path: base64.b64decode(text) for path, text in self.withheld.items()}}
+
+    @property
+    def references(self) -> dict[str, bytes]:
+        """The texts that an agent is to read when the instructions send it there."""
+        return {
+            path: self.files[path]
+            for path in sorted(self.files)
+            if path.startswith("references/") and path.endswith((".md", ".txt"))
+        }
+
+    def within(self, room: int) -> "Skill":
+        """The same skill, of which one prompt shows at most this many bytes. The limit is never stored."""
+        shortened = copy.copy(self)
+        vars(shortened).update(room=room, version=self.version, content=digest(f"{self.content} {room}"))
+        return shortened
 
     @cached_property
     def version(self) -> str:

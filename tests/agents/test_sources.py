@@ -126,7 +126,7 @@ def test_a_skill_written_into_a_folder_that_was_empty(tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        b"no front matter",
+        b"---\nname: unclosed",
         b"\xff\xfe",
         pytest.param(b"---\nname: " + b"[" * 200_000 + b"\n---\n", id="nested"),
         b"---\nname: refunds\ndescription: A namesake.\n---\n",

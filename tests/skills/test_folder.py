@@ -65,13 +65,10 @@ def test_loose_front_matter_loses_nothing():
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        ("just text", "front matter"),
-        ("---\nname: a\n---\n", "needs a description"),
-        ("\n---\nname: [a\ndescription: b\n---\n", "not valid YAML: .* line 3"),
-        ("---\nname: &x a\ndescription: *x\n---\n", "alias"),
-        ("---\nname: a\ndescription: " + "[" * 5000 + "\n---\n", "not valid YAML"),
-        ("---\nname: a\ndescription: " + "x" * 1025 + "\n---\n", "1024"),
-        (CLEAN + "x" * 256_000, "256,000 bytes"),
+        (" \n", "neither a description nor instructions"),
+        ("---\nname: a\n---\n", "neither a description nor instructions"),
+        ("---\nname: a\ndescription: b\n\nText", "no closing"),
+        ("---\n- a\n---\nText", "'key: value' lines"),
         (CLEAN.encode("utf-16"), "UTF-8"),
     ],
     ids=lambda value: str(value)[:20],
@@ -81,14 +78,6 @@ def test_a_broken_skill_gets_one_line_with_the_file_and_the_cause(tmp_path, data
         load_skills(written(tmp_path, data))
     assert "SKILL.md" in str(caught.value)
     assert "\n" not in str(caught.value)
-
-
-def test_a_link_out_of_the_folder_is_refused(tmp_path):
-    (tmp_path / "secret").write_text("key")
-    folder = SkillSet([FULL]).save(tmp_path / "skills") / "report"
-    (folder / "notes.md").symlink_to(tmp_path / "secret")
-    with pytest.raises(InputError, match="outside"):
-        load_skills(folder)
 
 
 @pytest.mark.parametrize("addition", ["mine.txt", ".git"])

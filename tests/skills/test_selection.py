@@ -49,7 +49,8 @@ def test_a_request_gets_a_path_or_singles_or_nothing(request_text, expected):
 
 def test_at_most_three_singles():
     skills = [Skill(f"pdf-{n}", "Handle PDF documents.", str(n)) for n in range(9)]
-    assert names(SkillIndex(skills).select("Read this PDF")) == ["pdf-0", "pdf-1", "pdf-2"]
+    chosen = SkillIndex(skills).select("Read this PDF")
+    assert len(chosen) == 3 and SkillIndex(reversed(skills)).select("Read this PDF") == chosen
 
 
 def test_a_follow_up_keeps_the_skills_of_the_latest_request_that_had_some():

@@ -1,0 +1,98 @@
+"""Ranks skills by what they say: the embedding model's cosine, plus a little for the words in common.
+
+A skill's score for a request does not depend on any other skill.
+"""
+
+import functools
+import math
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from openclaw_skill.skills.encoder import DIMENSIONS, Vectors, encoder
+from openclaw_skill.skills.profiles import THREADS, profiles_of, word_id
+from openclaw_skill.skills.ranking import Match, best_matches
+from openclaw_skill.skills.skill import Skill
+from openclaw_skill.skills.words import spelled_words, stem
+
+LEAST_SCORE = 0.32
+_SENTENCE_SHARE = 0.3  # of the cosine is the best sentence's, since descriptions list several uses
+_USUAL_WORDS = 6  # a longer request shares more words by chance
+_END_CHARACTERS = 200
+_BATCH = 1000
+# Requests' vectors are never written to disk, since text can be read back from them.
+_prepared: dict[str, Vectors] = {}
+
+
+class MeaningRanker:
+    def __init__(self, skills: Sequence[Skill]) -> None:
+        profiles = profiles_of(skills)
+        self.readable = [number for number, profile in enumerate(profiles) if profile.vectors]
+        profiles = [profiles[number] for number in self.readable]
+        vectors = [np.frombuffer(each.vectors, "<f4").reshape(-1, DIMENSIONS) for each in profiles]
+        self._wholes = np.array([each[0] for each in vectors])
+        self._descriptions = [each[1] for each in vectors]
+        self._sentences = np.concatenate([np.empty((0, DIMENSIONS), "<f4"), *(each[2:] for each in vectors)])
+        self._first_sentences = np.cumsum([0, *(len(each) - 2 for each in vectors)])[:-1]
+        ids = np.frombuffer(b"".join(each.word_ids for each in profiles), "<u4")
+        order = np.argsort(ids)
+        self._word_ids = ids[order]
+        self._weights = np.frombuffer(b"".join(each.word_weights for each in profiles), "<f4")[order]
+        lengths = [len(each.word_ids) // ids.itemsize for each in profiles]
+        self._holders = np.repeat(np.arange(len(profiles), dtype=np.int32), lengths)[order]
+
+    def search(self, request: str, limit: int, least: float = LEAST_SCORE) -> list[Match]:
+        if not self.readable:
+            return []
+        views = _prepared[request] if request in _prepared else _recent_vectors(request)
+        cosines = np.max([self._cosines(view) for view in views], axis=0)
+        # Rounded, so that ties stay ties wherever in the matrix a skill is.
+        scores = np.round(cosines + self._shared_words(request), 4)
+        matches = best_matches(scores, scores >= least, limit)
+        return [Match(self.readable[match.document], match.score) for match in matches]
+
+    def overlaps(self, least: float) -> list[tuple[int, int, float]]:
+        """Pairs of skills with the cosine of their descriptions."""
+        vectors, numbers, pairs = np.array(self._descriptions), self.readable, []
+        for start in range(0, len(vectors), _BATCH):
+            cosines = np.triu(vectors[start : start + _BATCH] @ vectors.T, start + 1)
+            for row, column in np.argwhere(cosines >= least):
+                pairs.append((numbers[start + row], numbers[column], float(cosines[row, column])))
+        return pairs
+
+    def _cosines(self, view: Vectors) -> Vectors:
+        sentence = np.maximum.reduceat(self._sentences @ view, self._first_sentences)
+        return np.asarray((1 - _SENTENCE_SHARE) * (self._wholes @ view) + _SENTENCE_SHARE * sentence)
+
+    def _shared_words(self, request: str) -> Vectors:
+        """Without the weightiest. One word in common is often chance, and the cosine has counted it."""
+        rarity = encoder().rarity
+        asked = {np.uint32(word_id(stem(word))): rarity(word) for word in spelled_words(request)}
+        total, weightiest = np.zeros((2, len(self.readable)), np.float32)
+        for number, weight in asked.items():
+            span = slice(self._word_ids.searchsorted(number), self._word_ids.searchsorted(number, "right"))
+            holders, weights = self._holders[span], weight * self._weights[span]
+            total[holders] += weights
+            weightiest[holders] = np.maximum(weightiest[holders], weights)
+        return np.asarray((total - weightiest) / math.sqrt(max(1, len(asked) / _USUAL_WORDS)))
+
+
+def prepare(requests: Iterable[str]) -> None:
+    """Embed many requests on several cores, and keep them for the life of the process."""
+    new = list(set(requests) - _prepared.keys())
+    with ThreadPoolExecutor(THREADS) as pool:
+        for start in range(0, len(new), _BATCH):  # so that an interruption need not wait for all
+            batch = new[start : start + _BATCH]
+            _prepared.update(zip(batch, pool.map(_vectors, batch), strict=True))
+
+
+def _vectors(request: str) -> Vectors:
+    """A long request has one for each end, so that the data between them does not drown what is asked."""
+    if len(request) > 2 * _END_CHARACTERS:
+        request = " ".join(piece for piece in request.split() if any(map(str.isalpha, piece)))
+    ends = [request[:_END_CHARACTERS], request[-_END_CHARACTERS:]]
+    return np.array(list(map(encoder().vector, ends if len(request) > 2 * _END_CHARACTERS else [request])))
+
+
+_recent_vectors = functools.lru_cache(maxsize=1024)(_vectors)
