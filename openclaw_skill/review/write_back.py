@@ -15,7 +15,7 @@ from openclaw_skill.skills.library_file import current_versions
 from openclaw_skill.skills.placement import Shelf
 from openclaw_skill.skills.reading import SavedSkill, read_saved
 from openclaw_skill.skills.records import RECORDS_FILE, records_path
-from openclaw_skill.skills.saving import ARCHIVE, Save, _archive
+from openclaw_skill.skills.saving import ARCHIVE, Save, archive
 from openclaw_skill.skills.skill import DOCUMENT
 
 ChangeKind = Literal["changed", "added", "removed"]
@@ -89,7 +89,7 @@ class Destination:
 
     def _removed(self, saved: SavedSkill, scratch: Path) -> Files:
         """A link is removed, and what it leads to stays: other agents may use that."""
-        zipped = _archive(saved, scratch)
+        zipped = archive(saved, scratch)
         home = self.root.parent if saved.folder == self.root and self.path.is_dir() else self.root
         files: Files = {home / ARCHIVE / zipped.name: FileState.at(zipped)}
         for path in _places(saved).values():
