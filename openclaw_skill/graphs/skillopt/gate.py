@@ -25,7 +25,7 @@ def decide(
 ) -> Decision:
     """Compare over the tasks scored on both sides, since an error is not a zero."""
     pairs = _pairs(before, after)
-    if 2 * len(pairs) <= sum(before[task] is not None for task in after):
+    if 2 * len(pairs) <= sum(1 for task in after if before[task] is not None):
         return Decision(False, None, None, len(pairs), unscored=bool(after))
     old, new = zip(*pairs, strict=True)
     return Decision(_wins(_gain(pairs), ties), fmean(old), fmean(new), len(pairs))

@@ -79,7 +79,7 @@ def _follow(edges: Sequence[Edge], job: SkillOptJob, state: SkillOptState) -> li
 
 
 def _guarded(action: Action) -> Action:
-    """Once tokens or time run out, nodes do nothing until `finish`."""
+    """Restores what no checkpoint holds. Once tokens or time run out, nodes do nothing until `finish`."""
 
     @wraps(action)
     async def perform(job: SkillOptJob, state: SkillOptState) -> SkillOptState:
@@ -88,7 +88,9 @@ def _guarded(action: Action) -> Action:
                 raise InputError("version 0.2 wrote this checkpoint: start a new thread, which replays it")
             if state["exhausted"] and action is not finish:
                 return {}
-            job.method.train(job).read(state["shown"])  # the scrubber's memory is in no checkpoint
+            if state["step"] and not job.budget.rollouts:  # a caller resumes the bare graph in a new run
+                job.run.restore_spending()
+            job.method.train(job).read(state["shown"])  # the scrubber's memory
         try:
             return await action(job, state)
         except BudgetExhausted as error:

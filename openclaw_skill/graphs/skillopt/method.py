@@ -3,12 +3,10 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
-from openclaw_skill.agents import Agent
 from openclaw_skill.fingerprint import fingerprint
 from openclaw_skill.graphs.method import Builder, Job
-from openclaw_skill.graphs.publishing import new_skill
 from openclaw_skill.graphs.result import Result
 from openclaw_skill.graphs.skillopt.cases import Evidence
 from openclaw_skill.graphs.skillopt.combining import ByEvidence, ByOptimizer
@@ -20,7 +18,6 @@ from openclaw_skill.graphs.skillopt.start import starting_skill
 from openclaw_skill.models import model_name
 from openclaw_skill.rollouts import Json, Run
 from openclaw_skill.skills import Skill
-from openclaw_skill.skills.merging import with_free_name
 from openclaw_skill.skills.saving import save_document
 from openclaw_skill.tasks import TaskSet
 from openclaw_skill.tasks.verifiers import normalise
@@ -69,13 +66,8 @@ class SkillOpt(SkillOptSetup):
         return result
 
 
-def _initial(job: Job[Any]) -> Skill:
-    return starting_skill(job.skills[0] if job.skills else _blank_skill(job.tasks, job.agents[0]), job.tasks)
-
-
-def _blank_skill(tasks: TaskSet, agent: Agent) -> Skill:
-    """Under the name of one of the agent's own skills, it would be measured in that one's place."""
-    return with_free_name(new_skill(tasks.name, tasks.train), {skill.name for skill in agent.own_skills()})
+def _initial(job: Job[SkillOpt]) -> Skill:
+    return starting_skill(next(iter(job.skills), None), job.tasks, job.agents[0].own_skills())
 
 
 def _without_held_out(evidence: Sequence[Evidence], tasks: TaskSet) -> list[Evidence]:

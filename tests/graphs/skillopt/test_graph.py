@@ -63,6 +63,18 @@ async def test_nested_it_keeps_to_its_share_its_prefix_and_its_companions(out):
         assert run.store.records("update")["a/update-0"]["score"] == 0.25
 
 
+async def test_resumed_in_a_new_run_it_still_keeps_to_its_share(tmp_path):
+    config, saver = {"configurable": {"thread_id": "1"}}, InMemorySaver()
+    async with Run(tmp_path / "whole") as run:
+        unbroken = await graph_for(run, max_rollouts=36).ainvoke({})
+    async with Run(tmp_path / "broken") as run:
+        await graph_for(run, max_rollouts=36, checkpointer=saver).ainvoke(
+            {}, config, interrupt_after=["settle"]
+        )
+    async with Run(tmp_path / "broken") as run:
+        assert await graph_for(run, max_rollouts=36, checkpointer=saver).ainvoke(None, config) == unbroken
+
+
 async def test_a_share_too_small_for_one_update_spends_nothing(out):
     async with Run(out) as run:
         outcome = await graph_for(run, max_rollouts=23).ainvoke({})
