@@ -1,4 +1,4 @@
-"""What skills add to each turn of an agent: ours against deepagents' SkillsMiddleware. Simulated model.
+"""CPU time that skills add to each turn of an agent: ours against deepagents' SkillsMiddleware. Simulated model.
 
 python benchmarks/node.py [SKILLS]
 """
@@ -67,9 +67,9 @@ async def measure(folder, skills, rng, asynchronous, fitting):
             wanted = rng.choice(skills)
             request = {"messages": " ".join(wanted.description.split()[:8]) if fitting else "Good morning"}
             for name, agent in rng.sample(list(agents.items()), 3):  # so that noise falls on all alike
-                started = time.perf_counter()
+                started = time.process_time()
                 await agent.ainvoke(request, config) if asynchronous else agent.invoke(request, config)
-                times[name].append(1000 * (time.perf_counter() - started))
+                times[name].append(1000 * (time.process_time() - started))
                 tokens[name].append(count_tokens_approximately(model.prompt))
                 shown = {"deepagents": wanted.description, "ours": wanted.body * fitting}.get(name, "")
                 assert shown in model.prompt[0].text
