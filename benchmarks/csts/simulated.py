@@ -15,6 +15,7 @@ from statistics import fmean, stdev
 from unittest.mock import patch
 
 from openclaw_skill.graphs.csts import (
+    CSTS,
     SearchSettings,
     asearch,
     assessment,
@@ -23,12 +24,13 @@ from openclaw_skill.graphs.csts import (
     load_trees,
     selection,
 )
-from openclaw_skill.graphs.csts.collective import Collective, Place
+from openclaw_skill.graphs.csts.collective import Place
 from openclaw_skill.graphs.csts.decomposition import authored_steps
+from openclaw_skill.graphs.method import Job
 from openclaw_skill.models import Patience
 from openclaw_skill.rollouts import Run
-from openclaw_skill.skills import SkillIndex
 from openclaw_skill.skills.tree import Layer, Link
+from openclaw_skill.tasks import TaskSet
 from tests.support.models import Scripted, text_of
 from tests.support.search import author_of, authors, judge, players, procedure, stepped
 
@@ -178,17 +180,17 @@ def bound(trials=100):
 async def stage_by_stage(world, tasks, concurrency, folder):
     """The paper's steps, with every task waiting for all the others after each one."""
     settings, roles = SearchSettings.of("paper"), world.roles()
-    agents = {agent.name: agent for agent in players(world.reward, world.names)}
+    agents = players(world.reward, world.names)
     async with Run(folder, concurrency=concurrency, patience=PATIENT) as run:
-        team = Collective(run, {t.id: t for t in tasks}, agents, *roles.values(), settings, SkillIndex(()), 0)
+        team = Job(CSTS(**roles, settings=settings), run, run.budget, TaskSet(tasks), agents)
         places = [Place(task, authored_steps(task, settings), []) for task in tasks]
         for _ in tasks[0].subtasks:
-            pairs = [(place, name) for place in places for name in agents]
-            tries = await asyncio.gather(*(generation.attempt(team, place, name, 0) for place, name in pairs))
+            pairs = [(place, agent) for place in places for agent in agents]
+            tries = await asyncio.gather(*(generation.attempt(team, *pair, 0) for pair in pairs))
             written = await asyncio.gather(
                 *(
-                    generation.candidates(team, p, tried, n, 0)
-                    for (p, n), tried in zip(pairs, tries, strict=True)
+                    generation.candidates(team, p, tried, a.name, 0)
+                    for (p, a), tried in zip(pairs, tries, strict=True)
                 )
             )
             nodes = [(place, node) for (place, _), [node] in zip(pairs, written, strict=True)]

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Iterable, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, ClassVar, Generic, Self, TypedDict, TypeVar, cast
 
@@ -71,6 +71,7 @@ class Job(Generic[M]):
     skills: Sequence[Skill] = ()  # those that it starts from
     seed: int = 0
     prefix: str = ""  # of its records' ids, in a job that is part of another
+    _cache: dict[object, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def graph(self, checkpointer: Checkpointer = None) -> Graph:
         """The method's graph with this job as its context, to invoke, stream or nest."""
@@ -79,6 +80,12 @@ class Job(Generic[M]):
     def doing(self, method: Part) -> "Job[Part]":
         """The same job under another method, for one method to nest another."""
         return replace(cast("Job[Any]", self), method=method)
+
+    def cached(self, make: Callable[[Self], R]) -> R:
+        """`make(job)`, worked out once. A copy of the job, or one that resumes later, starts afresh."""
+        if make not in self._cache:
+            self._cache[make] = make(self)
+        return cast(R, self._cache[make])
 
     def requests(self, tasks: Iterable[Task], skills: Sequence[Skill], split: str) -> list[Request]:
         """Each task for each agent, with the skills chosen as they are once deployed."""

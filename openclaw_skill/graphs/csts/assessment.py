@@ -8,9 +8,17 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from openclaw_skill.agents import Agent
 from openclaw_skill.errors import Unscorable
 from openclaw_skill.graphs.csts import equations
-from openclaw_skill.graphs.csts.collective import Collective, Place
+from openclaw_skill.graphs.csts.collective import (
+    Lookups,
+    Place,
+    Search,
+    report_failure,
+    roll_out,
+    siblings_of,
+)
 from openclaw_skill.graphs.csts.decomposition import authored_steps, step_names
 from openclaw_skill.graphs.csts.leaks import leaked_literals
 from openclaw_skill.graphs.running import prompt
@@ -31,38 +39,38 @@ class Marks(BaseModel):
     relevance: _Mark
 
 
-async def judge(collective: Collective, place: Place, node: Node) -> None:
+async def judge(job: Search, place: Place, node: Node) -> None:
     """Fill in q^j and Q. A judge sees the step and the skill, but not its author or the other judges."""
     assert node.skill
     request = prompt(
         __package__,
         "judge",
         step=json.dumps(shorten(place.step.prompt, _STEP_CHARACTERS), ensure_ascii=False),
-        skill=json.dumps(collective.run.store.skill(node.skill).body, ensure_ascii=False),
+        skill=json.dumps(job.run.store.skill(node.skill).body, ensure_ascii=False),
     )
 
     async def opinion(model: ModelLike) -> tuple[str, float | None]:
-        judge = collective.run.model(model, "judge")
+        judge = job.run.model(model, "judge")
         try:
             marks = await judge.structured(request, Marks, max_tokens=64)
         except Unscorable as error:
-            collective.report_failure(judge, error)
+            report_failure(job, judge, error)
             return judge.name, None
         return judge.name, (fmean(dict(marks).values()) - 1) / 4
 
-    for number, (name, mark) in enumerate(await asyncio.gather(*map(opinion, collective.judges)), 1):
+    for number, (name, mark) in enumerate(await asyncio.gather(*map(opinion, job.method.judges)), 1):
         node.judgements[f"{name} #{number}" if name in node.judgements else name] = mark
     node.quality = equations.quality(node.judgements.values())
 
 
-async def plan_transfer(collective: Collective, place: Place, node: Node) -> None:
+async def plan_transfer(job: Search, place: Place, node: Node) -> None:
     """Fill in the node's trials, none of them run yet: each of the other models on each target."""
     assert node.skill and node.rollout
-    settings, store = collective.settings, collective.run.store
-    reached = await asyncio.gather(*(_follow(collective, place, task) for task in collective.siblings(place)))
+    settings, store = job.method.settings, job.run.store
+    reached = await asyncio.gather(*(_follow(job, place, task) for task in siblings_of(job, place)))
     siblings = [target for target in reached if target]
     node.tested_on = "siblings" if siblings else "task"
-    node.self_transfer = len(collective.agents) == 1
+    node.self_transfer = len(job.agents) == 1
     if settings.leak_check:
         request = f"{place.task.prompt}\n{place.step.prompt}"
         text, messages = store.skill(node.skill).body, store.messages(node.rollout)
@@ -72,35 +80,32 @@ async def plan_transfer(collective: Collective, place: Place, node: Node) -> Non
             node.error = "it gives away this task's solution, and there is no sibling task to test it on"
             return
 
-    async def trial(target: Place, name: str) -> Trial | None:
+    async def trial(target: Place, agent: Agent) -> Trial | None:
         baseline: float | None = 0.0
         if settings.lift:
-            agent = collective.agents[name]
-            baseline = (
-                await collective.roll_out(target, agent, None, "baseline", repeat=_repeat(node))
-            ).score
+            baseline = (await roll_out(job, target, agent, None, "baseline", repeat=_repeat(node))).score
         if baseline is None:
             return None
-        return Trial(agent=name, task=target.task.id, after=target.after, baseline=baseline)
+        return Trial(agent=agent.name, task=target.task.id, after=target.after, baseline=baseline)
 
-    panel = [name for name in collective.agents if name != node.author or node.self_transfer]
-    trials = await asyncio.gather(*(trial(target, name) for target in siblings or [place] for name in panel))
+    panel = [agent for agent in job.agents if agent.name != node.author or node.self_transfer]
+    trials = await asyncio.gather(
+        *(trial(target, agent) for target in siblings or [place] for agent in panel)
+    )
     node.trials = [trial for trial in trials if trial]
 
 
-async def run_trials(collective: Collective, place: Place, node: Node, trials: Sequence[Trial]) -> None:
+async def run_trials(job: Search, place: Place, node: Node, trials: Sequence[Trial]) -> None:
     """r^k: the reward of a model k that is given the skill. Tran is set once every trial has run."""
 
     async def run(trial: Trial) -> None:
         target = place
         if trial.task != place.task.id:
-            reached = await _follow(collective, place, collective.tasks[trial.task])
+            reached = await _follow(job, place, job.cached(Lookups).tasks[trial.task])
             assert reached
             target = reached
-        agent, keep = collective.agents[trial.agent], target is not place and _goes_on(target)
-        rollout = await collective.roll_out(
-            target, agent, node.skill, "transfer", repeat=_repeat(node), keep=keep
-        )
+        agent, keep = job.cached(Lookups).agents[trial.agent], target is not place and _goes_on(target)
+        rollout = await roll_out(job, target, agent, node.skill, "transfer", repeat=_repeat(node), keep=keep)
         trial.rollout, trial.reward = rollout.key, rollout.score
 
     await asyncio.gather(*map(run, trials))
@@ -108,22 +113,18 @@ async def run_trials(collective: Collective, place: Place, node: Node, trials: S
         node.transfer = equations.transfer(node.trials)
 
 
-async def _follow(collective: Collective, place: Place, sibling: Task) -> Place | None:
+async def _follow(job: Search, place: Place, sibling: Task) -> Place | None:
     """Bring a sibling to the same step, with the same skills. None if no model gets it there.
 
     Most of these rollouts have already run, as the earlier layers' baselines and trials.
     """
-    steps = authored_steps(sibling, collective.settings) if step_names(sibling) else place.steps
+    steps = authored_steps(sibling, job.method.settings) if step_names(sibling) else place.steps
     target = Place(sibling, steps, ())
     for link in place.path:
-        tries = [
-            (skill, agent)
-            for skill in dict.fromkeys([None, link.skill])
-            for agent in collective.agents.values()
-        ]
+        tries = [(skill, agent) for skill in dict.fromkeys([None, link.skill]) for agent in job.agents]
         for skill, agent in tries:
-            rollout = await collective.roll_out(target, agent, skill, "transfer" if skill else "baseline")
-            if collective.settings.solves(rollout.score):
+            rollout = await roll_out(job, target, agent, skill, "transfer" if skill else "baseline")
+            if job.method.settings.solves(rollout.score):
                 break
         else:
             return None

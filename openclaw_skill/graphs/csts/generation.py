@@ -11,7 +11,13 @@ from pydantic import BaseModel, Field
 from openclaw_skill.agents import Agent
 from openclaw_skill.agents.model_agent import ModelAgent
 from openclaw_skill.errors import Unscorable
-from openclaw_skill.graphs.csts.collective import Collective, Place
+from openclaw_skill.graphs.csts.collective import (
+    Place,
+    Search,
+    blank_skill,
+    report_failure,
+    roll_out,
+)
 from openclaw_skill.graphs.csts.examples import worked_example
 from openclaw_skill.graphs.publishing import scrubber_after
 from openclaw_skill.graphs.running import prompt
@@ -58,19 +64,14 @@ class BriefProcedure(Procedure):
     recovery: _Sentence
 
 
-async def attempt(collective: Collective, place: Place, author: str, sample: int) -> Rollout:
+async def attempt(job: Search, place: Place, agent: Agent, sample: int) -> Rollout:
     """tau_{m,n} = pi_n(. | t_m)."""
-    agent = collective.agents[author]
-    return await collective.roll_out(
-        place, _sampling(agent) if sample else agent, None, "generate", repeat=sample
-    )
+    return await roll_out(job, place, _sampling(agent) if sample else agent, None, "generate", repeat=sample)
 
 
-async def candidates(
-    collective: Collective, place: Place, source: Rollout, prefix: str, sample: int
-) -> list[Node]:
+async def candidates(job: Search, place: Place, source: Rollout, prefix: str, sample: int) -> list[Node]:
     """s_{m,n} = Phi(t_m, tau_{m,n}), and by default the trajectory itself as a worked example."""
-    settings, store = collective.settings, collective.run.store
+    settings, store = job.method.settings, job.run.store
     if source.score is None:
         return []
     solved, messages = settings.solves(source.score), store.messages(source.key)
@@ -78,19 +79,19 @@ async def candidates(
     nodes = []
 
     def add(origin: str, description: str, body: str, error: str | None = None) -> None:
-        skill = None if error else _skill(collective, place, description, body, scrub)
+        skill = None if error else _skill(job, place, description, body, scrub)
         fields = {"origin": origin, "skill": skill and store.add_skill(skill), "length": len(body)}
         evidence = {"author": source.agent, "rollout": source.key, "reward": source.score, "error": error}
         nodes.append(Node.model_validate({"id": f"{prefix}-{origin}", **fields, **evidence}))
 
     # One failure a model is lesson enough: the later samples are only drawn to find a solution.
     if settings.synthesize != "none" and (solved or (settings.synthesize == "all" and not sample)):
-        model = collective.run.model(collective.synthesizer, "synthesizer")
+        model = job.run.model(job.method.synthesizer, "synthesizer")
         try:
             procedure = await _synthesize(model, source, solved, messages)
             add("synthesized", procedure.context, str(procedure))
         except Unscorable as error:
-            collective.report_failure(model, error)
+            report_failure(job, model, error)
             add("synthesized", "", "", str(error))
     if settings.examples and solved:
         add("example", "", worked_example(place.step.prompt, messages, bool(place.task.answers), scrub))
@@ -117,7 +118,7 @@ async def _synthesize(
     )
 
 
-def _skill(collective: Collective, place: Place, description: str, body: str, scrub: Scrubber) -> Skill:
+def _skill(job: Search, place: Place, description: str, body: str, scrub: Scrubber) -> Skill:
     """Every candidate is made here, so this is where its text is scrubbed."""
     step = scrub(place.step.prompt, placeholder=" ")
     title = scrub(place.step.name, placeholder="").strip()
@@ -125,7 +126,7 @@ def _skill(collective: Collective, place: Place, description: str, body: str, sc
         title = title or " ".join(spelled_words(without_names(step))[:_TITLE_WORDS]) or "step"
         plain = f"{title.replace('-', ' ').capitalize()}."
     else:
-        whole = collective.blank_skill(place.task, skill_name(title) if title else "")
+        whole = blank_skill(job, place.task, skill_name(title) if title else "")
         title, plain = title or whole.name, whole.description
     text = shorten(" ".join(scrub(description).split()) or plain, MAX_DESCRIPTION // 2)
     return Skill(skill_name(title), text, scrub(body), metadata=subtask_record(step))

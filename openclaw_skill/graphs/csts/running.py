@@ -6,18 +6,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-from langgraph.graph import START, StateGraph
 from langgraph.types import Checkpointer
 
 from openclaw_skill.agents import Agent
 from openclaw_skill.agents.resolve import AgentLike, AgentsLike, as_list, chat_models, resolve_agents
 from openclaw_skill.bridge import blocking
 from openclaw_skill.errors import FatalError, InputError
+from openclaw_skill.graphs.csts.collective import Searcher
 from openclaw_skill.graphs.csts.export import load_trees, path_skills
-from openclaw_skill.graphs.csts.graph import SearchState, search_graph
+from openclaw_skill.graphs.csts.graph import search_graph
 from openclaw_skill.graphs.csts.settings import SearchSettings
 from openclaw_skill.graphs.jobs import arun_method
-from openclaw_skill.graphs.method import Builder, Job, M, Method, StopReason, job_node
+from openclaw_skill.graphs.method import Builder, Job, M, StopReason
 from openclaw_skill.graphs.result import Printable, describe_usage, lost_too_many
 from openclaw_skill.graphs.running import Graph
 from openclaw_skill.graphs.saving import save_skills
@@ -61,16 +61,10 @@ class SearchResult(Printable):
         return "\n".join(lines)
 
 
-@dataclass(frozen=True)
-class CSTS(Method[SearchResult]):
+class CSTS(Searcher[SearchResult]):
     """Grows a tree for each of a job's train tasks with its agents, and reuses its skills."""
 
     name = "search"
-    synthesizer: ModelLike  # it also decomposes tasks and finishes unchecked steps
-    judges: Sequence[ModelLike]
-    settings: SearchSettings
-    library: Library | None = None
-    siblings: Sequence[Task] = ()  # further tasks that transfer may be measured on
 
     @classmethod
     def of(
@@ -120,7 +114,7 @@ class CSTS(Method[SearchResult]):
         return replace(job, skills=self.library.skills(self.library.revision_before(job.run.store.job_id)))
 
     def graph(self) -> Builder:
-        return StateGraph(SearchState).add_node("search", job_node(_search)).add_edge(START, "search")
+        return search_graph()
 
     async def conclude(self, job: Job[Self], outcome: Json) -> SearchResult:
         store, trees = job.run.store, load_trees(job.run.store)
@@ -143,15 +137,6 @@ class CSTS(Method[SearchResult]):
             self.library.add_groups(groups, origin=store.job_id)
         store.finish_job({"skills": versions, "stop_reason": stop_reason, "usage": usage})
         return SearchResult(trees, skills, stop_reason, usage, store.folder)
-
-
-async def _search(job: Job[CSTS], _: SearchState) -> SearchState:
-    csts = job.method
-    graph = search_graph(
-        job.run, job.tasks.train, job.agents, csts.synthesizer, csts.judges,
-        settings=csts.settings, siblings=csts.siblings, library=job.skills, seed=job.seed,
-    )  # fmt: skip
-    return {**await graph.ainvoke({})}
 
 
 def csts_graph(
@@ -227,31 +212,6 @@ async def asearch(
 
 
 search = blocking(asearch)
-
-
-def begin(
-    run: Run,
-    kind: str,
-    config: Json,
-    task_set: TaskSet,
-    tasks: Sequence[Task],
-    agents: Sequence[Agent],
-    synthesizer: ModelLike,
-    judges: Sequence[ModelLike],
-    library: str | Path | Library | None,
-) -> tuple[Library | None, SkillSet]:
-    """Name a job that searches. Returns its library, and the skills there before this job added any."""
-    shelf = Library(library) if isinstance(library, str | Path) else library
-    if shelf:
-        shelf.add(())  # a library that cannot be written is refused now, not once the work is paid for
-    roles = {
-        "tasks": task_set.name,
-        "synthesizer": run.model(synthesizer, "synthesizer").name,
-        "judges": [run.model(judge, "judge").name for judge in judges],
-        "library": shelf and str(shelf.folder),
-    }
-    run.begin(kind, {**roles, **config}, agents, tasks)
-    return shelf, shelf.skills(shelf.revision_before(run.store.job_id)) if shelf else SkillSet()
 
 
 def _require_some_result(trees: Sequence[Tree], stop_reason: str) -> None:

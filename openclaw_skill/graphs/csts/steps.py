@@ -1,205 +1,226 @@
 """The nodes of a tree's search. graph.py connects them."""
 
 import asyncio
-import operator
-from dataclasses import dataclass, replace
-from typing import Annotated, TypedDict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypedDict
 
+from langgraph.runtime import Runtime
 from langgraph.types import Send
 
 from openclaw_skill.graphs.csts import assessment, decomposition, generation, selection
-from openclaw_skill.graphs.csts.collective import Collective, Place
+from openclaw_skill.graphs.csts.collective import Lookups, Search, place_of
 from openclaw_skill.graphs.csts.rewards import Bystander, Finished
-from openclaw_skill.rollouts import Json, Request
+from openclaw_skill.rollouts import Request
+from openclaw_skill.skills import SkillIndex
 from openclaw_skill.skills.tree import Ending, Layer, Link, Node, Trajectory, Tree
 
 _REUSE_CANDIDATES = 2
 
 
-class Found(TypedDict, total=False):
-    found: Annotated[list[Json], operator.add]  # {layer, round, attempt, nodes} from each candidate
-
-
-class TreeState(Found, total=False):
+class TreeState(TypedDict, total=False):
     task: str
-    tree: Json
-    paths: list[list[Json]]  # the beam
+    paths: list[dict[str, str]]  # the beam: each path's nodes, with the rollout that it went on from
     layers: list[str]  # the layers that follow those paths
     round: int
 
 
-class CandidateState(Found, total=False):
-    tree: Json
+class CandidateState(TypedDict):
+    task: str
     layer: str
-    round: int
-    author: str
+    author: int  # n
     sample: int
-    attempt: Json
-    nodes: list[Json]
 
 
-@dataclass(frozen=True)
-class Steps:
-    collective: Collective
+class Growing:
+    """What the ids in those states stand for, until a tree is finished."""
 
-    async def decompose(self, state: TreeState) -> TreeState:
-        """T -> (t_1, ..., t_M)."""
-        collective, task = self.collective, self.collective.tasks[state["task"]]
-        model = collective.run.model(collective.synthesizer, "decomposer")
-        steps = await decomposition.decompose(task, model, collective.settings)
-        tree = Tree(task=task.id, family=task.family, prompt=task.prompt, steps=steps)
-        tree.verifiers = decomposition.verifiers_of(task)
-        return self._saved(tree, [[]])
-
-    async def reuse(self, state: TreeState) -> TreeState:
-        """Open a layer after each path, and fill it from the library if a skill there solves its step."""
-        tree, paths = _read(state)
-        layers = [tree.grow(path) for path in paths]
-        if self.collective.settings.reuse:
-            await asyncio.gather(*(self._reuse(tree, layer) for layer in layers))
-        return {"tree": tree.model_dump(), "layers": [layer.id for layer in layers], "round": 0}
-
-    async def fan_out(self, state: TreeState) -> list[Send] | str:
-        """Every model attempts each new layer, and again while none of them has solved it."""
-        settings, agents, number = self.collective.settings, self.collective.agents, state["round"]
-        tree = Tree.model_validate(state["tree"])
-        first = settings.self_samples if len(agents) == 1 else 1
-        samples = [first + number - 1] if number else range(first)
-        start = {"tree": state["tree"], "round": number}
-        return [
-            Send("candidate", {**start, "layer": layer.id, "author": author, "sample": sample})
-            for layer in map(tree.layer, state["layers"])
-            if number <= settings.retries and not settings.solves(layer.best_reward)
-            if layer.best_reward is not None or not number  # errors have been retried already
-            for author in agents
-            for sample in samples
-        ] or "select"
-
-    async def generate(self, state: CandidateState) -> CandidateState:
-        """CSN-Gen: one model attempts the subtask, and the synthesizer writes a skill from its trajectory."""
-        place, author, sample = self._place(state), state["author"], state["sample"]
-        rollout = await generation.attempt(self.collective, place, author, sample)
-        prefix = f"{state['layer']}.{list(self.collective.agents).index(author)}.{sample}"
-        nodes = await generation.candidates(
-            self.collective, place, replace(rollout, agent=author), prefix, sample
-        )
-        attempt = generation.summary(rollout, author)
-        return {"attempt": attempt.model_dump(), "nodes": [node.model_dump() for node in nodes]}
-
-    async def assess(self, state: CandidateState) -> Found:
-        """CSN-Assess: the judges give Q while the other models give Tran."""
-        collective, place = self.collective, self._place(state)
-        nodes = [Node.model_validate(node) for node in state["nodes"]]
-
-        async def transfer(node: Node) -> None:
-            await assessment.plan_transfer(collective, place, node)
-            if not collective.settings.bound:  # otherwise `select` runs the trials that it needs
-                await assessment.run_trials(collective, place, node, node.trials)
-
-        written = [node for node in nodes if node.skill and collective.settings.assess]
-        await asyncio.gather(
-            *(assessment.judge(collective, place, node) for node in written), *map(transfer, written)
-        )
-        found = {"layer": state["layer"], "round": state["round"], "attempt": state["attempt"]}
-        return {"found": [{**found, "nodes": [node.model_dump() for node in nodes]}]}
-
-    async def collect(self, state: TreeState) -> TreeState:
-        """S_m = {s_{m,1}, ..., s_{m,N}}, in the order of the models."""
-        tree = Tree.model_validate(state["tree"])
-        for found in state["found"]:
-            if found["layer"] in state["layers"] and found["round"] == state["round"]:
-                layer = tree.layer(found["layer"])
-                layer.attempts.append(Trajectory.model_validate(found["attempt"]))
-                layer.nodes += map(Node.model_validate, found["nodes"])
-        return {"tree": tree.model_dump(), "round": state["round"] + 1}
-
-    async def select(self, state: TreeState) -> TreeState:
-        """s* = argmax (Q + Tran)."""
-        collective, settings = self.collective, self.collective.settings
-        tree = Tree.model_validate(state["tree"])
-        layers = list(map(tree.layer, state["layers"]))
-        for layer in layers if settings.lift else ():
-            layer.nodes.append(Node(id=f"{layer.id}.none", origin="none", transfer=0))
-        found = await asyncio.gather(*(selection.extensions(collective, tree, layer) for layer in layers))
-        paths = selection.best_paths(tree, [path for paths in found for path in paths], settings.beam)
-        if paths and len(paths[0]) > len(tree.path):
-            tree.path = paths[0]
-        return self._saved(tree, paths)
-
-    async def verify(self, state: TreeState) -> TreeState:
-        """Apply the task's real verifier to what each whole path left behind."""
-        tree, paths = _read(state)
-        scores = await asyncio.gather(*(self._check(tree, path) for path in paths))
-        tree.endings += [Ending(path=path, score=score) for path, score in zip(paths, scores, strict=True)]
-        return self._saved(tree, [])
-
-    async def backtrack(self, state: TreeState) -> TreeState:
-        """End with a verified path, or else go back to the latest choice that has an alternative."""
-        tree, settings = Tree.model_validate(state["tree"]), self.collective.settings
-        verified = any(settings.solves(ending.score) for ending in tree.endings)
-        if (
-            settings.backtracks
-            and not verified
-            and (path := await selection.alternative(self.collective, tree))
-        ):
-            return self._saved(tree, [path])
-        return {"tree": conclude(self.collective, tree).model_dump(), "paths": []}
-
-    async def _reuse(self, tree: Tree, layer: Layer) -> None:
-        collective, place = self.collective, selection.place_of(self.collective, tree, layer)
-        for skill in collective.library.for_subtask(place.step.prompt, _REUSE_CANDIDATES):
-            version = collective.run.store.add_skill(skill)
-            attempts = await selection.guided_attempts(collective, place, version, "reuse")
-            if 2 * sum(collective.settings.solves(attempt.reward) for attempt in attempts) > len(attempts):
-                layer.attempts = attempts
-                layer.nodes = [Node(id=f"{layer.id}.library", origin="library", skill=version)]
-                return
-
-    async def _check(self, tree: Tree, path: list[Link]) -> float | None:
-        run, task, last = self.collective.run, self.collective.tasks[tree.task], path[-1].rollout
-        if len(path) == 1 or not (task.subtasks and task.subtasks[-1].verifier):
-            return run.store.rollout(last).score  # the real verifier gave the last step its reward
-        whole = replace(task, verifier=Finished(task))
-        tags = {"split": "train", "role": "verify"}
-        return (await run.rollout(Request(whole, Bystander(), after=last, tags=tags))).score
-
-    def _place(self, state: CandidateState) -> Place:
-        tree = Tree.model_validate(state["tree"])
-        return selection.place_of(self.collective, tree, tree.layer(state["layer"]))
-
-    def _saved(self, tree: Tree, paths: list[list[Link]]) -> TreeState:
-        self.collective.run.record("tree", tree.task, data := tree.model_dump())
-        return {"tree": data, "paths": [[link.model_dump() for link in path] for path in paths]}
+    def __init__(self, job: Search) -> None:
+        self.trees: dict[str, Tree] = {}
+        self.candidates: dict[tuple[object, ...], tuple[Trajectory, list[Node]]] = {}
+        self.library = SkillIndex(job.skills)
+        # Enough trees to keep every worker busy. Thousands more would only hold memory while they queue.
+        self.slots = asyncio.Semaphore(4 * job.run.concurrency)
 
 
-def conclude(collective: Collective, tree: Tree, interruption: str = "") -> Tree:
+async def decompose(state: TreeState, runtime: Runtime[Search]) -> TreeState:
+    """T -> (t_1, ..., t_M)."""
+    job = runtime.context
+    task, model = (
+        job.cached(Lookups).tasks[state["task"]],
+        job.run.model(job.method.synthesizer, "decomposer"),
+    )
+    steps = await decomposition.decompose(task, model, job.method.settings)
+    tree = Tree(task=task.id, family=task.family, prompt=task.prompt, steps=steps)
+    tree.verifiers = decomposition.verifiers_of(task)
+    job.cached(Growing).trees[task.id] = tree
+    return _saved(job, tree, [[]])
+
+
+async def reuse(state: TreeState, runtime: Runtime[Search]) -> TreeState:
+    """Open a layer after each path, and fill it from the library if a skill there solves its step."""
+    job, tree = _open(state, runtime)
+    layers = [tree.grow(path) for path in _paths(tree, state)]
+    if job.method.settings.reuse:
+        await asyncio.gather(*(_reuse(job, tree, layer) for layer in layers))
+    return {"layers": [layer.id for layer in layers], "round": 0}
+
+
+async def fan_out(state: TreeState, runtime: Runtime[Search]) -> list[Send] | str:
+    return [Send("candidate", candidate) for candidate in _round(state, runtime)] or "select"
+
+
+async def generate(state: CandidateState, runtime: Runtime[Search]) -> None:
+    """CSN-Gen: one model attempts the subtask, and the synthesizer writes a skill from its trajectory."""
+    job, tree = _open(state, runtime)
+    place, agent = place_of(job, tree, tree.layer(state["layer"])), job.agents[state["author"]]
+    rollout = replace(await generation.attempt(job, place, agent, state["sample"]), agent=agent.name)
+    prefix = "{layer}.{author}.{sample}".format_map(state)
+    nodes = await generation.candidates(job, place, rollout, prefix, state["sample"])
+    job.cached(Growing).candidates[_key(state)] = generation.summary(rollout, agent.name), nodes
+
+
+async def assess(state: CandidateState, runtime: Runtime[Search]) -> None:
+    """CSN-Assess: the judges give Q while the other models give Tran."""
+    job, tree = _open(state, runtime)
+    place, settings = place_of(job, tree, tree.layer(state["layer"])), job.method.settings
+    _, nodes = job.cached(Growing).candidates[_key(state)]
+
+    async def transfer(node: Node) -> None:
+        await assessment.plan_transfer(job, place, node)
+        if not settings.bound:  # otherwise `select` runs the trials that it needs
+            await assessment.run_trials(job, place, node, node.trials)
+
+    written = [node for node in nodes if node.skill and settings.assess]
+    await asyncio.gather(*(assessment.judge(job, place, node) for node in written), *map(transfer, written))
+
+
+async def collect(state: TreeState, runtime: Runtime[Search]) -> TreeState:
+    """S_m = {s_{m,1}, ..., s_{m,N}}, in the order of the models."""
+    job, tree = _open(state, runtime)
+    for candidate in _round(state, runtime):
+        attempt, nodes = job.cached(Growing).candidates.pop(_key(candidate))
+        layer = tree.layer(candidate["layer"])
+        layer.attempts.append(attempt)
+        layer.nodes += nodes
+    return {"round": state["round"] + 1}
+
+
+async def select(state: TreeState, runtime: Runtime[Search]) -> TreeState:
+    """s* = argmax (Q + Tran)."""
+    job, tree = _open(state, runtime)
+    layers, settings = list(map(tree.layer, state["layers"])), job.method.settings
+    for layer in layers if settings.lift else ():
+        layer.nodes.append(Node(id=f"{layer.id}.none", origin="none", transfer=0))
+    found = await asyncio.gather(*(selection.extensions(job, tree, layer) for layer in layers))
+    paths = selection.best_paths(tree, [path for paths in found for path in paths], settings.beam)
+    if paths and len(paths[0]) > len(tree.path):
+        tree.path = paths[0]
+    return _saved(job, tree, paths)
+
+
+async def verify(state: TreeState, runtime: Runtime[Search]) -> TreeState:
+    """Apply the task's real verifier to what each whole path left behind."""
+    job, tree = _open(state, runtime)
+    tree.endings += await asyncio.gather(*(_ending(job, tree, path) for path in _paths(tree, state)))
+    return _saved(job, tree, [])
+
+
+async def backtrack(state: TreeState, runtime: Runtime[Search]) -> TreeState:
+    """End with a verified path, or else go back to the latest choice that has an alternative."""
+    job, tree = _open(state, runtime)
+    verified = any(job.method.settings.solves(ending.score) for ending in tree.endings)
+    if job.method.settings.backtracks and not verified and (path := await selection.alternative(job, tree)):
+        return _saved(job, tree, [path])
+    conclude(job, tree)
+    return {"paths": []}
+
+
+async def onward(otherwise: str, state: TreeState, runtime: Runtime[Search]) -> str:
+    if not state["paths"]:
+        return otherwise
+    _, tree = _open(state, runtime)
+    return "verify" if len(state["paths"][0]) == len(tree.steps) else "reuse"
+
+
+def conclude(job: Search, tree: Tree, interruption: str = "") -> None:
     """Settle the tree's path and status, and record it for the last time."""
     best = max(tree.endings, key=lambda ending: -1 if ending.score is None else ending.score, default=None)
     if best and best.score is not None:
         tree.path, tree.score = best.path, best.score
-        tree.status = "verified" if collective.settings.solves(best.score) else "failed"
+        tree.status = "verified" if job.method.settings.solves(best.score) else "failed"
         tree.reason = (
             "" if tree.status == "verified" else f"the task's verifier gave the path {best.score:.2g}"
         )
     else:
-        tree.status, tree.reason = "incomplete", interruption or _obstacle(collective, tree)
-    collective.run.record("tree", tree.task, tree.model_dump())
-    collective.run.say(f"Tree {tree.task}: {tree.status}{tree.reason and ', ' + tree.reason}")
-    return tree
+        tree.status, tree.reason = "incomplete", interruption or _obstacle(job, tree)
+    job.record(tree.task, tree)
+    job.run.say(f"Tree {tree.task}: {tree.status}{tree.reason and ', ' + tree.reason}")
 
 
-def _obstacle(collective: Collective, tree: Tree) -> str:
+def _obstacle(job: Search, tree: Tree) -> str:
     if tree.endings:
         return "the task's verifier could not score the path"
     layer = max(tree.layers, key=lambda layer: layer.depth)
     if layer.best_reward is None:
-        cause = collective.run.store.rollout(layer.attempts[0].rollout).error
+        cause = job.run.store.rollout(layer.attempts[0].rollout).error
     else:
         errors = [node.error for node in layer.nodes if node.error][:1]
         cause = ", and ".join(errors if errors and layer.best_reward else ["no model solved it", *errors])
     return f"step {layer.depth + 1} has no usable candidate: {cause}"
 
 
-def _read(state: TreeState) -> tuple[Tree, list[list[Link]]]:
-    paths = [[Link.model_validate(link) for link in path] for path in state["paths"]]
-    return Tree.model_validate(state["tree"]), paths
+def _round(state: TreeState, runtime: Runtime[Search]) -> list[CandidateState]:
+    """Every model attempts each new layer, and again while none of them has solved it."""
+    job, tree = _open(state, runtime)
+    settings, number = job.method.settings, state["round"]
+    first = settings.self_samples if len(job.agents) == 1 else 1
+    return [
+        CandidateState(task=tree.task, layer=layer.id, author=author, sample=sample)
+        for layer in map(tree.layer, state["layers"])
+        if number <= settings.retries and not settings.solves(layer.best_reward)
+        if layer.best_reward is not None or not number  # errors have been retried already
+        for author in range(len(job.agents))
+        for sample in ([first + number - 1] if number else range(first))
+    ]
+
+
+async def _reuse(job: Search, tree: Tree, layer: Layer) -> None:
+    place = place_of(job, tree, layer)
+    for skill in job.cached(Growing).library.for_subtask(place.step.prompt, _REUSE_CANDIDATES):
+        version = job.run.store.add_skill(skill)
+        attempts = await selection.guided_attempts(job, place, version, "reuse")
+        solved = [attempt for attempt in attempts if job.method.settings.solves(attempt.reward)]
+        if len(solved) > len(attempts) / 2:
+            layer.attempts = attempts
+            layer.nodes = [Node(id=f"{layer.id}.library", origin="library", skill=version)]
+            return
+
+
+async def _ending(job: Search, tree: Tree, path: list[Link]) -> Ending:
+    task, last = job.cached(Lookups).tasks[tree.task], job.run.store.rollout(path[-1].rollout)
+    # Without a check of its own, the last step had its reward from the real verifier.
+    if len(path) > 1 and task.subtasks and task.subtasks[-1].verifier:
+        whole, tags = replace(task, verifier=Finished(task)), {"split": "train", "role": "verify"}
+        [last] = await job.rollouts([Request(whole, Bystander(), after=last.key, tags=tags)])
+    return Ending(path=path, score=last.score)
+
+
+def _open(state: TreeState | CandidateState, runtime: Runtime[Search]) -> tuple[Search, Tree]:
+    return runtime.context, runtime.context.cached(Growing).trees[state["task"]]
+
+
+def _key(candidate: CandidateState) -> tuple[object, ...]:
+    return candidate["task"], candidate["layer"], candidate["author"], candidate["sample"]
+
+
+def _paths(tree: Tree, state: TreeState) -> list[list[Link]]:
+    return [
+        [Link(node=node, skill=tree.node(node).skill, rollout=rollout) for node, rollout in path.items()]
+        for path in state["paths"]
+    ]
+
+
+def _saved(job: Search, tree: Tree, paths: Sequence[list[Link]]) -> TreeState:
+    job.record(tree.task, tree)
+    return {"paths": [{link.node: link.rollout for link in path} for path in paths]}

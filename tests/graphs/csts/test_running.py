@@ -3,20 +3,22 @@
 import asyncio
 import json
 import random
+from contextlib import aclosing
 from dataclasses import replace
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
 from openclaw_skill.errors import FatalError, InputError
-from openclaw_skill.graphs.csts import SearchSettings, csts_graph, load_trees
-from openclaw_skill.graphs.csts.collective import Collective, Place
-from openclaw_skill.rollouts import Run
+from openclaw_skill.graphs.csts import CSTS, SearchSettings, asearch, csts_graph, load_trees
+from openclaw_skill.graphs.csts.collective import Place, siblings_of
+from openclaw_skill.graphs.method import Job
+from openclaw_skill.rollouts import Run, RunStore
 from openclaw_skill.skills import Library, SkillIndex, load_skills
 from openclaw_skill.skills.tree import Step
 from openclaw_skill.tasks import Task, TaskSet, Turn
 from tests.support.models import Scripted
-from tests.support.search import Player, judge, players, stepped, synthesizer
+from tests.support.search import Player, judge, players, staff, stepped, synthesizer
 
 
 def teacher(move):
@@ -133,6 +135,69 @@ async def test_an_interrupted_search_resumes_and_pays_for_nothing_twice(grow, tm
     assert not [move for agent in agents for move in agent.moves if move.depth == 0 and not move.skill]
 
 
+async def test_a_search_stopped_at_any_step_resumes_to_the_same_trees(tmp_path):
+    def trap(move):  # the best first step leads nowhere, so the search has to go back
+        return move.history != ("a",) and (teacher(move) or move.agent == "b")
+
+    async def search(folder, saver, stop=None):
+        agents, config = players(trap, "ab"), {"configurable": {"thread_id": "search"}}
+        async with Run(folder) as run:
+            options = {"settings": SearchSettings(siblings=1, retries=0), "checkpointer": saver}
+            graph = csts_graph(run, family(2), agents, synthesizer(), [judge()], **options)
+            start = None if (await graph.aget_state(config)).next else {}
+            async with aclosing(graph.astream(start, config, subgraphs=True, durability="sync")) as steps:
+                names = []
+                async for _, update in steps:
+                    names += update
+                    if len(names) == stop:
+                        break
+            moves = [move for agent in agents for move in agent.moves]
+            return names, moves, load_trees(run.store), (await graph.aget_state(config)).values
+
+    names, moves, trees, end = await search(tmp_path / "whole", InMemorySaver())
+    assert all(len(tree.layers) > len(tree.steps) for tree in trees)
+    # After the first and the last time that each node runs, while a tree is still to be finished.
+    steps = list(enumerate(names[:-2], 1))
+    stops = [{name: number for number, name in order}.values() for order in (steps, steps[::-1])]
+    for stop in {*stops[0], *stops[1]}:
+        saver, folder = InMemorySaver(), tmp_path / str(stop)
+        _, before, _, _ = await search(folder, saver, stop)
+        with RunStore(folder) as store:
+            paid = len(list(store.rollouts()))
+        _, after, resumed, state = await search(folder, saver)
+        assert (resumed, state) == (trees, end)
+        assert {*before, *after} == set(moves)
+        with RunStore(folder) as store:
+            assert len(after) <= len(list(store.rollouts())) - paid
+
+
+@pytest.mark.parametrize(("steps", "names"), [(2, "ab"), (6, "abcd")])
+async def test_states_and_checkpoints_stay_small_as_a_tree_grows(tmp_path, steps, names):
+    saver, config = InMemorySaver(), {"configurable": {"thread_id": "search"}}
+    async with Run(tmp_path) as run:
+        roles = players(teacher, names), synthesizer(), [judge()]
+        graph = csts_graph(run, [stepped(steps=steps)], *roles, checkpointer=saver)
+        stream = graph.astream({}, config, stream_mode="tasks", subgraphs=True)
+        inputs = [json.dumps(task["input"]) async for _, task in stream if "input" in task]
+        assert len(load_trees(run.store)[0].layers) == steps
+    saved = [json.dumps(one.checkpoint["channel_values"], default=repr) for one in saver.list(None)]
+    assert len(saved) > steps * len(names)
+    assert max(map(len, inputs + saved)) < 300 + 100 * steps  # a node's id and a rollout's key a step
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+async def test_an_agent_attempts_the_tasks_while_the_models_write_and_judge(tmp_path, preset):
+    agent, model = Player("a", teacher), staff()
+    search = asearch([stepped()], model, agent=agent, preset=preset, out=tmp_path)
+    if preset == "paper":
+        with pytest.raises(InputError, match="at least two models"):
+            await search
+    else:
+        [tree] = (await search).trees
+        assert {attempt.agent for layer in tree.layers for attempt in layer.attempts} == {"a"}
+        assert tree.layers[0].nodes[0].judgements == {"staff": 0.5}
+
+
 async def test_a_later_run_reuses_the_library_and_extends_it(grow, tmp_path):
     library, writer = tmp_path / "library", synthesizer()
     first = await grow([stepped("old")], players(teacher), library=library, out=tmp_path / "first")
@@ -234,8 +299,8 @@ async def test_tasks_that_cannot_run_take_no_siblings_place(grow):
 
 def test_a_conversation_is_no_sibling_of_a_task_that_was_split():
     task, plain, talk = (Task(name, id=name, family="f") for name in ("task", "plain", "talk"))
-    tasks = {one.id: one for one in (task, plain, replace(talk, followups=[Turn("And then?")]))}
-    collective = Collective(None, tasks, {}, "", [], SearchSettings(), SkillIndex(()), 0)
+    tasks = TaskSet([task, plain, replace(talk, followups=[Turn("And then?")])])
+    job = Job(CSTS("", [], SearchSettings()), None, None, tasks, [])
     step = Step(name="part", prompt="Do a part.", reward="checker")
-    assert collective.siblings(Place(task, [step, step], ())) == [plain]
-    assert len(collective.siblings(Place(task, [step], ()))) == 2
+    assert siblings_of(job, Place(task, [step, step], ())) == [plain]
+    assert len(siblings_of(job, Place(task, [step], ()))) == 2
