@@ -90,8 +90,10 @@ async def _drive(job: Job[Any], checkpointer: Checkpointer, approve: Approver | 
 
     Every decision is a function of stored replies and rollouts, so only unfinished calls are made again.
     """
-    graph, store = job.graph(checkpointer or (InMemorySaver() if approve else None)), job.run.store
-    config: RunnableConfig = {"configurable": {"thread_id": store.job_id}}
+    graph, store = job.graph(InMemorySaver() if approve and not checkpointer else checkpointer), job.run.store
+    # A thread of its own parts the graph from a calling graph's checkpoints, but also from its stream.
+    thread = {} if graph.checkpointer is False else {"thread_id": store.job_id}
+    config: RunnableConfig = {"configurable": thread}
     if graph.checkpointer and (await graph.aget_state(config)).next:
         job.run.restore_spending()
         outcome = await graph.ainvoke(None, config)

@@ -1,6 +1,7 @@
 """`langgraph dev`, as the repository's langgraph.json sets it up, driven through its SDK."""
 
 import asyncio
+import itertools
 import re
 import shutil
 import subprocess
@@ -49,7 +50,7 @@ def client(home):
         server = subprocess.Popen(
             [*command, "--host", "127.0.0.1", "--port", "0", "--server-log-level", "info"],
             cwd=home,
-            env={"HOME": str(home), "PYTHONUNBUFFERED": "1", **offline},
+            env={"HOME": str(home), "PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1", **offline},
             stdout=output,
             stderr=output,
         )
@@ -94,6 +95,34 @@ def test_a_search(client, home, models):
         assert [job.kind for job in store.jobs()] == ["search"]
 
 
+@pytest.mark.parametrize(
+    ("graph", "nodes"),
+    [
+        ("csts", ["decompose", "generate", "assess", "collect", "select", "backtrack"]),
+        ("skillopt", ["roll_out", "reflect", "merge", "rank", "apply", "validate"]),
+    ],
+)
+def test_a_methods_own_nodes_are_drawn_and_streamed(client, models, graph, nodes):
+    [assistant] = client.assistants.search(graph_id=graph)
+    drawing = client.assistants.get_graph(assistant["assistant_id"], xray=True)
+    drawn = {name for node in drawing["nodes"] for name in node["id"].split(":")}
+
+    small, large = models.spec("small"), models.spec("large")
+    job = {
+        "csts": {"tasks": "few.csv", "models": [small, large]},
+        "skillopt": {"tasks": "tasks.csv", "model": small, "optimizer": large},
+    }[graph]
+    thread, modes = client.threads.create()["thread_id"], ["updates", "debug", "custom"]
+    job["out"] = f"streamed-{graph}"
+    events = list(client.runs.stream(thread, graph, input=job, stream_mode=modes, stream_subgraphs=True))
+    stepped = dict.fromkeys(name for e in events if e.event.startswith("updates|") for name in e.data)
+    started = {e.data["payload"].get("name") for e in events if e.event.startswith("debug|")}
+    assert [name for name in stepped if name in nodes] == nodes
+    assert set(stepped) <= drawn & started
+    assert any(event.event == "custom" for event in events)
+    assert client.threads.get_state(thread)["values"]["result"]["usage"]["rollouts"] > 0
+
+
 def test_every_graph_can_be_drawn_and_bad_input_is_named(client, models):
     for assistant in client.assistants.search():
         assert client.assistants.get_graph(assistant["assistant_id"])["nodes"]
@@ -116,3 +145,23 @@ async def test_cancelling_a_run_ends_its_job(home, out):
         released.set()
     with RunStore(out, write=True) as store:  # which a job that was still running would refuse
         assert [job.result for job in store.jobs()] == [None]
+
+
+def test_a_run_that_the_server_cancels_resumes_from_the_same_input(client, home):
+    asked, released, calls = threading.Event(), threading.Event(), itertools.count()
+
+    def answer(request):
+        if next(calls) >= 5:
+            asked.set()
+            released.wait()
+        return reply(request_text(request))
+
+    with ModelServer(answer) as server:
+        job = {"tasks": "tasks.csv", "model": server.spec(), "out": "cancelled", "concurrency": 1}
+        thread = client.threads.create()["thread_id"]
+        run = client.runs.create(thread, "skillopt", input=job, stream_subgraphs=True)
+        assert asked.wait(300)
+        client.runs.cancel(thread, run["run_id"], wait=True)
+        released.set()
+        result = client.runs.wait(thread, "skillopt", input=job)["result"]
+    assert result["verdict"] == "improved" and 0 < result["usage"]["reused"] <= 5

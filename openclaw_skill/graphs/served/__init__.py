@@ -2,28 +2,24 @@
 
 import asyncio
 import functools
-import json
 import os
-import sys
 from typing import Any, Required
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.config import get_stream_writer
 from langgraph.graph import START, MessagesState, StateGraph
 from typing_extensions import TypedDict
 
 from openclaw_skill.agents.skill_agent import skill_agent
-from openclaw_skill.errors import FatalError, InputError
+from openclaw_skill.errors import InputError
+from openclaw_skill.graphs.csts import CSTS, SearchSettings
+from openclaw_skill.graphs.method import Builder
 from openclaw_skill.graphs.running import Graph, node
-
-_LONGEST_EVENT = 2**26
-
-
-class JobFailed(FatalError, RuntimeError):
-    """The server hides an error's text from its client unless the error is of a built-in kind."""
+from openclaw_skill.graphs.served.process import in_own_process
+from openclaw_skill.graphs.skillopt import OptimizeSettings, SkillOpt
+from openclaw_skill.rollouts import Json
 
 
-class Job(TypedDict, total=False):
+class JobInput(TypedDict, total=False):
     tasks: Required[str]
     out: str
     preset: str
@@ -36,20 +32,20 @@ class Job(TypedDict, total=False):
     judge: str
 
 
-class SearchJob(Job, total=False):
+class SearchInput(JobInput, total=False):
     models: Required[list[str]]
     synthesizer: str
     judges: list[str]
     library: str
 
 
-class OptimizeJob(Job, total=False):
+class OptimizeInput(JobInput, total=False):
     model: Required[str]
     optimizer: str
     skill: str
 
 
-class Outcome(TypedDict, total=False):
+class JobOutput(TypedDict, total=False):
     result: dict[str, Any]  # what the command prints with --json
 
 
@@ -74,38 +70,19 @@ def _agent(model: str | None, skills: str | None) -> Graph:
     return StateGraph(MessagesState).add_node("model", node(refuse)).add_edge(START, "model").compile()
 
 
-def _job_graph(function: str, inputs: Any) -> Graph:
-    """The job gets a process of its own: it writes to SQLite, and a server's event loop must not wait."""
-
-    async def work(job: dict[str, Any]) -> Outcome:
-        if missing := sorted(inputs.__required_keys__ - job.keys()):
+def _job_graph(function: str, inputs: Any, method: Builder) -> Graph:
+    async def work(given: Json) -> Json:
+        if missing := sorted(inputs.__required_keys__ - given.keys()):
             raise InputError(f"the input needs {' and '.join(missing)}")
-        write = get_stream_writer()
-        process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", f"{__name__}.job", function),
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            limit=_LONGEST_EVENT,
-        )
-        assert process.stdin and process.stdout
-        try:
-            arguments = {name: job[name] for name in inputs.__annotations__ if job.get(name) is not None}
-            process.stdin.write(f"{json.dumps(arguments)}\n".encode())
-            async for line in process.stdout:
-                match event := json.loads(line):
-                    case {"result": result}:
-                        return {"result": result}
-                    case {"error": error}:
-                        raise JobFailed(error)
-                write(event)
-            raise JobFailed(f"{function} ended with status {await process.wait()}: see the server's log")
-        finally:
-            process.stdin.close()  # which cancels a job that is still running
-            await process.communicate()
+        arguments = {name: given[name] for name in inputs.__annotations__ if given.get(name) is not None}
+        return await in_own_process(function, arguments)
 
-    builder = StateGraph(inputs, output_schema=Outcome).add_node(function, node(work))
+    job = node(work)
+    job.deps = [method.compile()]  # for drawings
+    builder = StateGraph(inputs, output_schema=JobOutput).add_node(function, job)
     return builder.add_edge(START, function).compile(name=function)
 
 
-csts = _job_graph("search", SearchJob)
-skillopt = _job_graph("optimize", OptimizeJob)
+# A method's graph is the same whatever its models and settings.
+csts = _job_graph("search", SearchInput, CSTS("", [], SearchSettings()).graph())
+skillopt = _job_graph("optimize", OptimizeInput, SkillOpt("", OptimizeSettings()).graph())

@@ -6,7 +6,10 @@ import json
 import os
 import sys
 import threading
+from collections.abc import Sequence
 from typing import Any, TextIO
+
+from langgraph.graph import START, StateGraph
 
 from openclaw_skill.errors import OpenClawSkillError
 from openclaw_skill.graphs.csts import asearch
@@ -15,25 +18,42 @@ from openclaw_skill.rollouts import Json
 from openclaw_skill.rollouts.observer import Observer
 
 _FUNCTIONS: dict[str, Any] = {"search": asearch, "optimize": aoptimize}
+_STEP_MODES = ("updates", "values", "tasks", "debug")
 
 
 class Events(Observer):
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
 
-    def send(self, **event: object) -> None:
-        print(json.dumps(event), file=self._stream, flush=True)
+    def send(self, event: str, data: object) -> None:
+        print(json.dumps([event, data], default=str), file=self._stream, flush=True)
 
     def recorded(self, kind: str, record_id: str, data: Json) -> None:
-        self.send(kind=kind, id=record_id, data=data)
+        self.send("custom", {"kind": kind, "id": record_id, "data": data})
 
     def said(self, text: str) -> None:
-        self.send(kind="progress", text=text)
+        self.send("custom", {"kind": "progress", "text": text})
 
 
-async def main(function: str, events: Events) -> None:
-    arguments = json.loads(sys.stdin.readline())
-    job = asyncio.ensure_future(_FUNCTIONS[function](**arguments, observers=[events]))
+async def perform(function: str, arguments: Json, modes: Sequence[str], events: Events) -> None:
+    """The job runs inside a node, so that the graph which the runner drives is streamed as a subgraph."""
+    result: Json = {}
+
+    async def job(_: Json) -> None:
+        result.update(
+            (await _FUNCTIONS[function](**arguments, checkpointer=False, observers=[events])).to_json()
+        )
+
+    graph: Any = StateGraph(dict).add_node(job).add_edge(START, "job").compile()
+    wanted = [mode for mode in _STEP_MODES if mode in modes]
+    async for path, mode, data in graph.astream({}, stream_mode=wanted, subgraphs=True):
+        if path:
+            events.send("|".join([mode, *path[1:]]), data)
+    events.send("result", result)
+
+
+async def main(function: str, modes: Sequence[str], events: Events) -> None:
+    job = asyncio.ensure_future(perform(function, json.loads(sys.stdin.readline()), modes, events))
     loop = asyncio.get_running_loop()
 
     def cancel_when_abandoned() -> None:
@@ -45,12 +65,12 @@ async def main(function: str, events: Events) -> None:
     threading.Thread(target=cancel_when_abandoned, daemon=True).start()
     with contextlib.suppress(asyncio.CancelledError):
         try:
-            events.send(result=(await job).to_json())
+            await job
         except OpenClawSkillError as error:
-            events.send(error=str(error))
+            events.send("error", str(error))
 
 
 if __name__ == "__main__":
     channel = Events(sys.stdout)
     with contextlib.redirect_stdout(sys.stderr):
-        asyncio.run(main(sys.argv[1], channel))
+        asyncio.run(main(sys.argv[1], sys.argv[2:], channel))
