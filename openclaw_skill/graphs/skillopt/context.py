@@ -18,7 +18,7 @@ from openclaw_skill.graphs.skillopt.settings import OptimizeSettings
 from openclaw_skill.graphs.skillopt.state import Patch, SkillOptState
 from openclaw_skill.graphs.skillopt.views import fill
 from openclaw_skill.models import Model, ModelLike
-from openclaw_skill.rollouts import Request, Run
+from openclaw_skill.rollouts import Request
 from openclaw_skill.skills import Skill
 from openclaw_skill.skills.edits import MAX_BODY_BYTES, Edit, EditReport, apply_edits
 from openclaw_skill.tasks import Task
@@ -49,7 +49,6 @@ class SkillOptSetup(Learner):
     proposers: Sequence[Proposer] = ()  # the user's own
     preset: str = "default"
     styles: Sequence[Proposer] = field(init=False, compare=False)
-    _splits: dict[tuple[Run, str], TrainSplit] = field(default_factory=dict, init=False, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "styles", styles_for(self.settings.styles, self.proposers))
@@ -58,13 +57,12 @@ class SkillOptSetup(Learner):
     @abstractmethod
     def combiner(self) -> Combiner: ...
 
-    def train(self, job: "SkillOptJob") -> TrainSplit:
-        if (key := (job.run, job.prefix)) not in self._splits:
-            self._splits[key] = TrainSplit(job.tasks.train, job.run.store, job.skills[0], self.evidence)
-        return self._splits[key]
-
 
 SkillOptJob = Job[SkillOptSetup]
+
+
+def train_split(job: SkillOptJob) -> TrainSplit:
+    return TrainSplit(job.tasks.train, job.run.store, job.skills[0], job.method.evidence)
 
 
 def steps_per_epoch(job: SkillOptJob) -> int:
@@ -80,7 +78,7 @@ def epoch_of(job: SkillOptJob, step: int) -> int:
 
 
 def on_train(job: SkillOptJob, skill: Skill, task_ids: Iterable[str]) -> list[Request]:
-    return _requests(job, skill, map(job.method.train(job).tasks.__getitem__, task_ids), "train")
+    return _requests(job, skill, map(job.cached(train_split).tasks.__getitem__, task_ids), "train")
 
 
 def on_val(job: SkillOptJob, skill: Skill, tasks: Sequence[Task] = ()) -> list[Request]:
@@ -94,7 +92,7 @@ def _requests(job: SkillOptJob, skill: Skill, tasks: Iterable[Task], split: str)
 
 def edited(job: SkillOptJob, skill: Skill, edits: Iterable[Edit]) -> tuple[Skill, list[EditReport]]:
     """The one way by which text enters a skill, so the place where it is scrubbed."""
-    tokens, scrub = job.method.settings.max_skill_tokens, job.method.train(job).scrub
+    tokens, scrub = job.method.settings.max_skill_tokens, job.cached(train_split).scrub
     clean = [replace(edit, text=scrub(edit.text), path=scrub(edit.path)) for edit in edits]
     return apply_edits(skill, clean, round(tokens * BYTES_PER_TOKEN) if tokens else MAX_BODY_BYTES)
 
@@ -120,7 +118,7 @@ async def write(job: SkillOptJob, name: str, /, **values: object) -> str | None:
     if reply and reply.text.strip() and all(normalise(s) in instructions for s in reply.text.split(".")):
         job.run.say(f"The optimizer's {name} reply only repeats its prompt, so it is not used")
         return None
-    return job.method.train(job).scrub(reply.text) if reply else None
+    return job.cached(train_split).scrub(reply.text) if reply else None
 
 
 async def together(calls: Iterable[Awaitable[T]]) -> list[T]:

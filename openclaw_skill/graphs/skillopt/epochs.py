@@ -3,7 +3,15 @@
 import random
 
 from openclaw_skill.graphs.skillopt import spending
-from openclaw_skill.graphs.skillopt.context import SkillOptJob, epoch_of, last_step, on_train, together, write
+from openclaw_skill.graphs.skillopt.context import (
+    SkillOptJob,
+    epoch_of,
+    last_step,
+    on_train,
+    together,
+    train_split,
+    write,
+)
 from openclaw_skill.graphs.skillopt.state import Meta, SkillOptState, patch_of
 from openclaw_skill.graphs.skillopt.updates import candidate
 from openclaw_skill.graphs.skillopt.views import section, show_cases, show_history, show_skill
@@ -18,7 +26,7 @@ _DIFF_CHARACTERS = 6000
 async def compare(job: SkillOptJob, state: SkillOptState) -> SkillOptState:
     """The same train tasks under the previous epoch's skill and under the current one."""
     last, store, reuse = state["last_epoch"], job.run.store, job.method.settings.reuse_rollouts
-    population = list(last["latest"] if reuse else job.method.train(job).tasks)
+    population = list(last["latest"] if reuse else job.cached(train_split).tasks)
     affordable = spending.spare(job) if reuse else spending.pairs_left(job)
     size = min(job.method.settings.slow_samples, len(population), affordable)
     tasks = random.Random(f"{job.seed}/slow/{state['step']}").sample(population, int(size))
@@ -65,7 +73,7 @@ def group_of(before: float, after: float) -> str:
 def _comparison(job: SkillOptJob, state: SkillOptState) -> dict[str, str]:
     last, store, settings, parts = state["last_epoch"], job.run.store, job.method.settings, []
     previous, current = store.skill(last["skill"]), store.skill(state["skill"])
-    pairs = [[job.method.train(job).case(store.rollout(key)) for key in pair] for pair in last["pairs"]]
+    pairs = [[job.cached(train_split).case(store.rollout(key)) for key in pair] for pair in last["pairs"]]
     for name in _GROUPS:
         cases = [new for old, new in pairs if group_of(old.score, new.score) == name]
         shown = show_cases(cases[: settings.minibatch_size], settings.reflection_tokens // len(_GROUPS))

@@ -8,7 +8,7 @@ from langgraph.graph import START, StateGraph
 
 from openclaw_skill.errors import BudgetExhausted, InputError
 from openclaw_skill.graphs.method import Builder, StopReason, job_node, job_route
-from openclaw_skill.graphs.skillopt.context import SkillOptJob
+from openclaw_skill.graphs.skillopt.context import SkillOptJob, train_split
 from openclaw_skill.graphs.skillopt.epochs import compare, meta, slow_update
 from openclaw_skill.graphs.skillopt.state import SkillOptOutput, SkillOptState
 from openclaw_skill.graphs.skillopt.steps import apply, merge, rank, reflect, roll_out
@@ -90,7 +90,7 @@ def _guarded(action: Action) -> Action:
                 return {}
             if state["step"] and not job.budget.rollouts:  # a caller resumes the bare graph in a new run
                 job.run.restore_spending()
-            job.method.train(job).read(state["shown"])  # the scrubber's memory
+            job.cached(train_split).read(state["shown"])  # the scrubber's memory
         try:
             return await action(job, state)
         except BudgetExhausted as error:

@@ -15,6 +15,7 @@ from openclaw_skill.graphs.skillopt.context import (
     optimizer_of,
     steps_per_epoch,
     together,
+    train_split,
 )
 from openclaw_skill.graphs.skillopt.proposers import Briefing, Proposer
 from openclaw_skill.graphs.skillopt.screen import Screened, propose
@@ -121,11 +122,11 @@ class Reflector:
         briefing = Briefing(
             skill=self.skill,
             cases=cases,
-            train=job.method.train(job).tasks,
+            train=job.cached(train_split).tasks,
             screen={case.task_id for case in screen},
             optimizer=optimizer_of(job),
             notes=self.notes,
-            scrub=deepcopy(job.method.train(job).scrub),  # what a proposer has it read is lost in a resume
+            scrub=deepcopy(job.cached(train_split).scrub),  # what a proposer has it read is lost in a resume
             edit_budget=settings.edit_budget,
             max_tokens=settings.reflection_tokens,
             seed=job.seed,

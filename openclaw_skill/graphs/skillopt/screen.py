@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from openclaw_skill.errors import InputError, ModelError
 from openclaw_skill.graphs.skillopt.cases import Case, memorised
-from openclaw_skill.graphs.skillopt.context import SkillOptJob, edited, on_train
+from openclaw_skill.graphs.skillopt.context import SkillOptJob, edited, on_train, train_split
 from openclaw_skill.graphs.skillopt.proposers import Briefing, Draft, Proposer
 from openclaw_skill.graphs.skillopt.state import Patch, Proposal, edit_record, patch_of
 from openclaw_skill.skills.edits import APPLIED, Edit
@@ -30,7 +30,7 @@ async def propose(
     if not isinstance(draft, Draft):
         raise InputError(f"proposer {style.name} must return a Draft, not {type(draft).__name__}")
     skill, reports = edited(job, briefing.skill, draft.edits)
-    record.analysis = job.method.train(job).scrub(draft.analysis)
+    record.analysis = job.cached(train_split).scrub(draft.analysis)
     record.edits = [edit_record(report, style.name) for report in reports]
     if draft.edits and not failures:
         return ending("unscreened", "It was not screened.", [report.edit for report in reports])

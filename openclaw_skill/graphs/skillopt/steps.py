@@ -15,6 +15,7 @@ from openclaw_skill.graphs.skillopt.context import (
     on_train,
     on_val,
     steps_per_epoch,
+    train_split,
     write,
 )
 from openclaw_skill.graphs.skillopt.reflection import Reflector
@@ -61,7 +62,7 @@ async def reflect(job: SkillOptJob, state: SkillOptState) -> SkillOptState:
                 errors.append(rollout.error)
             else:
                 scored.append(rollout)
-                yield job.method.train(job).case(rollout)
+                yield job.cached(train_split).case(rollout)
         if errors and not (scored or state["latest"]):
             raise FatalError(f"no train task could be scored: {errors[0]}")
 
