@@ -28,7 +28,8 @@ def requests_for(
 ) -> list[Request]:
     """Each task for each agent, with the skills that a deployed `skill_agent` would choose for it."""
     index = SkillIndex(skills)
-    all_choose = all(agent.chooses_skills for agent in agents)
+    if not (all_choose := all(agent.chooses_skills for agent in agents)):
+        index.prepare(task.prompt for task in tasks)
     chosen = [(task, () if all_choose else index.select(task.prompt)) for task in tasks]
     return [
         Request(task, agent, index.skills, repeat, tags=tags, offered=True, measurement=measurement)

@@ -3,13 +3,14 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence, Set
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
 
 from openclaw_skill.graphs.audit.findings import Flaw
-from openclaw_skill.skills import Skill, SkillsLike
+from openclaw_skill.skills import Skill, SkillIndex, SkillsLike
+from openclaw_skill.skills.loading import read_folder
 from openclaw_skill.skills.skill import DOCUMENT
 
 _USUAL_FOLDERS = {"scripts", "references", "assets"}
@@ -27,12 +28,21 @@ _NOT_A_REFERENCE = re.compile(
 
 
 def unreadable_in(source: SkillsLike) -> list[Flaw]:
-    return []
+    if not isinstance(source, str | Path):
+        return []
+    broken = read_folder(Path(source).expanduser()).broken
+    return [Flaw(kind="unreadable", skills=[str(path)], detail=cause) for path, cause in broken.items()]
 
 
 def flaws_in(skills: Sequence[Skill]) -> list[Flaw]:
     paths = {skill.name: _paths(skill) for skill in skills}
-    return [
+    overlaps = [
+        Flaw(
+            kind="overlap", skills=[one.name, other.name], detail=f"the descriptions are {likeness:.0%} alike"
+        )
+        for one, other, likeness in SkillIndex(skills).overlaps()
+    ]
+    return overlaps + [
         Flaw(kind="broken reference", skills=[skill.name], detail=path)
         for skill in skills
         for path in dict.fromkeys(_references(skill.body, paths[skill.name]))
