@@ -12,7 +12,7 @@ from langgraph.types import Checkpointer
 
 from openclaw_skill.agents import Agent
 from openclaw_skill.agents.resolve import AgentLike, resolve_agent
-from openclaw_skill.bridge import blocking
+from openclaw_skill.bridge import blocking, in_thread
 from openclaw_skill.errors import FatalError, InputError
 from openclaw_skill.fingerprint import digest
 from openclaw_skill.graphs.jobs import arun_method
@@ -123,7 +123,7 @@ async def roll_out(job: Job[Evaluate], _: EvaluationState) -> EvaluationState:
     requests = [
         request
         for repeat in range(job.method.runs)
-        for request in requests_for(tasks, job.agents, job.skills, repeat, measurement.id)
+        for request in await in_thread(requests_for, tasks, job.agents, job.skills, repeat, measurement.id)
     ]
     rollouts = await job.rollouts(requests)
     if not lost_too_many(run.budget.outages, len(rollouts)):

@@ -192,7 +192,7 @@ def test_broken_references(body, missing):
 def test_overlapping_and_unreadable_skills_are_named_and_the_rest_are_audited(tmp_path, out):
     twin = replace(BREAD, name="loaves", description="Use when asked how to bake a sourdough loaf of bread.")
     folder = SkillSet([*SKILLS, twin]).save(tmp_path / "skills")
-    (folder / "taxes" / "SKILL.md").write_text("---\nname: [\n")
+    (folder / "taxes" / "SKILL.md").write_text("---\nname: taxes\n")
     result = audit(tasks_on("guitar"), obedient(), skills=folder, out=out)
     assert [(flaw.kind, flaw.skills) for flaw in result.flaws] == [
         ("unreadable", [str(folder / "taxes" / "SKILL.md")]),

@@ -10,7 +10,7 @@ from langgraph.graph import START, StateGraph
 
 from openclaw_skill.agents.prompt import render_skills
 from openclaw_skill.agents.resolve import AgentLike, resolve_agent
-from openclaw_skill.bridge import blocking
+from openclaw_skill.bridge import blocking, in_thread
 from openclaw_skill.errors import BudgetExhausted, FatalError, InputError
 from openclaw_skill.graphs.audit.ablation import Ablation
 from openclaw_skill.graphs.audit.findings import AuditResult, Flaw, SkillAudit, SkillVerdict
@@ -88,7 +88,7 @@ async def leave_out(job: Job[Audit], _: AuditState) -> AuditState:
 
 async def _plan(job: Job[Audit], measurement: str) -> list[Ablation]:
     (agent,) = job.agents
-    whole = requests_for(job.tasks.test, job.agents, job.skills, 0, measurement)
+    whole = await in_thread(requests_for, job.tasks.test, job.agents, job.skills, 0, measurement)
     if agent.chooses_skills:
         names = [used_names(job.run.store, agent, [one]) for one in await _rollouts(job, whole)]
         # These are not scored: an agent that reaches for a skill when it is stuck would seem hurt by it.
@@ -171,7 +171,7 @@ async def aaudit(
     target, given = resolve_agent(model, agent), load_skills(skills)
     if not (audited := _in_play(target.own_skills(), given)):
         raise InputError("there is no skill to audit: name a folder of skills, or an agent that has some")
-    method = Audit(runs, [*unreadable_in(skills), *flaws_in(audited)])
+    method = Audit(runs, [*unreadable_in(skills), *await in_thread(flaws_in, audited)])
     return await arun_method(method, tasks, target, skills=given, out=out, **options)
 
 
