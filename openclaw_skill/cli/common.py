@@ -30,7 +30,12 @@ ModelSpec = Annotated[list[str], Option(metavar="SPEC", help=SPEC)]
 SkillPath = Annotated[list[Path] | None, Option(metavar="PATH", help="A SKILL.md, or a folder of skills.")]
 Preset = Annotated[Literal["default", "paper"], Option(help="`paper` follows the paper to the letter.")]
 AgentName = Annotated[
-    str | None, Option(metavar="NAME", help="Run the model inside openclaw, codex or claude-code.")
+    str | None,
+    Option(
+        metavar="NAME",
+        help="Run the model inside openclaw, codex or claude-code, which chooses among the skills."
+        " NAME:forced puts those that fit a task into its instructions.",
+    ),
 ]
 Seed = Annotated[int, Option(help="Seeds the split and the batches.")]
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from openclaw_skill.agents.base import Agent, AgentStopped, Episode, Stop
+from openclaw_skill.agents.outside.installed import InstalledSkills
 from openclaw_skill.agents.outside.link import BrokenLink, ProgramLink, Question, open_link
 from openclaw_skill.agents.outside.programs import Program, find_install
 from openclaw_skill.agents.outside.traffic import Traffic
@@ -21,6 +22,7 @@ from openclaw_skill.sandboxes.snapshot import Snapshot
 from openclaw_skill.tasks import Task
 from openclaw_skill.tools import WORKSPACE_TOOLS
 
+FORCED = ":forced"
 _START_SECONDS = 300  # not the agent's time: on a busy machine a program can take a minute to load
 _LONGEST_TASK = 6 * 3600
 
@@ -32,14 +34,15 @@ class _ProgramFailed(Unscorable):
 class OutsideAgent(Agent):
     needs_sandbox = True
 
-    def __init__(self, program: Program, model: ModelLike) -> None:
-        self.program, self.model = program, model
-        self.name = f"{program.name}/{model_name(model)}"
+    def __init__(self, program: Program, model: ModelLike, *, chooses_skills: bool = True) -> None:
+        self.program, self.model, self.chooses_skills = program, model, chooses_skills
+        self.name = f"{program.name}{'' if chooses_skills else FORCED}/{model_name(model)}"
         self.install = find_install(program)
 
     @property
     def identity(self) -> object:
-        return self.program.launcher, self.install.version, model_identity(resolve_model(self.model))
+        model = model_identity(resolve_model(self.model))
+        return self.program.launcher, self.install.version, model, self.chooses_skills
 
     def register(self, models: ModelPool) -> None:
         models.get(self.model, "target")
@@ -104,7 +107,9 @@ class OutsideAgent(Agent):
             raise InputError(
                 f"task {task.id} brings its own tools, which agent {self.program.name} cannot use"
             )
-        server = _ModelServer(self.model, episode, task.timeout or _LONGEST_TASK)
+        offered = episode.skills if episode.offered else ()
+        installed = await InstalledSkills.install(offered, sandbox, self.program.skills_folder)
+        server = _ModelServer(self.model, episode, installed, task.timeout or _LONGEST_TASK)
         for number, (history, start) in enumerate(episode.requests()):
             # Each prompt is a new run of the program, which is given what was said before.
             *earlier, request = [*history, *episode.messages[start:]]
@@ -112,6 +117,8 @@ class OutsideAgent(Agent):
                 earlier.append(
                     user_message("These pictures go with the request that follows.", task.pictures)
                 )
+            if task.turns[number].fresh:
+                installed.injected.clear()
             traffic = Traffic()
             try:
                 async with self._link(sandbox, request.text, [t.name for t in episode.tools]) as link:
@@ -123,6 +130,7 @@ class OutsideAgent(Agent):
                 raise
             finally:
                 episode.messages += traffic.messages
+                episode.used = installed.loaded if episode.offered else None
 
 
 @dataclass
@@ -131,11 +139,14 @@ class _ModelServer:
 
     model: ModelLike
     episode: Episode
+    installed: InstalledSkills
     seconds_left: float
 
     async def serve(self, link: ProgramLink, traffic: Traffic, earlier: Sequence[BaseMessage]) -> Stop:
         episode, asides = self.episode, 0
-        model, skills = episode.models.get(self.model, "target"), render_skills(episode.skills)
+        model = episode.models.get(self.model, "target")
+        # What the program loaded for an earlier prompt would still be in its conversation.
+        skills = render_skills([*self.installed.injected.values()] if episode.offered else episode.skills)
         question = await _first_question(link)
         while question:
             request = question.request
@@ -146,6 +157,7 @@ class _ModelServer:
             if not request.tools:
                 asides += 1
             text, history = (skills, earlier) if request.tools else ("", ())
+            self.installed.notice(messages)
             prompt = compose(text, messages, history, request.system)
             reply = await model.reply(prompt, tools=request.tools, sample=episode.repeat)
             self.seconds_left -= reply.response_metadata["seconds"]

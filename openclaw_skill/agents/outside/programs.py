@@ -15,6 +15,7 @@ class Program:
     package: str  # on npm
     shell_tool: str
     shell_argument: str
+    skills_folder: str  # under the home folder
 
     @property
     def launcher(self) -> str:
@@ -25,9 +26,9 @@ class Program:
 PROGRAMS = {
     program.name: program
     for program in (
-        Program("openclaw", "openclaw", "openclaw", "exec", "command"),
-        Program("codex", "codex", "@openai/codex", "exec_command", "cmd"),
-        Program("claude-code", "claude", "@anthropic-ai/claude-code", "Bash", "command"),
+        Program("openclaw", "openclaw", "openclaw", "exec", "command", ".openclaw/skills"),
+        Program("codex", "codex", "@openai/codex", "exec_command", "cmd", ".agents/skills"),
+        Program("claude-code", "claude", "@anthropic-ai/claude-code", "Bash", "command", ".claude/skills"),
     )
 }
 

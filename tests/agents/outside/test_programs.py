@@ -3,18 +3,20 @@
 import asyncio
 import json
 import os
+import re
 from dataclasses import replace
 
 import pytest
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_openai import ChatOpenAI
 
 from openclaw_skill.agents.outside import outside_agent
+from openclaw_skill.agents.outside.installed import InstalledSkills
 from openclaw_skill.agents.outside.programs import PROGRAMS
 from openclaw_skill.errors import FatalError, InputError, SandboxError
 from openclaw_skill.graphs.evaluation import evaluate
 from openclaw_skill.review.export import export_skills
-from openclaw_skill.rollouts import Request, Run
+from openclaw_skill.rollouts import Request, Run, RunStore
 from openclaw_skill.sandboxes.local import LocalProvider
 from openclaw_skill.skills import Skill
 from openclaw_skill.tasks import Command, Task, Turn
@@ -84,6 +86,72 @@ async def test_a_rollout_has_the_skill_in_its_request_and_the_calls_in_its_trace
     assert "0" in messages[2].text.splitlines()  # no process in the sandbox has the key
     assert messages[4].text.rpartition("Output:")[2].split() == ["out.txt"]  # the program left nothing else
     assert [row[2] for row in rollout.usage] == [3]
+
+
+OTHERS = [
+    Skill("parting", "How to part.", "Always part with 'adieu'."),
+    Skill("left-out", "Nothing.", metadata={"disable-model-invocation": "true"}),
+]
+
+
+def opens_the_skill(name, listing):
+    """The call that a model would make, from what the program has told it."""
+    if name == "claude-code":
+        return tool_call("Skill", skill="greeting")
+    if name == "openclaw":
+        return tool_call("read", path=re.search(r"<location>(.*/greeting/SKILL.md)<", listing)[1])
+    root = re.search(r"`r0` = `(.*)`", listing)[1]
+    return tool_call("exec_command", cmd=f"cat {root}/greeting/SKILL.md")
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_program_chooses_among_installed_skills(name, installed, out):
+    program = PROGRAMS[name]
+    command = f"ls -A; cp ~/{program.skills_folder}/greeting/word.txt out.txt"
+
+    def script(messages):
+        steps = [tool_call(program.shell_tool, **{program.shell_argument: command}), "Greeted.", "Again."]
+        done = sum(message.type == "ai" for message in messages)
+        return steps[done - 1] if done else opens_the_skill(name, text_of(messages))
+
+    model, task = Scripted(script=script), replace(TASK, followups=[Turn("Once more.")])
+    assert evaluate([task], agent=installed(name, model), skills=[SKILL, *OTHERS], out=out).score == 1
+    first, *later = map(text_of, model.calls)
+    assert "greeting" in first and "parting" in first and "left-out" not in first
+    assert "ahoy" not in first
+    assert [(text.count(SKILL.body), "adieu" in text) for text in later] == [(1, False)] * 3
+    with RunStore(out) as store:
+        (rollout,) = store.rollouts()
+        assert rollout.skills == [SKILL.version]
+        assert "skills" not in store.messages(rollout.key)[4].text  # the workspace was empty
+
+
+def test_a_skill_that_the_program_never_opens_is_unused_unless_forced(installed, tmp_path):
+    used = {}
+    for name in ("codex", "codex:forced"):
+        model = Scripted(script=lambda messages: "ahoy" if SKILL.body in text_of(messages) else "hello")
+        result = evaluate(
+            [Task("Greet.", "ahoy")], agent=installed(name, model), skills=SKILL, out=tmp_path / name
+        )
+        with RunStore(result.out) as store:
+            used[name] = [(rollout.score, rollout.skills) for rollout in store.rollouts()]
+    assert used == {"codex": [(0, [])], "codex:forced": [(1, [SKILL.version])]}
+
+
+@pytest.mark.parametrize(
+    ("text", "is_loaded"),
+    [
+        (f'     1\t---\n     2\tname: "greeting"\n     4\t---\n     5\t{SKILL.body}', True),
+        (f"---\r\nname: greeting  # Ada's\r\n---\r\n{SKILL.body}\r\n", True),
+        ("---\nname: greeting\ndescription: How to greet.\n---", False),
+        ("cat: greeting/SKILL.md: No such file", False),
+        (f"---\nname: greeting-2\n---\n{SKILL.body}", False),
+    ],
+)
+def test_a_skill_is_used_only_once_its_body_reaches_the_model(text, is_loaded):
+    skills = InstalledSkills([SKILL, *OTHERS])
+    skills.notice([ToolMessage(text, tool_call_id="1")])
+    assert skills.loaded == ((SKILL,) if is_loaded else ())
 
 
 async def test_later_prompts_continue_the_conversation_unless_fresh(installed, out):
