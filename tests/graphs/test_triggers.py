@@ -72,6 +72,21 @@ def test_descriptions_improve_on_held_out_requests_and_are_applied(folder, out):
     assert GOOD["A1"] in report(out).read_text()
 
 
+def test_a_near_miss_that_rewords_the_body_is_dropped(folder, out):
+    def script(messages):
+        is_near_miss = "off-topic" in text_of(messages) and "A1" in text_of(messages)
+        return (
+            "- Must I follow rule A1?\n- Who made the golden rule?"
+            if is_near_miss
+            else writer().script(messages)
+        )
+
+    probes = read_probes(triggers(folder, Scripted(script=script), out=out).requests, ["alpha", "beta"])
+    assert [probe.request for probe in probes if probe.should_not == ["alpha"]] == [
+        "Who made the golden rule?"
+    ]
+
+
 def test_a_second_run_replays_and_keeps_an_edited_file(folder, out):
     model = writer()
     first = triggers(folder, model, out=out)

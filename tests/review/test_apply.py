@@ -164,6 +164,26 @@ def test_the_source_may_be_one_skill(out, folder, source, is_removed):
     assert everything(folder) == start
 
 
+@pytest.mark.parametrize("is_parent_removed", [False, True])
+def test_skills_within_skills_namesakes_and_copies_each_get_their_own_change(out, folder, is_parent_removed):
+    inner = "---\nname: tax\ndescription: Tax.\n---\nAdd it.\n"
+    namesake = FILES["kept/SKILL.md"] + "Too.\n"
+    write_files(folder, {"money/tax/SKILL.md": inner, "z/kept/SKILL.md": namesake})
+    shutil.copytree(folder / "team/Dates", folder / ".claude/skills/dates")
+    start, before = everything(folder), load_skills(folder)
+    after = [s if s.name == "kept" else replace(s, body=f"{s.body}\nMore.") for s in before]
+    after = [skill for skill in after if not (is_parent_removed and skill.name == "money")]
+    apply(finished_run(out, after, before=before), to=folder)
+    assert {s.name: s.body for s in load_skills(folder)} == {s.name: s.body for s in after}
+    assert (folder / "z/kept/SKILL.md").read_text() == namesake + "More.\n"
+    assert all(
+        "More." in (folder / f"{at}/SKILL.md").read_text() for at in ("team/Dates", ".claude/skills/dates")
+    )
+    assert apply(out, to=folder).status == "unchanged"
+    apply(out, undo=True)
+    assert everything(folder) == start
+
+
 def test_worse_is_never_applied_and_unproven_needs_force(out, folder):
     before = load_skills(folder)
     with pytest.raises(InputError, match="worse"):

@@ -59,9 +59,10 @@ def left_alone(skills: Iterable[Skill]) -> dict[str, str]:
     return reasons
 
 
-def firings(skills: Sequence[Skill], probes: Iterable[Probe]) -> Iterator[Firing]:
+def firings(skills: Sequence[Skill], probes: Sequence[Probe]) -> Iterator[Firing]:
     """A skill that is left alone counts only for the requests that name it."""
     index, fixed = SkillIndex(skills), left_alone(skills)
+    index.prepare(probe.request for probe in probes)
     for probe in probes:
         chosen = [skill.name for skill in index.select(probe.request)]
         is_exact = bool(probe.should) or not probe.should_not

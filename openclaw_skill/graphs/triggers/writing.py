@@ -11,8 +11,9 @@ from openclaw_skill.graphs.triggers.requests import SPLITS, Probe, gist
 from openclaw_skill.models import Model
 from openclaw_skill.models.structured import visible_text
 from openclaw_skill.skills import Skill
+from openclaw_skill.skills.words import words
 
-_LONGEST = 160
+_LONGEST, _BORROWED_WORDS = 160, 2
 # A spreadsheet would run a request that began with = + - or @.
 _ITEM = re.compile(r"""^\s*(?:[-*•]|\d+[.)])\s+[\s"“*=+@-]*(\S.*?)[\s"”*]*$""", re.MULTILINE)
 
@@ -45,4 +46,6 @@ async def _ask(model: Model, skill: Skill, kind: str, count: int, seed: int) -> 
         temperature=0.8,
     )
     requests = map(scrubber_of(skill), _ITEM.findall(visible_text(reply))[:count])
-    return {gist(request): request for request in requests}
+    # Asked for a near miss, a small model often rewords the body, which the skill should get.
+    own = set(words(opening(skill))) if kind == "near_miss" else set()
+    return {gist(one): one for one in requests if len(own.intersection(words(one))) <= _BORROWED_WORDS}
