@@ -125,8 +125,9 @@ class Generation:
             token = self._forced.pop(0)
         elif self.rules.temperature:
             # Gumbel-max: unlike a cumulative sum, it rarely changes its pick when logits are rounded.
-            noise = self._random.standard_exponential(len(scores), np.float32)
-            token = int((scores - np.log(noise + 1e-30)).argmax())
+            # In float32 one draw in eight million is 0, which would make any token win.
+            noise = self._random.standard_exponential(len(scores))
+            token = int((scores - np.log(noise)).argmax())
         else:
             token = int(scores.argmax())
         if self.rules.logprobs:
