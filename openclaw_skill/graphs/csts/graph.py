@@ -40,11 +40,11 @@ class NoOutput(TypedDict):
 @cache
 def tree_graph() -> Graph:
     """Only ever awaited, so its steps and edges are plain coroutines, which LangGraph runs fastest."""
-    candidate = StateGraph(steps.CandidateState, output_schema=NoOutput)
+    candidate: Builder = StateGraph(steps.CandidateState, output_schema=NoOutput)
     candidate.add_sequence([steps.generate, steps.assess])
     candidate.add_edge(START, "generate")
 
-    tree = StateGraph(steps.TreeState)
+    tree: Builder = StateGraph(steps.TreeState)
     for step in (steps.decompose, steps.reuse, steps.collect, steps.select, steps.verify, steps.backtrack):
         tree.add_node(step)
     tree.add_node("candidate", candidate.compile(name="candidate"))

@@ -9,7 +9,8 @@ import threading
 from collections.abc import Sequence
 from typing import Any, TextIO
 
-from langgraph.graph import START, StateGraph
+from langgraph.func import entrypoint
+from langgraph.types import StreamMode
 
 from openclaw_skill.errors import OpenClawSkillError
 from openclaw_skill.graphs.csts import asearch
@@ -18,7 +19,7 @@ from openclaw_skill.rollouts import Json
 from openclaw_skill.rollouts.observer import Observer
 
 _FUNCTIONS: dict[str, Any] = {"search": asearch, "optimize": aoptimize}
-_STEP_MODES = ("updates", "values", "tasks", "debug")
+_STEP_MODES: Sequence[StreamMode] = ("updates", "values", "tasks", "debug")
 
 
 class Events(Observer):
@@ -36,20 +37,18 @@ class Events(Observer):
 
 
 async def perform(function: str, arguments: Json, modes: Sequence[str], events: Events) -> None:
-    """The job runs inside a node, so that the graph which the runner drives is streamed as a subgraph."""
-    result: Json = {}
+    """The job runs inside a graph, so that the one which the runner drives is streamed as a subgraph."""
+    results = []
 
-    async def job(_: Json) -> None:
-        result.update(
-            (await _FUNCTIONS[function](**arguments, checkpointer=False, observers=[events])).to_json()
-        )
+    @entrypoint()
+    async def job(given: Json) -> None:
+        results.append(await _FUNCTIONS[function](**given, checkpointer=False, observers=[events]))
 
-    graph: Any = StateGraph(dict).add_node(job).add_edge(START, "job").compile()
     wanted = [mode for mode in _STEP_MODES if mode in modes]
-    async for path, mode, data in graph.astream({}, stream_mode=wanted, subgraphs=True):
+    async for path, mode, data in job.astream(arguments, stream_mode=wanted, subgraphs=True):
         if path:
             events.send("|".join([mode, *path[1:]]), data)
-    events.send("result", result)
+    events.send("result", results[0].to_json())
 
 
 async def main(function: str, modes: Sequence[str], events: Events) -> None:
