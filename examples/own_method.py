@@ -13,7 +13,8 @@ from langgraph.graph import START, StateGraph
 from pydantic import BaseModel
 
 from openclaw_skill import BudgetExhausted, Job, Learned, Learner, StopReason, report, run_method
-from openclaw_skill.graphs.publishing import scrubber_for, starting_skill
+from openclaw_skill.graphs.publishing import scrubber_for
+from openclaw_skill.graphs.skillopt.start import starting_skill
 
 
 class Candidate(BaseModel):
