@@ -47,12 +47,15 @@ def optimize(
     model: ModelSpec,
     optimizer: Optimizer = None,
     skill: SkillPath = None,
+    train: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Change only this skill of the folder.")
+    ] = None,
     agent: AgentName = None,
     preset: Preset = "default",
     settings: Settings = None,
     seed: Seed = 0,
 ) -> None:
-    """Train one skill with SkillOpt, and judge it on the test split."""
+    """Train a skill or a folder of skills with SkillOpt, and judge that on the test split."""
     from openclaw_skill.graphs import skillopt
 
     tasks = source.load()
@@ -63,6 +66,7 @@ def optimize(
             agent=agent,
             optimizer=optimizer,
             skill=only("--skill", skill),
+            train=train or (),
             preset=preset,
             settings=parse_settings(settings),
             seed=seed,

@@ -40,6 +40,7 @@ class StopReason(StrEnum):
     SEARCHED = "every task was searched"
     REFINED = "every family was searched and refined"
     PARTLY_REFINED = "every family that has val tasks was searched and refined"
+    MENDED = "every cause of failure had its remedies tried"
     ROLLOUTS = "the budget of rollouts is spent"
     TOKENS = "the budget of tokens is spent"
     TIME = "the budget of time is spent"

@@ -155,7 +155,9 @@ def test_an_audit_is_reported_and_is_no_learned_result(out, tmp_path):
 
 @pytest.mark.parametrize("own", [False, True])
 def test_eval_names_the_skills_that_each_task_got(own, out):
-    given = {"agent": skill_agent(obedient(), skills=SKILLS)} if own else {"model": obedient(), "skills": SKILLS}
+    given = (
+        {"agent": skill_agent(obedient(), skills=SKILLS)} if own else {"model": obedient(), "skills": SKILLS}
+    )
     result = evaluate(tasks_on(each=1), **given, runs=2, out=out).to_json()
     assert [task["skills"] for task in result["tasks"]] == [["bread"], ["guitar"], ["puppy"]]
 

@@ -18,7 +18,6 @@ from langgraph.types import Send
 from openclaw_skill.agents import Agent
 from openclaw_skill.errors import BudgetExhausted, InputError
 from openclaw_skill.graphs.csts import CSTS, load_trees
-from openclaw_skill.graphs.learn.admission import Gate
 from openclaw_skill.graphs.learn.families import Family, families_of, proposals, without_held_out
 from openclaw_skill.graphs.method import (
     OUT_OF_BUDGET,
@@ -31,6 +30,7 @@ from openclaw_skill.graphs.method import (
 )
 from openclaw_skill.graphs.result import Result
 from openclaw_skill.graphs.skillopt import SkillOpt, smallest_budget
+from openclaw_skill.graphs.skillopt.admission import Gate
 from openclaw_skill.graphs.verdict import own_skills, seen_by
 from openclaw_skill.rollouts import Json
 from openclaw_skill.skills import SkillSet, merge_skills

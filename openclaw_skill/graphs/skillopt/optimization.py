@@ -8,7 +8,7 @@ from typing import Unpack
 from langgraph.types import Checkpointer
 
 from openclaw_skill.agents import Agent, resolve_agent
-from openclaw_skill.agents.resolve import AgentLike, chat_models
+from openclaw_skill.agents.resolve import AgentLike, as_list, chat_models
 from openclaw_skill.bridge import blocking
 from openclaw_skill.errors import InputError
 from openclaw_skill.fingerprint import fingerprint
@@ -17,13 +17,14 @@ from openclaw_skill.graphs.method import Job
 from openclaw_skill.graphs.result import Result
 from openclaw_skill.graphs.running import Graph
 from openclaw_skill.graphs.skillopt.cases import Evidence
+from openclaw_skill.graphs.skillopt.folder import FolderOpt
 from openclaw_skill.graphs.skillopt.method import SkillOpt
 from openclaw_skill.graphs.skillopt.proposers import Proposer
 from openclaw_skill.graphs.skillopt.settings import OptimizeSettings, Preset
 from openclaw_skill.models import ModelLike
 from openclaw_skill.options import checked
 from openclaw_skill.rollouts import Run, RunOptions
-from openclaw_skill.skills import Skill, SkillsLike, load_skills
+from openclaw_skill.skills import Skill, SkillSet, SkillsLike, load_skills
 from openclaw_skill.tasks import Task, TaskSet, TasksLike
 
 
@@ -35,6 +36,7 @@ async def aoptimize(
     agent: AgentLike | None = None,
     optimizer: ModelLike | None = None,
     skill: SkillsLike = None,
+    train: Sequence[str] = (),
     preset: Preset = "default",
     settings: OptimizeSettings | Mapping[str, object] | None = None,
     seed: int = 0,
@@ -45,14 +47,15 @@ async def aoptimize(
     out: str | Path = "runs/optimize",
     **options: Unpack[RunOptions],
 ) -> Result:
-    """Train `skill`, or a new one, for a model or agent, and judge it on the test split.
+    """Train a skill, a folder of them or a new one, and judge the result on the test split.
 
     Args:
         tasks: A file, a folder of splits, a benchmark checkout or `Task` objects.
         model: The model that attempts them.
         agent: A graph, function or `Agent` that attempts them instead, or an outside CLI that runs `model`.
         optimizer: The model that writes the edits, by default `model`.
-        skill: The one skill to start from.
+        skill: The skill to start from, or a folder of them, which is trained inside the real selection.
+        train: The skills that may change, by name, among `skill` or else the agent's own. By default, all.
         preset: "default", or "paper" for the paper's procedure.
         settings: Values that override the preset's: see `OptimizeSettings`.
         seed: Sets the split, the batches and the optimizer's samples.
@@ -66,14 +69,16 @@ async def aoptimize(
     chosen, target = OptimizeSettings.of(preset, settings), resolve_agent(model, agent)
     if (optimizer := optimizer or next(iter(chat_models(model, agent)), None)) is None:
         raise InputError("this agent has no chat model to write edits with: name an optimizer")
-    if len(given := load_skills(skill)) > 1:
-        raise InputError(f"optimize trains one skill, and was given {len(given)}: name one skill's folder")
-    method = SkillOpt(optimizer, chosen, evidence, approve is not None, proposers=proposers, preset=preset)
+    names, given = as_list(train), load_skills(skill)
+    if names and not given:
+        skill = given = SkillSet({own.name: own for own in target.own_skills()}.values())
+    one = SkillOpt(optimizer, chosen, evidence, approve is not None, proposers=proposers, preset=preset)
+    method = FolderOpt(one, names) if names or len(given) > 1 else one
     return await arun_method(
         method,
         tasks,
         target,
-        skills=given,
+        skills=skill if isinstance(skill, str | Path) else given,  # `apply` writes back to a path
         seed=seed,
         approve=approve,
         checkpointer=checkpointer,

@@ -51,6 +51,11 @@ class Gate:
         self, new: Sequence[Skill], old: Sequence[Skill], stage: str, form: str, *, ties: bool = False
     ) -> bool:
         """Whether `new` is strictly better than `old`. With `ties`, whether it is no worse."""
+        return (await self.decide(new, old, stage, form, ties=ties)).passed
+
+    async def decide(
+        self, new: Sequence[Skill], old: Sequence[Skill], stage: str, form: str, *, ties: bool = False
+    ) -> Admission:
         job, requests = self.job, self.job.requests(self.tasks, new, "val")
 
         async def score_wave(wave: Sequence[int]) -> list[float | None]:
@@ -65,4 +70,4 @@ class Gate:
             job.run.say(
                 f"{self.family or 'Selection split'}, {form}: {decision.before:.0%} -> {decision.after:.0%}"
             )
-        return decision.passed
+        return record
