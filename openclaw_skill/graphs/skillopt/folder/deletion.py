@@ -28,7 +28,8 @@ class Deletion(Proposer):
         }
         lines.sort(key=lambda line: -len(said.intersection(words(line))))
         turn = (briefing.step - 1) * _LINES_A_ROUND + briefing.number
-        return Draft([Edit("delete", anchor=lines[turn % len(lines)])])
+        line = lines[turn % len(lines)]
+        return Draft([Edit("delete", anchor=line if body.endswith(line) else f"{line}\n")])
 
     def most(self, styles: Sequence[Proposer], wins: float, small_model: bool) -> float:
         return _LINES_A_ROUND
