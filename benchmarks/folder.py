@@ -25,12 +25,17 @@ SKILLS = {
     "sums": ("Add two numbers together.", "Reply with only the number, in digits, and no other word."),
     "pdf-forms": ("Fill in and merge PDF forms.", "Use pdftk, and keep the original file."),
 }
-CAPITALS = """France Paris, Japan Tokyo, Egypt Cairo, Spain Madrid, Italy Rome, Kenya Nairobi, Peru Lima, Cuba Havana,
+CAPITALS = """
+France Paris, Japan Tokyo, Egypt Cairo, Spain Madrid, Italy Rome, Kenya Nairobi, Peru Lima, Cuba Havana,
 Norway Oslo, Greece Athens, Poland Warsaw, Canada Ottawa, Austria Vienna, Ireland Dublin, Thailand Bangkok,
-Portugal Lisbon, Hungary Budapest, Sweden Stockholm, Finland Helsinki, Germany Berlin, China Beijing, Chile Santiago"""
-PLURALS = """mouse mice, child children, foot feet, tooth teeth, goose geese, woman women, knife knives, leaf leaves,
-city cities, box boxes, wolf wolves, baby babies, man men, hero heroes, wife wives, church churches, story stories,
-potato potatoes, shelf shelves, dish dishes, party parties, thief thieves"""
+Portugal Lisbon, Hungary Budapest, Sweden Stockholm, Finland Helsinki, Germany Berlin, China Beijing,
+Chile Santiago
+"""
+PLURALS = """
+mouse mice, child children, foot feet, tooth teeth, goose geese, woman women, knife knives, leaf leaves,
+city cities, box boxes, wolf wolves, baby babies, man men, hero heroes, wife wives, church churches,
+story stories, potato potatoes, shelf shelves, dish dishes, party parties, thief thieves
+"""
 
 
 def tasks():
