@@ -27,8 +27,9 @@ class JobOutcome:
             raise InputError(f"{store.folder} holds no finished {wanted}")
         job, after = finished[-1]
         store.job_id = job.id
-        before = (store.record("test", "test") or {}).get("before", job.config.get("given", ()))
-        return cls(store.folder, job, list(map(store.skill, before)), list(map(store.skill, after)))
+        known = {"before": job.config.get("given", ()), **(store.record("test", "test") or {})}
+        before = list(map(store.skill, known["before"]))
+        return cls(store.folder, job, before, list(map(store.skill, after)))
 
     def require_proof(self, verb: str, *, force: bool) -> None:
         """A verdict counts only for the skills that it judged. `force` passes all but a harmful result."""

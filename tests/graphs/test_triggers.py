@@ -103,6 +103,7 @@ def test_a_gain_on_the_train_part_alone_is_never_applied(folder, out):
     result = triggers(folder, writer(), requests=write_requests(folder, rows), out=out)
     assert result.descriptions == {"alpha": GOOD["A1"]} and not result.errors_fell
     assert list(result.skills) == list(load_skills(out / "skills")) == SKILLS
+    assert "no request was for: beta" in str(result)
     with pytest.raises(InputError, match="did not fall"):
         apply(out, force=True)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from textwrap import shorten
 
 from openclaw_skill.graphs.result import Printable, describe_usage
 from openclaw_skill.graphs.triggers.scoring import Firing, TriggerCounts
@@ -49,10 +50,16 @@ class TriggerResult(Printable):
         which = f"{self.measured} {'held-out ' if self.after else ''}requests"
         which += f" ({self.model_written} model-written)" if self.model_written else ""
         lines = [f"{_figures(self.before, self.after)} on {which}"]
-        lines += [f"  {name}: {_figures(*sides)}" for name, sides in self.by_skill.items()]
+        lines += [
+            f"  {name}: {_figures(*sides)}"
+            for name, sides in self.by_skill.items()
+            if any(side and side.errors for side in sides)
+        ]
         lines += [f"{kind} {name}: {request:.100}" for name, request, kind in self.mistakes[:_MISTAKES_SHOWN]]
         if (more := len(self.mistakes) - _MISTAKES_SHOWN) > 0:
             lines.append(f"and {more} more, which --json lists")
+        if unasked := [name for name, (counts, _) in self.by_skill.items() if counts.recall is None]:
+            lines.append(f"no request was for: {shorten(', '.join(unasked), 200)}")
         lines += [f"left alone: {name} ({reason})" for name, reason in self.left_alone.items()]
         lines.append(f"requests: {self.requests}")
         if self.after:
