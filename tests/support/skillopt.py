@@ -9,6 +9,12 @@ from tests.support.models import Scripted, text_of
 
 TOPICS = ("amber", "birch", "cedar", "delta")
 KINDS = {
+    "records of an agent's work": "facts",
+    "Here are failed tries": "contrast",
+    "nearly the same code": "script",
+    "Which line did it mean": "anchor",
+    "Tidy these notes": "consolidate",
+    "Name the guide": "describe",
     "The agent failed": "failures",
     "The agent solved": "successes",
     "wrong replies": "rule",
@@ -57,6 +63,8 @@ def propose(prompt, **replies):
         reply = replies[kind](prompt) if callable(replies[kind]) else replies[kind]
     elif kind == "failures":
         reply = appends(f"use {topics_in(prompt)[0]}")
+    elif kind == "facts":
+        reply = "- There is nothing to add."
     elif kind == "rule":
         reply = re.search(r'starting with "(.*?)"', prompt)[1] + " with care."
     else:

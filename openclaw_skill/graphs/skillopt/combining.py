@@ -5,7 +5,14 @@ from collections.abc import Sequence
 from openclaw_skill.graphs.skillopt.cases import chunks
 from openclaw_skill.graphs.skillopt.context import SkillOptJob, ask, together
 from openclaw_skill.graphs.skillopt.replies import Edits, Ranking, as_edits
-from openclaw_skill.graphs.skillopt.state import Patch, SkillOptState, edits_of, patch_of, single_edits
+from openclaw_skill.graphs.skillopt.state import (
+    Patch,
+    SkillOptState,
+    analysis_of,
+    edits_of,
+    patch_of,
+    single_edits,
+)
 from openclaw_skill.graphs.skillopt.views import fill, show_edit, show_memo, show_skill
 
 
@@ -20,7 +27,7 @@ class ByOptimizer:
             shown = ("<patch>\n" + "\n".join(map(show_edit, p["edits"])) + "\n</patch>" for p in group)
             reply = await ask(job, name, Edits, patches="\n\n".join(shown), **values)
             edits = as_edits(reply.edits) if reply else dict.fromkeys(edits_of(*group))
-            return patch_of(group[0]["style"], *edits)
+            return patch_of(group[0]["style"], *edits) | {"analysis": analysis_of(*group)}
 
         async def reduce(level: Sequence[Patch]) -> Sequence[Patch]:
             while len(level) > 1:

@@ -18,15 +18,17 @@ from openclaw_skill.graphs.skillopt.settings import OptimizeSettings
 from openclaw_skill.graphs.skillopt.state import Patch, SkillOptState
 from openclaw_skill.graphs.skillopt.views import fill
 from openclaw_skill.models import Model, ModelLike
+from openclaw_skill.models.local import ChatLocal
 from openclaw_skill.rollouts import Request
 from openclaw_skill.skills import Skill
 from openclaw_skill.skills.edits import MAX_BODY_BYTES, Edit, EditReport, apply_edits
 from openclaw_skill.tasks import Task
-from openclaw_skill.tasks.transcript import BYTES_PER_TOKEN
+from openclaw_skill.tasks.transcript import BYTES_PER_TOKEN, count_tokens
 from openclaw_skill.tasks.verifiers import normalise
 
 T = TypeVar("T")
 Schema = TypeVar("Schema", bound=BaseModel)
+_SMALLEST_VIEW, _USUAL_VIEW, _LARGEST_VIEW = 200, 12_000, 48_000
 
 
 class Combiner(Protocol):
@@ -81,6 +83,16 @@ def on_train(job: SkillOptJob, skill: Skill, task_ids: Iterable[str]) -> list[Re
     return _requests(job, skill, map(job.cached(train_split).tasks.__getitem__, task_ids), "train")
 
 
+def again(requests: Iterable[Request], repeat: int = 1) -> list[Request]:
+    """Another sample of each."""
+    return [replace(request, repeat=repeat) for request in requests]
+
+
+async def scores_of(job: SkillOptJob, requests: Iterable[Request]) -> dict[str, float]:
+    """By task, without those that could not be scored."""
+    return {r.task_id: r.score for r in await job.rollouts(requests) if r.score is not None}
+
+
 def on_val(job: SkillOptJob, skill: Skill, tasks: Sequence[Task] = ()) -> list[Request]:
     return _requests(job, skill, tasks or job.tasks.val, "val")
 
@@ -99,6 +111,16 @@ def edited(job: SkillOptJob, skill: Skill, edits: Iterable[Edit]) -> tuple[Skill
 
 def optimizer_of(job: SkillOptJob) -> Model:
     return job.run.model(job.method.optimizer, "optimizer")
+
+
+def view_tokens(job: SkillOptJob, beside: str) -> int:
+    """The room for transcripts in a prompt that also holds this text."""
+    chat, wanted = optimizer_of(job).endpoint.chat, job.method.settings.reflection_tokens
+    window = chat.window if isinstance(chat, ChatLocal) else (chat.profile or {}).get("max_input_tokens")
+    if not window:
+        return wanted or _USUAL_VIEW
+    # The rest is for the instructions, the reply, and the error of counting without a tokenizer.
+    return max(_SMALLEST_VIEW, min(wanted or _LARGEST_VIEW, window * 2 // 3 - count_tokens(beside)))
 
 
 async def ask(job: SkillOptJob, name: str, schema: type[Schema], /, **values: object) -> Schema | None:

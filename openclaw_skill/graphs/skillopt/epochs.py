@@ -3,6 +3,7 @@
 import random
 
 from openclaw_skill.graphs.skillopt import spending
+from openclaw_skill.graphs.skillopt.cases import Case
 from openclaw_skill.graphs.skillopt.context import (
     SkillOptJob,
     epoch_of,
@@ -10,13 +11,14 @@ from openclaw_skill.graphs.skillopt.context import (
     on_train,
     together,
     train_split,
+    view_tokens,
     write,
 )
 from openclaw_skill.graphs.skillopt.state import Meta, SkillOptState, patch_of
 from openclaw_skill.graphs.skillopt.updates import candidate
-from openclaw_skill.graphs.skillopt.views import section, show_cases, show_history, show_skill
+from openclaw_skill.graphs.skillopt.views import section, show_case, show_equipment, show_history, show_skill
 from openclaw_skill.skills.edits import Edit, diff
-from openclaw_skill.tasks.transcript import shorten
+from openclaw_skill.tasks.transcript import count_tokens, shorten
 
 _GROUPS = ("Regressions", "Persistent failures", "Improvements", "Stable successes")
 _MEMO_CHARACTERS = 2000
@@ -74,9 +76,22 @@ def _comparison(job: SkillOptJob, state: SkillOptState) -> dict[str, str]:
     last, store, settings, parts = state["last_epoch"], job.run.store, job.method.settings, []
     previous, current = store.skill(last["skill"]), store.skill(state["skill"])
     pairs = [[job.cached(train_split).case(store.rollout(key)) for key in pair] for pair in last["pairs"]]
-    for name in _GROUPS:
-        cases = [new for old, new in pairs if group_of(old.score, new.score) == name]
-        shown = show_cases(cases[: settings.minibatch_size], settings.reflection_tokens // len(_GROUPS))
-        parts.append(f"{name}: {len(cases)} of {len(pairs)} tasks\n{shown}".strip())
-    changes = shorten(diff(previous, current), _DIFF_CHARACTERS) or "None."
-    return {"skill": show_skill(current), "changes": changes, "groups": "\n\n".join(parts)}
+    skill, changes = show_skill(current), shorten(diff(previous, current), _DIFF_CHARACTERS) or "None."
+    groups = {
+        name: [pair for pair in pairs if group_of(pair[0].score, pair[1].score) == name] for name in _GROUPS
+    }
+    room = view_tokens(job, skill + changes)
+    equipment = show_equipment([new for _, new in pairs], room // 6)
+    chosen = sum(min(len(group), settings.minibatch_size) for group in groups.values())
+    each = (room - count_tokens(equipment)) // max(1, chosen)
+    for name, group in groups.items():
+        shown = (_show_pair(*pair, each) for pair in group[: settings.minibatch_size])
+        parts.append("\n".join([f"{name}: {len(group)} of {len(pairs)} tasks", *shown]))
+    return {"skill": skill, "changes": changes, "groups": "\n\n".join([equipment, *parts]).strip()}
+
+
+def _show_pair(old: Case, new: Case, max_tokens: int) -> str:
+    if show_case(old, max_tokens) == show_case(new, max_tokens):
+        return f"<both>\n{show_case(new, max_tokens)}\n</both>"
+    before, after = (show_case(case, max_tokens // 2) for case in (old, new))
+    return f"<before>\n{before}\n</before>\n<after>\n{after}\n</after>"

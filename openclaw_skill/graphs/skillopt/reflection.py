@@ -6,7 +6,7 @@ import random
 from collections import Counter
 from collections.abc import AsyncIterator, Mapping, Sequence
 from copy import deepcopy
-from itertools import cycle, islice
+from itertools import chain, combinations, islice
 
 from openclaw_skill.graphs.skillopt.cases import Case, chunks, deal
 from openclaw_skill.graphs.skillopt.context import (
@@ -16,19 +16,20 @@ from openclaw_skill.graphs.skillopt.context import (
     steps_per_epoch,
     together,
     train_split,
+    view_tokens,
 )
 from openclaw_skill.graphs.skillopt.proposers import Briefing, Proposer
-from openclaw_skill.graphs.skillopt.screen import Screened, propose
+from openclaw_skill.graphs.skillopt.screen import Screening, screen
 from openclaw_skill.graphs.skillopt.spending import ScreenAllowance
 from openclaw_skill.graphs.skillopt.state import Proposal, SkillOptState
-from openclaw_skill.graphs.skillopt.views import section, show_history, show_memo
+from openclaw_skill.graphs.skillopt.views import section, show_history, show_memo, show_skill
 from openclaw_skill.skills import Skill
 
 _FEWEST_PROPOSALS = 4  # however few minibatches there are
 
 
 def share_out(
-    slots: int, styles: Sequence[Proposer], wins: Mapping[str, float], tries: Mapping[str, int], small: bool
+    slots: int, styles: Sequence[Proposer], wins: Mapping[str, float], tries: Mapping[str, int]
 ) -> list[Proposer]:
     """Give each slot to the style with the highest win rate for the slots that it already has."""
     given: list[Proposer] = []
@@ -38,8 +39,9 @@ def share_out(
         untried = not tries.get(style.name) and style not in given
         return untried, style.weight * rate**2 / (given.count(style) + 1)
 
+    most = {s.name: s.most(styles, wins.get(s.name, 0), tries.get(s.name, 0)) for s in styles}
     for _ in range(slots):
-        if open_styles := [s for s in styles if given.count(s) < s.most(styles, wins.get(s.name, 0), small)]:
+        if open_styles := [style for style in styles if given.count(style) < most[style.name]]:
             given.append(max(open_styles, key=claim))
     return given
 
@@ -47,41 +49,75 @@ def share_out(
 class Reflector:
     def __init__(self, job: SkillOptJob, state: SkillOptState, skill: Skill) -> None:
         self.job, self.skill, self.step, self.round = job, skill, state["step"], state["round"]["number"]
-        settings, tally = job.method.settings, state["tally"]
+        settings, self._tally = job.method.settings, state["tally"]
         rejected = show_history(job, state["buffer"]) if settings.rejected_buffer else ""
         self.notes = show_memo(state["memo"])
         self.notes += section("These edits were tried and did not help. Do not repeat them:", rejected)
-        styles = [style for style in job.method.styles if self.round == 1 or style.reads == "failures"]
-        if settings.proposals:  # then there is one entry for each proposal; otherwise each minibatch gets all
-            small = optimizer_of(job).endpoint.embedded
-            styles = share_out(settings.proposals, styles, tally["wins"], tally["tries"], small)
-        self._aimed = [style for style in styles if style.reads == "failures"]
-        self._general = [style for style in styles if style.reads != "failures"]
-        self._screens = ScreenAllowance(job, len(self._general))
+        self._styles = [style for style in job.method.styles if self.round == 1 or style.reads == "failures"]
+        self._screens = ScreenAllowance(job, len(_general(self._plan(self._styles))))
         most = math.ceil(settings.batch_size / 3)  # traces cannot be screened, so train tasks lead
         traces = deal(job.method.evidence, steps_per_epoch(job), self.step, job.seed)[:most]
-        self._traces = [Case(trace.messages, trace.score, trace.feedback) for trace in traces]
+        self._traces = [Case(t.messages, t.score, t.feedback, skill=skill.name) for t in traces]
         self._cases: list[Case] = []
-        self._started: list[asyncio.Task[Screened]] = []
+        self._started: list[asyncio.Task[Screening]] = []
         self._counts: Counter[str] = Counter()
+        self._asked: set[tuple[str, frozenset[int]]] = set()  # so that no prompt is sent twice
 
-    async def proposals(self, batch: AsyncIterator[Case]) -> list[Screened]:
-        limited, minibatches = self.job.method.settings.proposals, list[Sequence[Case]]()
+    async def proposals(self, batch: AsyncIterator[Case]) -> list[Screening]:
+        minibatches, plan = list[Sequence[Case]](), self._plan(self._styles)
         try:
             async for minibatch in self._minibatches(batch):
-                for style in self._aimed[len(minibatches) :][:1] if limited else self._aimed:
-                    self._start(style, minibatch, minibatch)
                 minibatches.append(minibatch)
-            if limited:  # slots that are left over sample the same minibatches again
-                used = len(minibatches)
-                repeats = islice(cycle(minibatches), max(used, _FEWEST_PROPOSALS - used))
-                for style, minibatch in zip(self._aimed[used:], repeats, strict=False):
-                    self._start(style, minibatch, minibatch)
-            self._start_general()
+                self._aim(plan, minibatch)
+            # Now that the batch is in, the slots of styles that have no work go to the others.
+            plan = self._plan([style for style in self._styles if self._has_work_in_batch(style)])
+            if slots := self.job.method.settings.proposals:
+                self._fill(plan, minibatches, slots - len(_general(plan)))
+            self._start_general(_general(plan))
             return await together(self._started)
         finally:
             for task in self._started:
                 task.cancel()
+
+    def _plan(self, styles: Sequence[Proposer]) -> Sequence[Proposer]:
+        """One entry for each proposal. With no limit on those, each minibatch gets every style."""
+        slots = self.job.method.settings.proposals
+        return share_out(slots, styles, self._tally["wins"], self._tally["tries"]) if slots else styles
+
+    def _has_work(self, style: Proposer, cases: Sequence[Case]) -> bool:
+        return style.has_work(cases, self.job.cached(train_split).tasks)
+
+    def _has_work_in_batch(self, style: Proposer) -> bool:
+        if style.reads == "batch":
+            return self._has_work(style, self._cases)
+        cases = [case for case in (*self._cases, *self._traces) if case.failed == (style.reads == "failures")]
+        return bool(cases) and self._has_work(style, cases)
+
+    def _aim(self, plan: Sequence[Proposer], minibatch: Sequence[Case]) -> None:
+        """Give these failures to the first style in the plan that has a slot left and work in them."""
+        limited, used = self.job.method.settings.proposals, self._counts.copy()
+        for style in plan:
+            used[style.name] -= 1
+            question = style.name, frozenset(map(id, minibatch))
+            if style.reads != "failures" or (limited and used[style.name] >= 0) or question in self._asked:
+                continue
+            if self._has_work(style, minibatch):
+                self._asked.add(question)
+                self._start(style, minibatch, minibatch)
+                if limited:
+                    return
+
+    def _fill(self, plan: Sequence[Proposer], minibatches: Sequence[Sequence[Case]], slots: int) -> None:
+        """Slots that are left go to failures that nobody has read, then to others' and to new groupings."""
+        read = {cases for _, cases in self._asked}
+        unread_first = sorted(minibatches, key=lambda minibatch: frozenset(map(id, minibatch)) in read)
+        failures = [case for minibatch in minibatches for case in minibatch]
+        random.Random(f"{self.job.seed}/{self.step}/{self.round}").shuffle(failures)
+        size, most = self.job.method.settings.minibatch_size, max(2 * len(minibatches), _FEWEST_PROPOSALS)
+        regrouped = chain(chunks(failures, size), chunks(failures, 1), combinations(failures, size))
+        for minibatch in chain(unread_first, islice(regrouped, most)):
+            if len(self._started) < min(slots, most):
+                self._aim(plan, minibatch)
 
     async def _minibatches(self, batch: AsyncIterator[Case]) -> AsyncIterator[Sequence[Case]]:
         size, failures = self.job.method.settings.minibatch_size, []
@@ -97,45 +133,53 @@ class Reflector:
         if failures:
             yield failures
 
-    def _start_general(self) -> None:
+    def _start_general(self, styles: Sequence[Proposer]) -> None:
         settings = self.job.method.settings
         failures = [case for case in self._cases if case.failed]
         successes = [case for case in (*self._cases, *self._traces) if not case.failed]
         random.Random(f"{self.job.seed}/{self.step}").shuffle(failures)
         # Half of the failures at most, so that the rest can be learned from.
-        size = int(max(1, min(self._screens.release(), len(failures) // 2)))
+        size = int(max(1, min(self._screens.release(len(styles)), len(failures) // 2)))
         claimed = failures[:size] if settings.screen else []
         if settings.screen and not claimed:
             return
         minibatches = chunks(successes, settings.minibatch_size)[: 1 if settings.proposals else None]
         hidden = {case.task_id for case in claimed}
         rest = [case for case in self._cases if case.task_id not in hidden]
-        for style in self._general:
+        for style in styles:
             for cases in minibatches if style.reads == "successes" else [rest]:
-                self._start(style, cases, claimed)
+                if self._has_work(style, cases):
+                    self._start(style, cases, claimed, reach=len(failures) / size)
 
-    def _start(self, style: Proposer, cases: Sequence[Case], claimed: Sequence[Case]) -> None:
+    def _start(
+        self, style: Proposer, cases: Sequence[Case], claimed: Sequence[Case], reach: float = 1
+    ) -> None:
         job, step, settings = self.job, self.step, self.job.method.settings
-        screen = [case for case in claimed if case.task_id and settings.screen]
-        if not self._screens.take(len(screen)):
+        trial = [case for case in claimed if case.task_id and settings.screen]
+        if not self._screens.take(len(trial)):
             return
         briefing = Briefing(
             skill=self.skill,
             cases=cases,
             train=job.cached(train_split).tasks,
-            screen={case.task_id for case in screen},
+            screen={case.task_id for case in trial},
             optimizer=optimizer_of(job),
             notes=self.notes,
             scrub=deepcopy(job.cached(train_split).scrub),  # what a proposer has it read is lost in a resume
             edit_budget=settings.edit_budget,
-            max_tokens=settings.reflection_tokens,
+            max_tokens=view_tokens(job, show_skill(self.skill) + self.notes),
             seed=job.seed,
             step=step,
             number=self._counts[style.name],
-            sample=job.seed * 1_000_000 + step * 1000 + len(self._started),
+            sample=job.seed * 1_000_000 + step * 1000 + (self.round - 1) * 100 + len(self._started),
         )
         self._counts[style.name] += 1
         record = Proposal(
             name=self.skill.name, epoch=epoch_of(job, step), step=step, round=self.round, style=style.name
         )
-        self._started.append(asyncio.create_task(propose(job, style, briefing, screen, record)))
+        screening = Screening(style, record, reach=reach)
+        self._started.append(asyncio.create_task(screen(job, screening, briefing, trial)))
+
+
+def _general(plan: Sequence[Proposer]) -> list[Proposer]:
+    return [style for style in plan if style.reads != "failures"]

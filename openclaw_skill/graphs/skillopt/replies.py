@@ -28,6 +28,10 @@ class Ranking(BaseModel):
     best: list[int]
 
 
+class Line(BaseModel):
+    line: int
+
+
 class Text(BaseModel):
     text: str
 
@@ -49,7 +53,7 @@ def brief_reflection(max_tokens: int) -> type[Reflection]:
         "BriefReflection",
         __base__=Reflection,
         analysis=(str, Field(max_length=max_tokens // 3)),
-        edits=(list[edit], Field(max_length=2)),  # type: ignore[valid-type]
+        edits=(list[edit], Field(max_length=max(2, max_tokens // 256))),  # type: ignore[valid-type]
     )
 
 

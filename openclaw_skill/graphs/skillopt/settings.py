@@ -32,13 +32,21 @@ class OptimizeSettings(PresetSettings):
     styles: tuple[str, ...] = Field(default=tuple(style.name for style in BUILT_IN), min_length=1)
     proposals: PositiveInt | None = 12  # a round, shared among the styles; None is one for each minibatch
     screen: bool = True  # try each proposal on a few train failures, then merge and rank by what it fixed
+    net_effect: bool = True  # the screen also counts what a patch breaks, and allows for luck
     rounds: PositiveInt = 3  # of screened proposals in a step, each building on the last; they share one gate
+    mend_anchors: bool = True
+    lasting_buffer: bool = True  # rejected edits are remembered across epochs
+    consolidate: bool = True  # drop repeats, and let the optimizer organise what was learned
+    second_look: bool = True  # at a narrow win on few selection tasks, or on graded scores
+    describe: bool = True  # the optimizer names and describes a new skill
     early_gate: bool = True
     reuse_rollouts: bool = True
     prune: bool = True
     patience: PositiveInt | None = 3  # steps in a row without an accepted update
     max_skill_tokens: PositiveInt | None = 2000
-    reflection_tokens: int = Field(default=12_000, ge=200)  # for the transcripts of one optimizer call
+    reflection_tokens: int | None = Field(
+        default=None, ge=200
+    )  # of transcripts in a call; None: by the window
 
     paper: ClassVar[Mapping[str, Any]] = {
         "minibatch_size": 8,
@@ -47,7 +55,13 @@ class OptimizeSettings(PresetSettings):
         "styles": tuple(style.name for style in IN_PAPER),
         "proposals": None,
         "screen": False,
+        "net_effect": False,
         "rounds": 1,
+        "mend_anchors": False,
+        "lasting_buffer": False,
+        "consolidate": False,
+        "second_look": False,
+        "describe": False,
         "early_gate": False,
         "reuse_rollouts": False,
         "prune": False,
@@ -55,7 +69,9 @@ class OptimizeSettings(PresetSettings):
         "max_skill_tokens": None,
     }
 
-    @field_validator("edit_budget", "proposals", "patience", "max_skill_tokens", mode="before")
+    @field_validator(
+        "edit_budget", "proposals", "patience", "max_skill_tokens", "reflection_tokens", mode="before"
+    )
     @classmethod
     def _none_as_typed(cls, value: object) -> object:
         return None if str(value).lower() == "none" else value

@@ -1,13 +1,16 @@
 """All of SkillOpt's budget arithmetic: what a job needs, and what it can still afford."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
 from openclaw_skill.graphs.skillopt.context import SkillOptJob, last_step
 from openclaw_skill.rollouts import Request
 
 SMALLEST_STEP = 8  # train rollouts, screens included
+SOLVED_SCREEN = 6  # solved tasks that a round's patches must not break
 _GENERAL_SCREEN = 6  # failures in the screen of a proposal that claims to fix any
+_USUAL_GENERAL = 4  # such proposals in a round: no batch has work for all
 
 
 def smallest_budget(val: int) -> int:
@@ -20,10 +23,11 @@ def gate_cost(job: SkillOptJob) -> int:
 
 
 def most_rollouts(job: SkillOptJob) -> int:
-    """An upper bound for a run that never stops early, leaving out pruning and the final test."""
+    """For a run that never stops early, leaving out pruning, second looks and the final test."""
     settings, train, gate, steps = job.method.settings, len(job.tasks.train), gate_cost(job), last_step(job)
     rounds, candidates = (settings.rounds, 2) if settings.screen else (1, 1)
-    fast = rounds * (settings.epochs * train + steps * _screen_cost(job)) + steps * candidates * gate
+    screens = _screen_cost(job) * (2 if settings.net_effect else 1)  # each fix is tried again
+    fast = rounds * (settings.epochs * train + steps * screens) + steps * candidates * gate
     compared = 2 * min(train, settings.slow_samples) if settings.slow_update or settings.meta_skill else 0
     return gate + fast + (settings.epochs - 1) * (compared + gate if settings.slow_update else compared)
 
@@ -42,6 +46,12 @@ def affords(job: SkillOptJob, requests: Iterable[Request], pairs: int = 0) -> bo
     return job.cost(requests) + 2 * pairs <= job.budget.rollouts_left
 
 
+def within(job: SkillOptJob, requests: Sequence[Request], room: float) -> list[Request]:
+    """The first of them, as many as there is room for."""
+    costs = accumulate(job.cost([request]) for request in requests)
+    return [request for request, cost in zip(requests, costs, strict=True) if cost <= max(0, room)]
+
+
 def batch_room(job: SkillOptJob, baseline: Iterable[Request]) -> float:
     """What a step's batch may cost. Its screens get what they need, up to half."""
     room = spare(job) - job.cost(baseline)
@@ -52,7 +62,7 @@ def _screen_cost(job: SkillOptJob) -> int:
     """The most rollouts that the screens of one round take."""
     settings, styles = job.method.settings, job.method.styles
     proposals = settings.proposals or math.ceil(settings.batch_size / settings.minibatch_size) * len(styles)
-    general = sum(1 for style in styles if style.reads != "failures")
+    general = min(_USUAL_GENERAL, sum(1 for style in styles if style.reads != "failures"))
     return proposals * settings.minibatch_size + general * _GENERAL_SCREEN if settings.screen else 0
 
 
@@ -60,8 +70,8 @@ class ScreenAllowance:
     """Handed out in order of issue, so that it never depends on who finishes first."""
 
     def __init__(self, job: SkillOptJob, general: int) -> None:
-        self._general = general  # these proposals start last, so their part is set aside
-        self._reserved = int(min(general * _GENERAL_SCREEN, spare(job) / 2))
+        # These proposals start last, so their part is set aside.
+        self._reserved = int(min(min(general, _USUAL_GENERAL) * _GENERAL_SCREEN, spare(job) / 2))
         self._left = spare(job) - self._reserved
 
     def take(self, rollouts: int) -> bool:
@@ -69,7 +79,7 @@ class ScreenAllowance:
             self._left -= rollouts
         return enough
 
-    def release(self) -> float:
-        """Gives the size of each general screen."""
+    def release(self, general: int) -> float:
+        """Gives the size of each of so many general screens."""
         self._left += self._reserved
-        return min(_GENERAL_SCREEN, self._left / max(1, self._general))
+        return min(_GENERAL_SCREEN, self._left / max(1, general))

@@ -8,6 +8,7 @@ from openclaw_skill.rollouts import Json
 from openclaw_skill.skills.edits import Edit, EditReport
 
 Stage = Literal["start", "step", "retry", "slow", "prune", "change"]
+Outcome = Literal["passed", "unscreened", "screened out", "empty", "unreadable"]
 
 
 class Proposal(BaseModel):
@@ -20,7 +21,7 @@ class Proposal(BaseModel):
     edits: list[Json] = []
     tried: int = 0  # train tasks in its screen
     gain: float | None = None
-    outcome: Literal["passed", "unscreened", "screened out", "empty", "unreadable"] = "unscreened"
+    outcome: Outcome = "unscreened"
     reason: str = ""
 
 
@@ -34,6 +35,7 @@ class Update(BaseModel):
     parent: str
     candidate: str
     edits: list[Json]
+    analysis: str = Field(default="", exclude_if=lambda text: not text)  # the failure patterns behind them
     before: float | None = None
     after: float | None = None
     score: float | None = None  # of the skill that is current afterwards
@@ -58,7 +60,9 @@ class Patch(TypedDict):
     style: str
     edits: list[Json]  # the fields of each `Edit`
     reads: NotRequired[str]  # its proposer's
-    gain: NotRequired[float]  # for each task of its screen
+    analysis: NotRequired[str]  # the failure pattern that it answers
+    seen: NotRequired[list[str]]  # the failed train tasks that it was written from
+    gain: NotRequired[float]  # the batch's tasks that it is worth, by its screen
     fixed: NotRequired[list[str]]  # the train tasks that it improved there
 
 
@@ -88,6 +92,8 @@ class Tally(TypedDict):
     misses: dict[str, float]  # by selection task
     tries: dict[str, int]  # by style
     wins: dict[str, float]  # half for passing the screen, half for passing the gate
+    retried: int  # train tasks that were run again under the same skill
+    flipped: int  # those whose score then changed
 
 
 class SkillOptOutput(TypedDict, total=False):
@@ -102,9 +108,10 @@ class SkillOptState(SkillOptOutput, total=False):
     round: Round
     patches: list[Patch]
     update: Json  # an `Update`
-    buffer: list[str]  # the records of this epoch's rejected edits
+    buffer: list[str]  # the records of rejected edits
     memo: str  # the meta skill
     latest: dict[str, str]  # each train task's last rollout
+    solved: dict[str, str]  # a rollout that solved it, under any skill
     shown: list[str]  # every rollout that the optimizer has seen
     last_epoch: LastEpoch
     kept: KeptEdits
@@ -118,6 +125,10 @@ def edits_of(*patches: Patch) -> list[Edit]:
 
 def patch_of(style: str, *edits: Edit) -> Patch:
     return {"style": style, "edits": [vars(edit) for edit in edits]}
+
+
+def analysis_of(*patches: Patch) -> str:
+    return " ".join(dict.fromkeys(filter(None, (patch.get("analysis") for patch in patches))))
 
 
 def single_edits(*patches: Patch) -> list[Patch]:

@@ -18,8 +18,9 @@ from openclaw_skill.graphs.skillopt.context import (
     train_split,
     write,
 )
+from openclaw_skill.graphs.skillopt.net_effect import NetEffect
 from openclaw_skill.graphs.skillopt.reflection import Reflector
-from openclaw_skill.graphs.skillopt.state import Patch, SkillOptState, edits_of, patch_of
+from openclaw_skill.graphs.skillopt.state import Patch, SkillOptState, analysis_of, edits_of, patch_of
 from openclaw_skill.graphs.skillopt.updates import candidate, credited
 from openclaw_skill.graphs.skillopt.views import show_edit, show_skill
 from openclaw_skill.rollouts import Rollout
@@ -41,7 +42,7 @@ async def roll_out(job: SkillOptJob, state: SkillOptState) -> SkillOptState:
     update: SkillOptState = {"step": step, "phase": "step"}
     if step > 1 and epoch_of(job, step) > epoch_of(job, step - 1):
         update |= {
-            "buffer": [],
+            "buffer": state["buffer"] if job.method.settings.lasting_buffer else [],
             "last_epoch": {"skill": state["skill"], "latest": state["latest"], "pairs": []},
         }
     return update | {"round": {"number": 1, "batch": batch, "failed": [], "drafted": []}}
@@ -62,12 +63,15 @@ async def reflect(job: SkillOptJob, state: SkillOptState) -> SkillOptState:
                 errors.append(rollout.error)
             else:
                 scored.append(rollout)
-                yield job.cached(train_split).case(rollout)
+                yield job.cached(train_split).case(rollout, state["solved"].get(task))
         if errors and not (scored or state["latest"]):
             raise FatalError(f"no train task could be scored: {errors[0]}")
 
     results = await Reflector(job, state, skill).proposals(batch())
-    records = {f"step-{state['step']}-{round_['number']}-{n}": p for n, (p, _) in enumerate(results, 1)}
+    net = NetEffect(job, skill, _train_scores(job, state, scored), tally)
+    if job.method.settings.net_effect:
+        await net.weigh(results)
+    records = {f"step-{state['step']}-{round_['number']}-{n}": one.record for n, one in enumerate(results, 1)}
     for name, proposal in records.items():
         job.record(name, proposal)
     refused = [name for name, proposal in records.items() if proposal.outcome in ("screened out", "empty")]
@@ -75,13 +79,17 @@ async def reflect(job: SkillOptJob, state: SkillOptState) -> SkillOptState:
     wins = credited(tally["wins"], [p.style for p in records.values() if p.outcome == "passed"])
     # What a draft solves does not count as solved, since the gate may yet reject it.
     latest = {rollout.task_id: rollout.key for rollout in scored} if round_["number"] == 1 else {}
+    tried = [*(rollout for one in results for rollout in one.rollouts), *net.retries, *scored]
+    solved = {rollout.task_id: rollout.key for rollout in tried if rollout.score == 1}
+    successes = [key for task, key in state["solved"].items() if task in round_["batch"]]
     return {
-        "patches": [patch for _, patch in results if patch],
+        "patches": [one.patch for one in results if one.edits],
+        "solved": state["solved"] | solved,
         "round": round_ | {"failed": [rollout.task_id for rollout in scored if rollout.score != 1]},
         "latest": state["latest"] | latest,
-        "shown": [*state["shown"], *(rollout.key for rollout in scored)],
+        "shown": [*state["shown"], *(rollout.key for rollout in scored), *successes],
         "buffer": [*state["buffer"], *refused],
-        "tally": tally | {"tries": dict(tries), "wins": wins},
+        "tally": net.tally | {"tries": dict(tries), "wins": wins},
     }
 
 
@@ -104,12 +112,20 @@ async def apply(job: SkillOptJob, state: SkillOptState) -> SkillOptState:
         shown = "\n".join(show_edit(vars(edit)) for edit in to_body)
         text = await write(job, "rewrite", skill=show_skill(skill), edits=shown) if to_body else None
         rewrite = [] if text is None else [Edit("rewrite", without_slow_field(text))]
-        patches = [patch_of(patches[0]["style"], *rewrite, *to_files)]
+        patches = [patch_of(patches[0]["style"], *rewrite, *to_files) | {"analysis": analysis_of(*patches)}]
     return candidate(job, state, "step", patches)
 
 
 def draft(job: SkillOptJob, version: str, patches: Sequence[Patch]) -> Skill:
     return edited(job, job.run.store.skill(version), edits_of(*patches))[0]
+
+
+def _train_scores(job: SkillOptJob, state: SkillOptState, scored: Sequence[Rollout]) -> dict[str, float]:
+    """Of this round's batch, and in a later round of what the step's first round found solved."""
+    dealt = deal(job.tasks.train, steps_per_epoch(job), state["step"], job.seed)
+    earlier = (state["latest"].get(task.id) for task in dealt) if state["round"]["number"] > 1 else ()
+    solved = [rollout for key in earlier if key and (rollout := job.run.store.rollout(key)).score == 1]
+    return {rollout.task_id: rollout.score or 0 for rollout in (*solved, *scored)}
 
 
 def _stored_success(job: SkillOptJob, state: SkillOptState, task: str) -> Rollout | None:

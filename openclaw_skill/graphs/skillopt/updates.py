@@ -23,6 +23,7 @@ from openclaw_skill.graphs.skillopt.state import (
     Stage,
     Tally,
     Update,
+    analysis_of,
     edit_record,
     edits_of,
     single_edits,
@@ -37,7 +38,10 @@ async def begin(job: SkillOptJob, _: SkillOptState) -> SkillOptState:
     state: SkillOptState = {"skill": version, "step": 0, "buffer": [], "memo": "", "latest": {}, "shown": []}
     start = new_update(job, state, "start", job.skills[0], [])
     start |= {"decision": "accepted", "reason": "The starting skill."}
-    state["tally"] = Tally(start=start, updates=0, progress_at=0, misses={}, tries={}, wins={})
+    state["tally"] = Tally(
+        start=start, updates=0, progress_at=0, misses={}, tries={}, wins={}, retried=0, flipped=0
+    )
+    state["solved"] = {}
     state["kept"] = KeptEdits(base=version, patches=[], earned=0)
     enough = job.budget.rollouts_left >= job.method.least_rollouts(job)
     return {**state, "stop_reason": "" if enough else StopReason.ROLLOUTS, "exhausted": ""}
@@ -53,7 +57,8 @@ def candidate(
         records += [edit_record(report, patch["style"]) for report in reports]
         if edits := [vars(report.edit) for report in reports if report.status == APPLIED]:
             applied.append(patch | {"edits": edits})
-    return {"patches": applied, "update": new_update(job, state, stage, skill, records)}
+    update = new_update(job, state, stage, skill, records) | {"analysis": analysis_of(*patches)}
+    return {"patches": applied, "update": update}
 
 
 def new_update(job: SkillOptJob, state: SkillOptState, stage: Stage, skill: Skill, edits: list[Json]) -> Json:

@@ -4,18 +4,19 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from openclaw_skill.agents.equipment import Equipment
 from openclaw_skill.graphs.method import Job
 from openclaw_skill.graphs.running import prompt
-from openclaw_skill.graphs.skillopt.cases import Evidence
+from openclaw_skill.graphs.skillopt.cases import Case
 from openclaw_skill.graphs.skillopt.state import Proposal, Update
 from openclaw_skill.rollouts import Json
 from openclaw_skill.skills import Skill
 from openclaw_skill.skills.edits import DOCUMENT
-from openclaw_skill.tasks.transcript import count_tokens, render_transcript, shorten
+from openclaw_skill.tasks.transcript import BYTES_PER_TOKEN, count_tokens, render_transcript, shorten
 
 _FILE_CHARACTERS = 12_000
 _FILES_TOKENS = 8000
-_HISTORY_TOKENS = 1200
+_HISTORY_TOKENS = 800
 _EDIT_CHARACTERS = 240
 
 
@@ -34,14 +35,53 @@ def show_skill(skill: Skill) -> str:
     return "\n\n".join([*parts, *within(files, _FILES_TOKENS)])
 
 
-def show_cases(cases: Sequence[Evidence], max_tokens: int) -> str:
-    each = max_tokens // max(1, len(cases))
-    return "\n\n".join(f"<case>\n{_show_case(case, each)}\n</case>" for case in cases)
+def show_cases(cases: Sequence[Case], max_tokens: int) -> str:
+    """The agent's equipment once, then each case. Room that a short one leaves goes to the longer ones."""
+    equipment = show_equipment(cases, max_tokens // 4)
+    left, shown = max_tokens - count_tokens(equipment), {}
+    for done, number in enumerate(sorted(range(len(cases)), key=lambda n: _length(cases[n]))):
+        shown[number] = f"<case>\n{show_case(cases[number], left // (len(cases) - done) - 6)}\n</case>"
+        left -= count_tokens(shown[number]) + 1
+    return "\n\n".join(filter(None, [equipment, *(shown[number] for number in sorted(shown))]))
 
 
-def _show_case(case: Evidence, max_tokens: int) -> str:
-    verdict = f"Score: {case.score:g}. {shorten(case.feedback, max_tokens)}".strip()
-    return f"{render_transcript(case.messages, max_tokens - count_tokens(verdict) - 6)}\n{verdict}"
+def _length(case: Case) -> int:
+    return sum(len(message.text) for message in case.messages)
+
+
+def show_case(case: Case, max_tokens: int) -> str:
+    criteria = "; ".join(f"{name}: {score:g}" for name, score in case.details.items())
+    is_told = case.reference == f"Correct answer: {case.answer}" and case.answer in case.feedback
+    parts = (
+        f"Score: {case.score:g}. {case.feedback}".strip(),
+        f"Criteria: {criteria}" if len(case.details) > 1 else "",
+        case.reference if case.failed and not is_told else "",
+    )
+    verdict = "\n".join(fit(part, max_tokens // 5) for part in parts if part)
+    transcript = render_transcript(case.messages, max_tokens - count_tokens(verdict) - 1, case.is_aside)
+    return f"{transcript}\n{verdict}"
+
+
+def show_equipment(cases: Sequence[Case], max_tokens: int) -> str:
+    """The system prompts and the tools, called or not. Each tool's name outlasts its description."""
+    seen = [Equipment.of(case.messages) for case in cases]
+    tools = {signature: purpose for one in seen for signature, purpose in one.tools.items()}
+    room = int(max_tokens / 2 * BYTES_PER_TOKEN / max(1, len(tools)))
+    lines = [
+        f"- {name}: {purpose[: max(0, room - len(name) - 5)]}".rstrip(": ") for name, purpose in tools.items()
+    ]
+    listed = section("Its tools:", fit("\n".join(lines), max_tokens * 3 // 4))
+    prompts = "\n\n".join(dict.fromkeys(text for one in seen for text in one.system_prompts))
+    given = section("Its system prompt:", fit(prompts, max_tokens - count_tokens(listed) - 12)) + listed
+    return f"<agent>{given}</agent>" if given else ""
+
+
+def fit(text: str, max_tokens: int) -> str:
+    return (
+        shorten(text, len(text) * max_tokens // tokens)
+        if (tokens := count_tokens(text)) > max(0, max_tokens)
+        else text
+    )
 
 
 def show_edit(edit: Json) -> str:
@@ -60,10 +100,9 @@ def show_history(job: Job[Any], names: Sequence[str]) -> str:
 
 def _show_record(record: Proposal | Update) -> str:
     edits = "; ".join(shorten(show_edit(edit), _EDIT_CHARACTERS) for edit in record.edits)
-    if isinstance(record, Update):
-        return shorten(f"- {record.decision}: {record.reason} {edits}", 2000)
+    outcome = record.decision if isinstance(record, Update) else record.outcome
     aim = f" Aimed at: {shorten(record.analysis, _EDIT_CHARACTERS)}" if record.analysis else ""
-    return shorten(f"- {record.outcome}: {record.reason}{aim} {edits}", 2000)
+    return shorten(f"- {outcome}: {record.reason}{aim} {edits}", 2000)
 
 
 def show_memo(memo: str) -> str:

@@ -72,7 +72,7 @@ async def test_edits_that_fix_nothing_never_cost_a_validation_and_the_run_gives_
     assert result.stop_reason == "no update was accepted in the steps that `patience` allows"
     assert (result.verdict, result.skills) == ("unproven", ())
     assert sum("val-" in text_of(call) for call in model.calls) == 8
-    assert {p["outcome"] for p in records(out, "proposal")} == {"screened out", "empty"}
+    assert {p["outcome"] for p in records(out, "proposal")} == {"screened out"}
 
 
 async def test_the_rejected_buffer_holds_what_the_screen_refused(out):
@@ -112,6 +112,7 @@ async def test_later_rounds_build_on_the_draft_and_share_one_validation(out, rou
 
     model, teacher = target(), optimizer(failures=bolder_with_a_draft)
     settings = {"epochs": 1, "styles": ["failures"], "edit_budget": None, "prune": False, "rounds": rounds}
+    settings["proposals"] = 8
     result = await run(out, teacher, make_tasks(16, 16, 16, MANY_TOPICS), model, settings=settings)
     assert result.score == solved / 16 and decisions(out) == [("step", "accepted")]
     assert sum("val-" in text_of(call) for call in model.calls) == 2 * 16
@@ -203,7 +204,7 @@ async def test_solved_train_tasks_are_not_run_again(out):
         teacher,
         model=model,
         skill=skill,
-        settings={"epochs": 2, "slow_update": False, "meta_skill": False},
+        settings={"epochs": 2, "slow_update": False, "meta_skill": False, "net_effect": False},
     )
     assert sum("train-0 " in text_of(call) for call in model.calls) == 1
 
@@ -246,7 +247,7 @@ async def test_the_rollout_limit_and_the_estimate_hold_and_the_final_test_is_who
     result = await run(
         out, model=model, preset=preset, settings=settings, max_rollouts=limit, observers=[listener]
     )
-    estimate = int(re.match(r"Estimate: up to (\d+)", listener.lines[0])[1])
+    estimate = int(re.match(r"Estimate: up to (\d+)", listener.lines[0].replace(",", ""))[1])
     assert len(model.calls) == result.usage["rollouts"] <= estimate <= (limit or estimate)
     assert result.tasks == 12 and result.score > 0
 
@@ -313,7 +314,8 @@ async def test_a_target_that_is_down_stops_the_run(out):
 async def test_a_tiny_real_optimizer_is_held_to_replies_that_can_be_read(out):
     pytest.importorskip("transformers")
     tiny = ChatLocal(model="HuggingFaceTB/SmolLM2-135M-Instruct", max_tokens=160)
-    await run(out, tiny, settings={"epochs": 1, "styles": ["failures", "rule"], "proposals": 2})
+    tasks = TaskSet(*([Task(f"Job {s}-{n} about amber", "a b c d e") for n in range(4)] for s in "abc"))
+    await run(out, tiny, tasks, settings={"epochs": 1, "styles": ["failures", "rule"], "proposals": 2})
     reflection, rule = records(out, "proposal")
     assert reflection["outcome"] != "unreadable"
     assert rule["edits"][0]["text"].startswith("Always ")

@@ -6,7 +6,7 @@ import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
 from openclaw_skill.errors import InputError
-from openclaw_skill.graphs.skillopt import Evidence, OptimizeSettings
+from openclaw_skill.graphs.skillopt import OptimizeSettings
 from openclaw_skill.graphs.skillopt.cases import Case, deal, memorised
 from openclaw_skill.graphs.skillopt.combining import ByEvidence
 from openclaw_skill.graphs.skillopt.proposers import BUILT_IN
@@ -23,8 +23,8 @@ from tests.support.models import tool_call
 STYLES = OptimizeSettings().styles
 
 
-def shares(slots, wins, tries, small):
-    return [style.name for style in share_out(slots, BUILT_IN, wins, tries, small)]
+def shares(slots, wins, tries):
+    return [style.name for style in share_out(slots, BUILT_IN, wins, tries)]
 
 
 @pytest.mark.parametrize(
@@ -61,15 +61,15 @@ def test_an_epoch_deals_each_task_once_and_the_next_deals_them_differently():
 
 
 def test_effort_shifts_to_the_styles_that_win():
-    start = Counter(shares(12, {}, {}, False))
-    later = Counter(shares(6, {"rule": 2, "examples": 1}, start, False))
-    assert start.keys() == set(STYLES) and start["failures"] == 7
-    assert later["rule"] == 3 and later["examples"] == 1 and later["failures"] <= 1
+    start = Counter(shares(16, {}, {}))
+    later = Counter(shares(6, {"rule": 2, "examples": 1}, start))
+    assert start.keys() == set(STYLES) and start.most_common(1)[0][0] == "failures"
+    assert later["rule"] >= 2 and later["examples"] == 1 and later["failures"] <= 1
 
 
-def test_a_small_model_earns_its_free_form_reflections():
-    assert shares(12, {}, {}, True).count("failures") == 2
-    assert shares(12, {"failures": 1}, {"failures": 2}, True).count("failures") > 2
+def test_any_optimizer_keeps_its_free_form_reflections_only_if_one_wins():
+    assert shares(24, {}, {"failures": 4}).count("failures") == 2
+    assert shares(24, {"failures": 0.5}, {"failures": 4}).count("failures") > 2
 
 
 def test_the_form_of_the_answers_is_read_from_the_train_split():
@@ -136,7 +136,7 @@ def test_reflection_input_is_capped_and_keeps_each_call_with_its_result():
             tool_call("exec", command=f"call-{n}"),
             ToolMessage(f"out-{n} " + "x" * 9000, tool_call_id="c"),
         ]
-    text = show_cases([Evidence([*messages, AIMessage("Done")], 0, "y" * 50_000)] * 3, 3000)
+    text = show_cases([Case([*messages, AIMessage("Done")], 0, "y" * 50_000)] * 3, 3000)
     assert count_tokens(text) <= 3000
     shown = [n for n in range(300) if f'call-{n}"' in text]
     assert shown and shown == [n for n in range(300) if f"out-{n} " in text]

@@ -4,15 +4,28 @@ from collections.abc import Sequence
 from typing import get_args
 
 from openclaw_skill.errors import InputError
-from openclaw_skill.graphs.skillopt.proposers.analysts import FailureAnalyst, SuccessAnalyst
+from openclaw_skill.graphs.skillopt.proposers.analysts import Contrast, FailureAnalyst, SuccessAnalyst
 from openclaw_skill.graphs.skillopt.proposers.answers import AnswerForm, WorkedExamples
+from openclaw_skill.graphs.skillopt.proposers.corrections import Corrections
+from openclaw_skill.graphs.skillopt.proposers.facts import Facts
+from openclaw_skill.graphs.skillopt.proposers.procedures import Repairs, Script
 from openclaw_skill.graphs.skillopt.proposers.protocol import Briefing, Draft, Proposer, Reads
 from openclaw_skill.graphs.skillopt.proposers.rule import OneRule
 
 __all__ = ["BUILT_IN", "IN_PAPER", "Briefing", "Draft", "Proposer", "styles_for"]
 
 IN_PAPER: tuple[Proposer, ...] = (FailureAnalyst(), SuccessAnalyst())
-BUILT_IN: tuple[Proposer, ...] = (*IN_PAPER, OneRule(), AnswerForm(), WorkedExamples())
+BUILT_IN: tuple[Proposer, ...] = (
+    *IN_PAPER,
+    OneRule(),
+    AnswerForm(),
+    WorkedExamples(),
+    Corrections(),
+    Facts(),
+    Contrast(),
+    Repairs(),
+    Script(),
+)
 
 
 def styles_for(names: Sequence[str], own: Sequence[Proposer]) -> list[Proposer]:

@@ -1,13 +1,18 @@
-"""The paper's two analysts, which reflect on a minibatch of failures and on one of successes."""
+"""The paper's two analysts, of failures and of successes, and one that sets a failure beside a success."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from openclaw_skill.graphs.skillopt.cases import Case
 from openclaw_skill.graphs.skillopt.proposers.protocol import Briefing, Draft, Proposer
 from openclaw_skill.graphs.skillopt.replies import Reflection, as_edits, brief_reflection
 from openclaw_skill.graphs.skillopt.views import fill, show_cases, show_skill
+from openclaw_skill.tasks import Task
+from openclaw_skill.tasks.transcript import render_transcript
 
-_SMALL_MODEL_TRIES = 2
+_FAIR_TRIAL = 4  # proposals
+_WITHOUT_A_WIN = 2
+_WORKED_ANSWER_WORDS = 8
 _MOST_EDITS = 4
 
 
@@ -22,25 +27,58 @@ class Analyst(Proposer):
             notes=briefing.notes,
             edit_format=fill("edit_format"),
             most=most,
-            cases=show_cases(briefing.cases, briefing.max_tokens),
+            cases=self.show(briefing),
         )
         endpoint = optimizer.endpoint
+        # A grammar keeps the embedded model's reply within its limit.
         schema = brief_reflection(dict(endpoint.chat)["max_tokens"]) if endpoint.embedded else Reflection
         reply = await optimizer.structured(
             text, schema, sample=briefing.sample, described=True, temperature=0.5
         )
         return Draft(as_edits(reply.edits[:most]), reply.analysis)
 
+    def show(self, briefing: Briefing) -> str:
+        return show_cases(briefing.cases, briefing.max_tokens)
+
 
 class FailureAnalyst(Analyst):
     name = "failures"
     weight = 7
 
-    def most(self, styles: Sequence[Proposer], wins: float, small_model: bool) -> float:
-        """A small model's free-form reflections are slow and seldom usable, so it gets few until one wins."""
-        return _SMALL_MODEL_TRIES if small_model and not wins else math.inf
+    def most(self, styles: Sequence[Proposer], wins: float, tries: int) -> float:
+        """Free-form reflections are slow. Beside styles that cost no call, an optimizer must earn them."""
+        if wins or all(style.needs_model for style in styles):
+            return math.inf
+        return _FAIR_TRIAL if tries < _FAIR_TRIAL else _WITHOUT_A_WIN
 
 
 class SuccessAnalyst(Analyst):
     name = "successes"
     reads = "successes"
+
+
+class Contrast(Analyst):
+    """A failure beside a success on the same task: another try, or a reference that shows the way."""
+
+    name = "contrast"
+    weight = 2
+
+    def has_work(self, cases: Sequence[Case], train: Mapping[str, Task]) -> bool:
+        return any(map(_has_counterpart, cases))
+
+    def show(self, briefing: Briefing) -> str:
+        cases = list(filter(_has_counterpart, briefing.cases))
+        each = briefing.max_tokens // (2 * len(cases))
+        successes = (
+            render_transcript(case.success, each, case.is_aside) if case.success else case.answer
+            for case in cases
+        )
+        shown = (f"<success>\n{text}\n</success>" for text in successes)
+        return "\n\n".join([show_cases(cases, briefing.max_tokens // 2), *shown])
+
+
+def _has_counterpart(case: Case) -> bool:
+    """A success shows the way only by its steps, or by an answer that is more than a result."""
+    work = [message for message in case.success if message.type == "ai"]
+    texts = (case.answer, *(message.text for message in work))
+    return len(work) > 1 or any(len(text.split()) > _WORKED_ANSWER_WORDS for text in texts)

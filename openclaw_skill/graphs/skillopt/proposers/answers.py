@@ -1,12 +1,9 @@
 """Proposals that need no model: what the train split's answers look like, and worked examples."""
 
-import json
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import TypeVar
-
-from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 
 from openclaw_skill.graphs.skillopt.cases import Case, deal, quotes
 from openclaw_skill.graphs.skillopt.proposers.protocol import Briefing, Draft, Proposer
@@ -26,15 +23,20 @@ _REQUEST_CHARACTERS = 240
 class AnswerForm(Proposer):
     name = "form"
     reads = "batch"
+    weight = 3
     needs_model = False
 
     async def propose(self, briefing: Briefing) -> Draft:
         return Draft(answer_form(briefing.train.values()))
 
+    def has_work(self, cases: Sequence[Case], train: Mapping[str, Task]) -> bool:
+        return bool(answer_form(train.values()))
+
 
 class WorkedExamples(Proposer):
     name = "examples"
     reads = "batch"
+    weight = 3
     needs_model = False
 
     async def propose(self, briefing: Briefing) -> Draft:
@@ -43,6 +45,9 @@ class WorkedExamples(Proposer):
         tasks = [briefing.train[task_id] for task_id in order if task_id not in briefing.screen]
         solved = [case for case in briefing.cases if not case.failed]
         return Draft(worked_examples(tasks, solved, briefing.skill.body, briefing.scrub))
+
+    def has_work(self, cases: Sequence[Case], train: Mapping[str, Task]) -> bool:
+        return any(case.calls and not case.failed for case in cases) or any(map(_is_plain, train.values()))
 
 
 def answer_form(train: Collection[Task]) -> list[Edit]:
@@ -65,17 +70,18 @@ def worked_examples(tasks: Sequence[Task], solved: Sequence[Case], body: str, sc
     demonstrations = [
         (families.get(case.task_id, ""), text) for case in solved if (text := _demonstration(case, scrub))
     ]
-    answered = (
-        (task.answers[0], task)
-        for task in tasks
-        if task.answers and not (task.needs_sandbox or task.environment or task.pictures)
-    )
+    answered = ((task.answers[0], task) for task in tasks if _is_plain(task))
     # Written one by one, since few of the tasks will fit and scrubbing takes time.
     texts = _varied(demonstrations) if demonstrations else (_answered(t, scrub) for t in _varied(answered))
     if not (examples := within(_fresh(texts, body), _EXAMPLES_TOKENS)):
         return []
     name = "examples_used" if demonstrations else "examples"
     return [Edit("append", fill(name, examples="\n\n".join(examples)))]
+
+
+def _is_plain(task: Task) -> bool:
+    """Whether its answer follows from its words alone."""
+    return bool(task.answers) and not (task.needs_sandbox or task.environment or task.pictures)
 
 
 def _varied(examples: Iterable[tuple[str, T]]) -> Iterator[T]:
@@ -97,24 +103,16 @@ def _fresh(texts: Iterable[str], body: str) -> Iterator[str]:
 
 def _answered(task: Task, scrub: Scrubber) -> str:
     scrub.read(task.prompt)
-    return fill("example", request=_brief(task.prompt, scrub), reply=scrub(task.answers[0]))
+    return fill("example", request=brief(task.prompt, scrub), reply=scrub(task.answers[0]))
 
 
 def _demonstration(case: Case, scrub: Scrubber) -> str:
-    failed = {m.tool_call_id for m in case.messages if isinstance(m, ToolMessage) and m.status == "error"}
-    calls = [call for m in case.messages if isinstance(m, AIMessage) for call in m.tool_calls]
-    actions = "\n".join(_action(call) for call in calls if call["id"] not in failed)
+    actions = "\n".join(str(call) for call in case.calls if not call.failed)
     if not actions or len(actions) > 2 * _EXAMPLES_TOKENS:
         return ""
-    return f"Request: {_brief(case.messages[0].text, scrub)}\n{scrub(actions)}"
+    return f"Request: {brief(case.messages[0].text, scrub)}\n{scrub(actions)}"
 
 
-def _action(call: ToolCall) -> str:
-    if call["name"] == "exec" and "command" in call["args"]:
-        return f"```bash\n{call['args']['command']}\n```"
-    return f"Call {call['name']} with {json.dumps(call['args'], ensure_ascii=False)}"
-
-
-def _brief(request: str, scrub: Scrubber) -> str:
+def brief(text: str, scrub: Scrubber, characters: int = _REQUEST_CHARACTERS) -> str:
     """Scrubbed first: half of a key or an address would not be recognised."""
-    return shorten(" ".join(scrub(request).split()), _REQUEST_CHARACTERS)
+    return shorten(" ".join(scrub(text).split()), characters)

@@ -56,9 +56,14 @@ class Proposer(Protocol):
     reads: Reads = "failures"
     weight: float = 1  # its claim to a round's proposals, which its wins then change
     needs_model: bool = True
+    refits: bool = False  # once its draft has passed, it writes it again from the screen's failures too
 
     async def propose(self, briefing: Briefing) -> Draft: ...
 
-    def most(self, styles: Sequence["Proposer"], wins: float, small_model: bool) -> float:
-        """Its proposals in one round among these styles. `small_model` is the embedded optimizer."""
+    def has_work(self, cases: Sequence[Case], train: Mapping[str, Task]) -> bool:
+        """Whether these cases hold what it learns from. If not, it takes none of a round's proposals."""
+        return True
+
+    def most(self, styles: Sequence["Proposer"], wins: float, tries: int) -> float:
+        """Its proposals in one round among these styles, given its record so far."""
         return 1
