@@ -6,6 +6,7 @@ python benchmarks/node.py [SKILLS]
 import asyncio
 import random
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -19,10 +20,13 @@ from langchain_core.messages import AIMessage
 from langchain_core.messages.utils import count_tokens_approximately
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.checkpoint.memory import InMemorySaver
+from tokenizers import Tokenizer
 
 from openclaw_skill import Skill, SkillSet, skill_agent
+from openclaw_skill.skills.encoder import download
 
 THREADS, TURNS = 15, 10
+FILL_CACHE = "import sys, openclaw_skill as o; o.SkillIndex(o.load_skills(sys.argv[1])).select('Hello')"
 
 
 class Instant(BaseChatModel):
@@ -46,10 +50,14 @@ def order_age(order: int) -> str:
 
 
 def make_skills(count, rng):
-    """Descriptions of 20 words, and bodies of 400."""
-    words = ["".join(rng.choices("bcdfghklmnprtaiou", k=rng.randint(3, 8))) for _ in range(5_000)]
-    texts = [(" ".join(rng.choices(words, k=20)), " ".join(rng.choices(words, k=400))) for _ in range(count)]
-    return SkillSet(Skill(f"skill-{number}", *text) for number, text in enumerate(texts))
+    """Descriptions of 20 words, and bodies of 400. The words are English, so that they are embedded."""
+    vocabulary = Tokenizer.from_file(download()[0])
+    words = [word for n in range(3_000, 9_000) if (word := vocabulary.id_to_token(n)).isalpha()]
+
+    def text(length):
+        return " ".join(rng.choices(words, k=length))
+
+    return SkillSet(Skill(f"skill-{n}", f"{text(10)}. {text(10)}.", text(400)) for n in range(count))
 
 
 async def measure(folder, skills, rng, asynchronous, fitting):
@@ -85,7 +93,9 @@ async def main(count):
     skills = make_skills(count, rng)
     with tempfile.TemporaryDirectory() as folder:
         skills.save(folder)
-        time.sleep(0.1)  # files that were written this instant are read twice
+        started = time.perf_counter()  # in another process, so that this one has to read the cache
+        subprocess.run([sys.executable, "-c", FILL_CACHE, folder], check=True)
+        print(f"embedding the skills, if they are new to this machine: {time.perf_counter() - started:.0f} s")
         for asynchronous, fitting in ((False, True), (True, True), (False, False)):
             times, tokens = await measure(folder, skills, rng, asynchronous, fitting)
             turns = range(THREADS * TURNS)

@@ -1,6 +1,7 @@
 """Skill selection: its time in a library of 10,000, its recall, and where learned skills fire.
 
 python benchmarks/selection.py time
+python benchmarks/selection.py time-model
 python benchmarks/selection.py recall CLINC_FOLDER [--split val] [--embeddings HUB_ID]
 python benchmarks/selection.py records CLINC_FOLDER XQUAD_FOLDER
 
@@ -19,6 +20,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from langchain_core.embeddings import Embeddings
+from node import make_skills
 
 from openclaw_skill.graphs.skillopt.start import starting_skill
 from openclaw_skill.skills import Library, Skill, SkillIndex, link_path, load_skills, skill_name
@@ -158,6 +160,30 @@ def records(arguments):
         print(f"| {name} | {always} of {len(sets)} | {own:.1%} | {' | '.join(cells)} |")
 
 
+def show_times(index, name, requests):
+    times = []
+    for request in requests:
+        started = time.perf_counter()
+        index.select(request)
+        times.append(1000 * (time.perf_counter() - started))
+    print(f"{name}: median {statistics.median(times):.2f} ms, slowest of {len(times)} {max(times):.2f} ms")
+
+
+def timing_by_model(_):
+    """Skills with no record. No request comes twice, so each is embedded."""
+    skills, started = make_skills(10_000, random.Random(0)), time.perf_counter()
+    (index := SkillIndex(skills)).select("Hello")
+    print(f"index {len(skills):,} skills: {time.perf_counter() - started:.1f} s")
+    for length in (12, 140):
+        show_times(index, f"{length} words", [" ".join(s.body.split()[:length]) for s in skills[:140]])
+    requests = [" ".join(s.body.split()[n : n + 12]) for s in skills[:1000] for n in range(5)]
+    few, started = SkillIndex(skills[:5]), time.perf_counter()
+    few.prepare(requests)
+    for request in requests:
+        few.select(request)
+    print(f"{len(requests):,} requests among 5 skills: {time.perf_counter() - started:.1f} s")
+
+
 def timing(_):
     rng = random.Random(0)
     paths, held_out = generated("test")
@@ -174,28 +200,20 @@ def timing(_):
     print(f"open and index {len(index.skills):,} skills: {time.perf_counter() - started:.1f} s")
     # No path fits these, so both indexes are searched.
     misses = [" ".join(rng.choices(real, k=10) + rng.choices(vocabulary, k=80)) for _ in range(140)]
-    for name, requests in (
-        ("held-out requests", [text for text, _ in held_out]),
-        ("90 random words", misses),
-    ):
-        times = []
-        for request in requests:
-            started = time.perf_counter()
-            index.select(request)
-            times.append(1000 * (time.perf_counter() - started))
-        print(
-            f"{name}: median {statistics.median(times):.2f} ms, slowest of {len(times)} {max(times):.2f} ms"
-        )
+    show_times(index, "held-out requests", [text for text, _ in held_out])
+    show_times(index, "90 random words", misses)
     exact = statistics.fmean(index.select(text) == paths[family] for text, family in held_out)
     print(f"exactly the right path: {exact:.1%}")
 
 
+COMMANDS = {"time": timing, "time-model": timing_by_model, "recall": recall, "records": records}
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["time", "recall", "records"])
+    parser.add_argument("what", choices=COMMANDS)
     parser.add_argument("clinc", type=Path, nargs="?")
     parser.add_argument("xquad", type=Path, nargs="?")
     parser.add_argument("--split", default="test")
     parser.add_argument("--embeddings")
     arguments = parser.parse_args()
-    {"time": timing, "recall": recall, "records": records}[arguments.what](arguments)
+    COMMANDS[arguments.what](arguments)
