@@ -44,8 +44,11 @@ class Episode:
 
     @property
     def skill_text(self) -> str:
-        can_open_files = self.sandbox is not None and bool(self.tools)
-        return render_skills(self.skills, files_at=SKILLS_DIR if can_open_files else None)
+        return render_skills(self.skills, files_at=SKILLS_DIR if self.opens_files else None)
+
+    @property
+    def opens_files(self) -> bool:
+        return self.sandbox is not None and bool(self.tools)
 
     def requests(self) -> Iterator[tuple[Sequence[BaseMessage], int]]:
         """Adds each prompt to `messages`, and yields its history and where its conversation starts."""

@@ -89,7 +89,7 @@ def select_skills(
     Args:
         skills: A folder, a library, a LangGraph store or `Skill` objects.
         request_key: The key of the state that holds the request, as messages or text.
-        embeddings: To select skills by meaning, in place of BM25.
+        embeddings: Any LangChain embeddings, to rank skills by in place of our own model.
     """
     chooser = SkillChooser(skills, embeddings)
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from openclaw_skill.agents.conversations import WORKSPACE_KEY
 from openclaw_skill.agents.fixtures import injected_into
-from openclaw_skill.agents.middleware import Request, Response, SkillMiddleware, ToolResult, tool_name
+from openclaw_skill.agents.middleware import Request, Response, SkillMiddleware, ToolResult
 from openclaw_skill.agents.tool_loop import (
     bad_arguments,
     has_turns_left,
@@ -73,9 +73,9 @@ class LoopMiddleware(AgentMiddleware[Any, Any, Any]):
     def _reworded(self, request: ToolCallRequest, result: ToolResult) -> ToolResult:
         if not isinstance(result, ToolMessage) or result.status != "error":
             return result
-        call, tool = request.tool_call, self.skills.in_trial(request).tool
+        call, tool = request.tool_call, self.skills.with_tool(request).tool
         if tool is None:
-            names = dict.fromkeys(map(tool_name, [*self.skills.added_tools(), *request.runtime.tools]))
+            names = self.skills.tool_names(request)
             return result if call["name"] in names else unknown_tool(call, names)
         # LangGraph has put the error into words of its own. The whole schema has the tool's validators.
         schema = tool.tool_call_schema if injected_into(tool) else tool.args_schema or tool.tool_call_schema

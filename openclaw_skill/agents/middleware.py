@@ -21,12 +21,17 @@ from pydantic import ValidationError
 from openclaw_skill.agents.chooser import SkillChooser, SourceLike, requests_in, versions_of
 from openclaw_skill.agents.conversations import WORKSPACE_KEY, WorkspaceState, conversation_id
 from openclaw_skill.agents.fixtures import Fixture
-from openclaw_skill.agents.prompt import render_skills
+from openclaw_skill.agents.skill_reader import (
+    READER,
+    READER_SCHEMA,
+    can_bind_tools,
+    present_skills,
+    skill_reader,
+)
 from openclaw_skill.agents.trial import SkillTrial, current_trial
 from openclaw_skill.agents.workspaces import SandboxLike, Workspaces, install_skills
 from openclaw_skill.bridge import in_thread, run_sync
 from openclaw_skill.models.misshapen import recover_reply
-from openclaw_skill.sandboxes import SKILLS_DIR
 from openclaw_skill.skills import Skill, SkillSet
 from openclaw_skill.tools import WORKSPACE_TOOLS, sandbox_tools, tool_schemas
 from openclaw_skill.tools.base import SandboxTool
@@ -45,7 +50,7 @@ class SkillMiddleware(AgentMiddleware[Any, Any, Any]):
     Args:
         skills: A folder, a library, a LangGraph store or `Skill` objects.
         sandbox: A name, provider or open sandbox. It adds the workspace tools, and holds skills' scripts.
-        embeddings: To select skills by meaning, in place of BM25.
+        embeddings: Any LangChain embeddings, to rank skills by in place of our own model.
     """
 
     trace_policy = TracePolicy(process_inputs=omit_payload)  # the model's own span has the prompt
@@ -94,19 +99,19 @@ class SkillMiddleware(AgentMiddleware[Any, Any, Any]):
     ) -> ToolResult:
         if self._is_for_workspace(request):
             return self._use_workspace(request)
-        return handler(self.in_trial(request))
+        return handler(self.with_tool(request))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
     ) -> ToolResult:
         if self._is_for_workspace(request):  # not in the loop's own threads, which slow commands would use up
             return await in_thread(self._use_workspace, request)
-        return await handler(self.in_trial(request))
+        return await handler(self.with_tool(request))
 
     def show(self, request: Request) -> tuple[Request, Sequence[Skill]]:
         """The request with skills in it, and which those are."""
         skills = self.skills_for(request.messages)
-        return with_instructions(request, self.render(skills)), skills
+        return with_instructions(*self.present(request, skills)), skills
 
     def skills_for(self, messages: Sequence[BaseMessage]) -> SkillSet:
         return self.chooser.choose(requests_in(messages))
@@ -115,15 +120,33 @@ class SkillMiddleware(AgentMiddleware[Any, Any, Any]):
         """The skills whose files must be in the sandbox."""
         return self.skills_for(messages)
 
-    def render(self, skills: Sequence[Skill]) -> str:
+    def present(self, request: Request, skills: Sequence[Skill]) -> tuple[Request, str]:
+        """The request with the tool that these skills need, if any, and their text."""
+        text, needs_reader = present_skills(
+            skills,
+            opens_files=self.opens_files(),
+            has_tools=bool(request.tools),
+            takes_tools=lambda: can_bind_tools(request.model),
+        )
+        if needs_reader and READER not in map(tool_name, request.tools):
+            request = request.override(tools=[*request.tools, READER_SCHEMA])
+        return request, text
+
+    def opens_files(self) -> bool:
         trial = current_trial.get()
-        can_open_files = trial.sandbox and self.added_tools() if trial else self.workspaces
-        return render_skills(skills, files_at=SKILLS_DIR if can_open_files else None)
+        return bool(trial.sandbox and self.added_tools() if trial else self.workspaces)
 
     def added_tools(self) -> Sequence[BaseTool | dict[str, Any]]:
         if trial := current_trial.get():
             return self._tools_in(trial)
         return tool_schemas() if self.workspaces else ()
+
+    def tool_names(self, request: ToolCallRequest) -> list[str]:
+        """Of the tools that the model had when it made this call."""
+        names = list(dict.fromkeys(map(tool_name, [*self.added_tools(), *request.runtime.tools])))
+        skills = self.skills_in_use(request.state["messages"])
+        _, needs_reader = present_skills(skills, opens_files=self.opens_files(), has_tools=bool(names))
+        return [*names, READER] if needs_reader else names
 
     def _tools_in(self, trial: SkillTrial) -> list[BaseTool]:
         return [*(trial.workspace_tools if self.workspaces else ()), *trial.fixtures]
@@ -154,8 +177,10 @@ class SkillMiddleware(AgentMiddleware[Any, Any, Any]):
             return response
         return ExtendedModelResponse(response, Command(update={WORKSPACE_KEY: notes[WORKSPACE_KEY]}))
 
-    def in_trial(self, request: ToolCallRequest) -> ToolCallRequest:
-        """A rollout's own tools were not there when the graph was built."""
+    def with_tool(self, request: ToolCallRequest) -> ToolCallRequest:
+        """The reader and a rollout's own tools were not there when the graph was built."""
+        if request.tool is None and request.tool_call["name"] == READER:
+            return request.override(tool=skill_reader(lambda: self.skills_in_use(request.state["messages"])))
         if (trial := current_trial.get()) is None:
             return request
         candidates = trial.fixtures if request.tool else self._tools_in(trial)

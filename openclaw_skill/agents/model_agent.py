@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from openclaw_skill.agents.base import Agent, Episode
 from openclaw_skill.agents.prompt import compose
+from openclaw_skill.agents.skill_reader import READER, can_bind_tools, present_skills, skill_reader
 from openclaw_skill.agents.tool_loop import (
     bad_arguments,
     mistake,
@@ -63,9 +64,17 @@ class ModelAgent(Agent):
         task, messages = episode.task, episode.messages
         model = episode.models.get(self.model, "target")
         tools = {tool.name: tool for tool in (*episode.tools, *self.tools, *episode.tools)}  # the task's win
+        skill_text, needs_reader = present_skills(
+            episode.skills,
+            opens_files=episode.opens_files,
+            has_tools=bool(tools),
+            takes_tools=lambda: can_bind_tools(resolve_model(self.model)),
+        )
+        if needs_reader:
+            tools.setdefault(READER, skill_reader(lambda: episode.skills))
         schemas = [convert_to_openai_tool(tool) for tool in tools.values()]
         episode.equipment.note(self.system_prompt, schemas)
-        skill_text, clock = episode.skill_text, _Clock(task.timeout or math.inf)
+        clock = _Clock(task.timeout or math.inf)
         for history, start in episode.requests():
             while (move := next_move(messages, task.max_turns)) == "ask":
                 prompt = compose(skill_text, messages[start:], history, self.system_prompt)

@@ -8,6 +8,8 @@ from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool
 
 from openclaw_skill.agents.middleware import Request, SkillMiddleware, with_instructions
+from openclaw_skill.agents.prompt import render_skills
+from openclaw_skill.sandboxes import SKILLS_DIR
 from openclaw_skill.skills import Skill, SkillIndex
 from openclaw_skill.skills.links import is_always_used
 from openclaw_skill.tools.base import clip
@@ -22,7 +24,7 @@ class OnDemandSkillMiddleware(SkillMiddleware):
     Args:
         skills: A folder, a library, a LangGraph store or `Skill` objects.
         sandbox: A name, provider or open sandbox. It adds the workspace tools, and holds skills' scripts.
-        embeddings: To select skills by meaning, in place of BM25.
+        embeddings: Any LangChain embeddings, to rank skills by in place of our own model.
     """
 
     @cached_property
@@ -48,7 +50,8 @@ class OnDemandSkillMiddleware(SkillMiddleware):
         )
         menu = f"Before you start, call {_TOOL} for each skill that fits the request.\n{_listing(offered)}"
         messages: list[Any] = [self._refreshed(index, message) for message in request.messages]
-        text = "\n\n".join(filter(None, [self.render(given), menu.strip() if loadable else ""]))
+        request, shown = self.present(request, given)
+        text = "\n\n".join(filter(None, [shown, menu.strip() if loadable else ""]))
         used = _in_use(index, given, request.messages)
         return with_instructions(request.override(messages=messages), text), used
 
@@ -65,7 +68,7 @@ class OnDemandSkillMiddleware(SkillMiddleware):
         if skill is None:
             return f"There is no skill named {name}.\n{_listing(_loadable(index.select(name)))}".strip()
         if not file:
-            text = self.render([skill])
+            text = render_skills([skill], files_at=SKILLS_DIR if self.opens_files() else None, reader=_TOOL)
             unmentioned = [path for path in sorted(skill.files) if path not in text]
             return f"{text}\n\nOther files: {', '.join(unmentioned)}" if unmentioned else text
         if file not in skill.files:

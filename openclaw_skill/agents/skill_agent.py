@@ -68,7 +68,7 @@ def skill_agent(
         skills: A folder, a library, a LangGraph store or `Skill` objects.
         mode: Skills in the prompt, loaded by the model on demand, or a path's one stage at a time.
         sandbox: A name, provider or open sandbox. It adds the workspace tools, and holds skills' scripts.
-        embeddings: To select skills by meaning, in place of BM25.
+        embeddings: Any LangChain embeddings, to rank skills by in place of our own model.
         verify: Whether each stage is checked before the next, with `mode="stages"`.
         max_turns: Model calls for one prompt.
         middleware: Your own, which runs before the skills are added.

@@ -12,7 +12,7 @@ from openclaw_skill.skills import Library, Skill, SkillSet
 from openclaw_skill.skills.folder import read_skill
 from openclaw_skill.skills.library_file import LIBRARY_FILE
 from openclaw_skill.skills.links import links_of
-from openclaw_skill.skills.reading import walk_skills
+from openclaw_skill.skills.reading import named_apart, walk_skills
 from openclaw_skill.skills.records import is_document, records_path
 
 logger = logging.getLogger(__name__)
@@ -91,6 +91,8 @@ class FolderSkills(SkillSource):
         except FileNotFoundError:  # a skill is being replaced at this moment
             self._watched = {}
             return self._skills
+        if not database.is_file():  # there, a folder stands for the stored skill of its name
+            found = _named_apart(found)
         self._places = {s.name: place for place, s in reversed(found.items()) if isinstance(s, Skill)}
         if database.is_file():
             found = self._with_library(found)
@@ -141,6 +143,13 @@ class FolderSkills(SkillSource):
             return stamps, skill
         except InputError as error:
             return stamps, error
+
+
+def _named_apart(found: dict[str, Skill | InputError]) -> dict[str, Skill | InputError]:
+    """As `load_skills` names them, so that what was measured is what is deployed."""
+    skills = named_apart({Path(place): skill for place, skill in found.items() if isinstance(skill, Skill)})
+    broken = {place: error for place, error in found.items() if isinstance(error, InputError)}
+    return {**{str(document): skill for document, skill in skills.items()}, **broken}
 
 
 def _stamp(path: str) -> Stamp:

@@ -30,7 +30,7 @@ class StagedSkillMiddleware(SkillMiddleware):
         verify: Whether a stage ends with its scripts/verify.sh, or else with its "Verification" section.
         max_turns: Model calls for one stage, after which the next starts.
         sandbox: A name, provider or open sandbox. It adds the workspace tools, and holds skills' scripts.
-        embeddings: To select skills by meaning, in place of BM25.
+        embeddings: Any LangChain embeddings, to rank skills by in place of our own model.
     """
 
     def __init__(
@@ -54,9 +54,10 @@ class StagedSkillMiddleware(SkillMiddleware):
         latest = max(number for number, message in enumerate(messages) if isinstance(message, HumanMessage))
         messages[first] = with_text(messages[first], plan.prompts[0])
         skills = plan.skills(last.stage)
+        request, text = self.present(request, skills)
         if not latest:
-            return with_instructions(request.override(messages=messages), self.render(skills)), skills
-        messages[:] = compose(self.render(skills), messages[latest:], messages[:latest])
+            return with_instructions(request.override(messages=messages), text), skills
+        messages[:] = compose(text, messages[latest:], messages[:latest])
         return request.override(messages=messages), skills
 
     def before_model(self, state: Any, runtime: Any) -> Update:

@@ -5,7 +5,7 @@ import json
 import time
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -154,7 +154,7 @@ class RunStore:
             data["files"] = {path: base64.b64encode(raw).decode() for path, raw in skill.files.items()}
             data["executable"] = sorted(skill.executable)
             self._run("REPLACE INTO skills VALUES (?, ?)", (skill.version, _dump(data)))
-            self._skills[skill.version] = skill
+            self._skills[skill.version] = skill if skill.room is None else replace(skill)  # whole
         return skill.version
 
     def skill(self, version: str) -> Skill:

@@ -48,7 +48,7 @@ class SkillIndex:
     """
 
     def __init__(self, skills: Iterable[Skill], embeddings: "Embeddings | None" = None) -> None:
-        self.skills = SkillSet(sorted(skills, key=lambda skill: skill.name))
+        self.skills = SkillSet(sorted(map(_whole, skills), key=lambda skill: skill.name))
         self._embeddings = embeddings
         self._links = {skill.name: links_of(skill) for skill in self.skills}
         self._manual = [skill for skill in self.skills if skill.manual_only]
@@ -105,7 +105,7 @@ class SkillIndex:
         """The skills that are most like the request, whether they fit it or not. Never manual-only ones."""
         matches = self._automatic_meanings.search(excerpt(request), limit, least=-1)
         fitting = self._ranked(excerpt(request))  # also in languages that the model cannot read
-        skills = [*map(replace, fitting), *(self._automatic[match.document] for match in matches)]
+        skills = [*map(_whole, fitting), *(self._automatic[match.document] for match in matches)]
         return SkillSet(list({skill.name: skill for skill in skills}.values())[:limit])
 
     def for_subtask(self, subtask: str, limit: int = MAX_SINGLES) -> SkillSet:
@@ -234,6 +234,10 @@ class SkillIndex:
     def _hashed_about(self, skill: Skill) -> list[Set[str]]:
         requests = (each for link in self._links[skill.name].values() for each in link.hashed_requests())
         return [*map(marks, self._about(skill)), *requests]
+
+
+def _whole(skill: Skill) -> Skill:
+    return skill if skill.room is None else replace(skill)
 
 
 def _close(matches: "list[Match]") -> "list[Match]":

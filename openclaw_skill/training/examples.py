@@ -17,13 +17,13 @@ from langchain_core.messages import (
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from openclaw_skill.agents.prompt import compose, render_skills
+from openclaw_skill.agents.prompt import compose
+from openclaw_skill.agents.skill_reader import READER, READER_SCHEMA, present_skills
 from openclaw_skill.errors import InputError
 from openclaw_skill.graphs import csts
 from openclaw_skill.options import checked
 from openclaw_skill.redaction import describe
 from openclaw_skill.rollouts import RunStore
-from openclaw_skill.sandboxes.base import SKILLS_DIR
 from openclaw_skill.tools import ALL_TOOLS, tool_schemas
 from openclaw_skill.training.borrowing import Borrower
 
@@ -109,10 +109,12 @@ def _from_search(example: csts.Example, tools: Sequence[BaseTool], system_prompt
     own = {tool.name: convert_to_openai_tool(tool) for tool in tools}
     sandbox = [name for name in example.tools if name in ALL_TOOLS]
     used = {m.name for m in example.messages if isinstance(m, ToolMessage) and m.name and m.status != "error"}
-    if unknown := sorted({*example.tools, *used} - {*sandbox, *own}):
+    if unknown := sorted({*example.tools, *used} - {*sandbox, *own, READER}):
         raise InputError(f"task {example.task_id} used tools of its own ({', '.join(unknown)}): pass `tools`")
     schemas = dict(zip(sandbox, tool_schemas(sandbox), strict=True)) | own
-    skill_text = render_skills(example.skills, files_at=SKILLS_DIR if sandbox else None)
+    skill_text, needs_reader = present_skills(example.skills, opens_files=bool(sandbox), has_tools=bool(own))
+    if needs_reader or READER in used:
+        schemas.setdefault(READER, READER_SCHEMA)
     return {
         "messages": compose(skill_text, example.messages, system=system_prompt),
         "tools": [*schemas.values()],

@@ -224,7 +224,9 @@ def test_on_demand_lists_skills_and_loads_them_and_their_files(sync):
     ]
     first, second, _ = map(text_of, model.calls)
     assert REFUNDS.description in first and PDF.description in first and "Run" not in first
-    assert "--linearize" in second and "echo merged" in messages[-1].text
+    assert (
+        "references/flags.md" in second and "--linearize" not in second and "echo merged" in messages[-1].text
+    )
     assert [m.response_metadata["skills"] for m in messages[1::2]] == [{}, *[{"pdf": PDF.version}] * 2]
 
 

@@ -129,7 +129,6 @@ def test_a_skill_written_into_a_folder_that_was_empty(tmp_path):
         b"---\nname: unclosed",
         b"\xff\xfe",
         pytest.param(b"---\nname: " + b"[" * 200_000 + b"\n---\n", id="nested"),
-        b"---\nname: refunds\ndescription: A namesake.\n---\n",
         b"---\nname: zz\ndescription: Links.\nmetadata:\n  paths: '{oops'\n---\n",
     ],
 )
@@ -146,6 +145,15 @@ def test_a_broken_skill_is_reported_once_and_spares_the_others(tmp_path, caplog,
     assert len(caplog.records) == 1 and "zz" in caplog.text
     broken.write_text("---\nname: zz\ndescription: Sleep well.\n---\n")
     assert ([s.name for s in chooser.choose(["Sleep"])], chooser.source.problems) == (["zz"], {})
+
+
+def test_in_a_library_a_repeated_name_is_left_out(tmp_path):
+    Library(tmp_path).add([WEATHER])
+    SkillSet([REFUNDS, PDF]).save(tmp_path)
+    (twin := tmp_path / "zz" / "SKILL.md").parent.mkdir()
+    twin.write_text("---\nname: refunds\ndescription: A namesake.\n---\n")
+    chooser = SkillChooser(tmp_path)
+    assert (chooser.choose(["Refund it"]), list(chooser.source.problems)) == ((REFUNDS,), [str(twin)])
 
 
 def test_a_store_is_paged_and_other_namespaces_and_broken_items_are_left_out(monkeypatch):
