@@ -35,7 +35,8 @@ def test_a_clear_difference_is_settled_early_on_the_tasks_that_it_reaches(tmp_pa
     assert (len(model.calls), len(better.fixed), better.changes) == (20, 10, {"guitar": "changed"})
     better.assert_improved()
     worse = compare(tasks, model, skills=SKILLS, against=MENDED, out=tmp_path / "b")
-    assert worse.broken == better.fixed
+    assert worse.broken == better.fixed and list(read_side(worse.out)) == SKILLS
+    assert "not saved" not in report(worse.out).read_text()
     with pytest.raises(AssertionError, match=r"worse: 100\.0% -> 0\.0%"):
         worse.assert_not_worse()
 

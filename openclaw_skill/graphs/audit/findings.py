@@ -21,7 +21,7 @@ class SkillAudit(BaseModel):
 
     name: str
     used: int  # tasks
-    tokens: int  # an estimate of what one use adds to the prompt
+    tokens: int  # of its instructions, estimated
     gain: float | None = None
     interval: tuple[float, float] | None = None  # 95%, for all the used skills at once
     verdict: SkillVerdict

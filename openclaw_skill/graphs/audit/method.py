@@ -1,6 +1,6 @@
 """Leave each skill out in turn, on the tasks that use it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -53,7 +53,7 @@ class Audit(Method[AuditResult]):
     async def conclude(self, job: Job[Self], outcome: Json) -> AuditResult:
         skills = list(map(SkillAudit.model_validate, job.run.store.records("skillaudit").values()))
         totals = {**outcome, "tasks": len(job.tasks.test), "usage": job.run.budget.to_json()}
-        job.run.store.finish_job(totals)
+        job.run.store.finish_job({**totals, "verdicts": Counter(skill.verdict for skill in skills)})
         return AuditResult(skills, self.flaws, **totals, out=job.run.store.folder)
 
 

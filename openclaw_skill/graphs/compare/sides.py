@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from openclaw_skill.errors import InputError
-from openclaw_skill.rollouts import RunStore, database
+from openclaw_skill.rollouts import Json, RunStore, database
 from openclaw_skill.skills import SkillSet, SkillsLike, load_skills
 
 logger = logging.getLogger(__name__)
@@ -30,10 +30,11 @@ def _of_run(folder: str | Path) -> SkillSet:
         if not (finished := [job for job in store.jobs() if job.result]):
             raise InputError(f"{folder} holds no finished run")
         job = finished[-1]
-        store.job_id, known = job.id, job.config | (job.result or {})
-        if "skills" in known and known.get("verdict") == "worse":
+        store.job_id = job.id
+        known: Json = {"skills": job.config.get("given", ()), **job.config, **(job.result or {})}
+        if known.get("verdict") == "worse" and job.kind != "compare":
             return SkillSet(map(store.skill, store.records("test")["test"]["before"]))
-        return SkillSet(map(store.skill, known.get("skills", known.get("given", ()))))
+        return SkillSet(map(store.skill, known["skills"]))
 
 
 def _at_revision(path: Path, revision: str) -> SkillSet:
