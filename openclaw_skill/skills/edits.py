@@ -145,7 +145,12 @@ def _patched(text: str, edit: Edit) -> str:
     if edit.op == "insert":
         line_end = f"{text}\n".index("\n", end - 1)
         return text[:line_end] + "\n" + edit.text.strip("\n") + text[line_end:]
-    return text[:start] + ("" if edit.op == "delete" else edit.text) + text[end:]
+    if edit.op == "replace":
+        return text[:start] + edit.text + text[end:]
+    before, after = text[:start], text[end:]
+    if before.endswith("\n\n") and after.startswith("\n\n"):  # a whole paragraph leaves no gap
+        after = after[2:]
+    return before + after
 
 
 def _joined(first: str, second: str) -> str:

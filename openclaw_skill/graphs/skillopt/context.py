@@ -13,6 +13,7 @@ from openclaw_skill.errors import ModelError
 from openclaw_skill.graphs.method import Job, Learner
 from openclaw_skill.graphs.skillopt.cases import Evidence, TrainSplit
 from openclaw_skill.graphs.skillopt.proposers import Proposer, styles_for
+from openclaw_skill.graphs.skillopt.repeats import without_repeats
 from openclaw_skill.graphs.skillopt.replies import Text
 from openclaw_skill.graphs.skillopt.settings import OptimizeSettings
 from openclaw_skill.graphs.skillopt.state import Patch, SkillOptState
@@ -103,10 +104,19 @@ def _requests(job: SkillOptJob, skill: Skill, tasks: Iterable[Task], split: str)
 
 
 def edited(job: SkillOptJob, skill: Skill, edits: Iterable[Edit]) -> tuple[Skill, list[EditReport]]:
-    """The one way by which text enters a skill, so the place where it is scrubbed."""
-    tokens, scrub = job.method.settings.max_skill_tokens, job.cached(train_split).scrub
-    clean = [replace(edit, text=scrub(edit.text), path=scrub(edit.path)) for edit in edits]
-    return apply_edits(skill, clean, round(tokens * BYTES_PER_TOKEN) if tokens else MAX_BODY_BYTES)
+    """The one way by which text enters a skill, so the place where it is scrubbed and loses its repeats."""
+    settings, scrub, reports = job.method.settings, job.cached(train_split).scrub, []
+    limit = (
+        round(settings.max_skill_tokens * BYTES_PER_TOKEN) if settings.max_skill_tokens else MAX_BODY_BYTES
+    )
+    for edit in edits:
+        clean = replace(edit, text=scrub(edit.text), path=scrub(edit.path))
+        if fresh := without_repeats(clean, skill.body, job.skills[0].body) if settings.consolidate else clean:
+            skill, [report] = apply_edits(skill, [fresh], limit)
+        else:
+            report = EditReport(clean, "the skill says that already")
+        reports.append(report)
+    return skill, reports
 
 
 def optimizer_of(job: SkillOptJob) -> Model:

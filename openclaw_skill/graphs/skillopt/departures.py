@@ -7,10 +7,12 @@ from dataclasses import replace
 from langgraph.types import interrupt
 
 from openclaw_skill.graphs.skillopt import spending
+from openclaw_skill.graphs.skillopt.consolidation import consolidate, is_untidy
 from openclaw_skill.graphs.skillopt.context import SkillOptJob, last_step, on_train, on_val
 from openclaw_skill.graphs.skillopt.graph import Edge
-from openclaw_skill.graphs.skillopt.state import Round, SkillOptState, Update, edit_record, edits_of
-from openclaw_skill.graphs.skillopt.steps import draft, rank, reflect
+from openclaw_skill.graphs.skillopt.second_look import may_be_noise, second_look
+from openclaw_skill.graphs.skillopt.state import Patch, Round, SkillOptState, Update, edit_record, edits_of
+from openclaw_skill.graphs.skillopt.steps import apply, draft, rank, reflect
 from openclaw_skill.graphs.skillopt.updates import (
     candidate,
     finish,
@@ -54,13 +56,17 @@ def _unfixed(state: SkillOptState) -> list[str]:
 
 def may_have_been_sunk(job: SkillOptJob, state: SkillOptState) -> bool:
     update = Update(**state["update"])
-    sunk = update.stage == "step" and update.decision == "rejected" and len(state["patches"]) > 1
+    sunk = update.stage == "step" and update.decision == "rejected" and len(_as_screened(state)) > 1
     return sunk and job.method.settings.screen and spending.spare(job) >= 0
 
 
 async def retry(job: SkillOptJob, state: SkillOptState) -> SkillOptState:
     """One bad patch can sink the good ones beside it, so the best gets a second chance alone."""
-    return candidate(job, state, "retry", state["patches"][:1])
+    return candidate(job, state, "retry", _as_screened(state)[:1])
+
+
+def _as_screened(state: SkillOptState) -> list[Patch]:
+    return state["joined"] or state["patches"]
 
 
 def needs_approval(job: SkillOptJob, state: SkillOptState) -> bool:
@@ -115,6 +121,11 @@ def _total(rollouts: Sequence[Rollout]) -> float:
 DEPARTURES = (
     Edge(rank, revisit, when=worth_another_round),
     Edge(revisit, reflect),
+    Edge(apply, consolidate, when=is_untidy),
+    Edge(consolidate, validate),
+    Edge(validate, second_look, when=may_be_noise),
+    Edge(second_look, approve, when=needs_approval),
+    Edge(second_look, settle),
     Edge(settle, retry, when=may_have_been_sunk),
     Edge(retry, validate),
     Edge(validate, approve, when=needs_approval),

@@ -84,7 +84,7 @@ def _guarded(action: Action) -> Action:
     @wraps(action)
     async def perform(job: SkillOptJob, state: SkillOptState) -> SkillOptState:
         if action is not begin:
-            if "tally" not in state:
+            if "solved" not in state:
                 raise InputError("version 0.2 wrote this checkpoint: start a new thread, which replays it")
             if state["exhausted"] and action is not finish:
                 return {}

@@ -13,6 +13,7 @@ from openclaw_skill.graphs.skillopt.combining import ByEvidence, ByOptimizer
 from openclaw_skill.graphs.skillopt.context import Combiner, SkillOptSetup
 from openclaw_skill.graphs.skillopt.departures import DEPARTURES
 from openclaw_skill.graphs.skillopt.graph import build
+from openclaw_skill.graphs.skillopt.naming import described
 from openclaw_skill.graphs.skillopt.spending import gate_cost, most_rollouts, smallest_budget
 from openclaw_skill.graphs.skillopt.start import starting_skill
 from openclaw_skill.models import model_name
@@ -61,6 +62,9 @@ class SkillOpt(SkillOptSetup):
     async def conclude(self, job: Job[Self], outcome: Json) -> Result:
         initial, best = _initial(job), job.run.store.skill(outcome["skill"])
         learned = job.skills if best.content == initial.content else [best]
+        if learned and not job.skills:
+            taken = {skill.name for skill in job.agents[0].own_skills()}
+            learned = [await described(replace(job, skills=[initial]), best, taken)]
         result = await super().conclude(job, {**outcome, "skills": job.keep(learned)})
         _write_outputs(job.run, result.skills[0] if result.skills else initial)
         return result

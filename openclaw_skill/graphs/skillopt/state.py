@@ -107,6 +107,7 @@ class SkillOptState(SkillOptOutput, total=False):
     phase: Literal["step", "slow", "prune"]
     round: Round
     patches: list[Patch]
+    joined: list[Patch]  # what `patches` were before the optimizer consolidated them, if it did
     update: Json  # an `Update`
     buffer: list[str]  # the records of rejected edits
     memo: str  # the meta skill

@@ -113,7 +113,7 @@ async def apply(job: SkillOptJob, state: SkillOptState) -> SkillOptState:
         text = await write(job, "rewrite", skill=show_skill(skill), edits=shown) if to_body else None
         rewrite = [] if text is None else [Edit("rewrite", without_slow_field(text))]
         patches = [patch_of(patches[0]["style"], *rewrite, *to_files) | {"analysis": analysis_of(*patches)}]
-    return candidate(job, state, "step", patches)
+    return candidate(job, state, "step", patches) | {"joined": []}
 
 
 def draft(job: SkillOptJob, version: str, patches: Sequence[Patch]) -> Skill:

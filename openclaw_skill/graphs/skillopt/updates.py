@@ -30,7 +30,7 @@ from openclaw_skill.graphs.skillopt.state import (
 )
 from openclaw_skill.rollouts import Json
 from openclaw_skill.skills import Skill
-from openclaw_skill.skills.edits import APPLIED
+from openclaw_skill.skills.edits import APPLIED, Edit
 
 
 async def begin(job: SkillOptJob, _: SkillOptState) -> SkillOptState:
@@ -117,7 +117,8 @@ async def settle(job: SkillOptJob, state: SkillOptState) -> SkillOptState:
         after["buffer"] = [*state["buffer"], name]
     if state["phase"] != "prune":
         if update.decision == "accepted":
-            tally["wins"] = credited(tally["wins"], [patch["style"] for patch in state["patches"]])
+            winners = state["joined"] if update.stage == "step" and state["joined"] else state["patches"]
+            tally["wins"] = credited(tally["wins"], [patch["style"] for patch in winners])
             tally["progress_at"] = update.step
         after["stop_reason"] = _stop_reason(job, update, tally["progress_at"])
     return after
@@ -159,7 +160,15 @@ def _kept(state: SkillOptState, update: Update) -> KeptEdits:
         return KeptEdits(base=update.candidate, patches=[], earned=0)
     if state["phase"] == "prune":
         return kept | {"patches": patches[:index] + patches[index + 1 :]}
-    return kept | {"patches": [*patches, *single_edits(*state["patches"])]}
+    for patch in single_edits(*state["patches"]):
+        undone = next((old for old in patches if _undoes(edits_of(patch)[0], edits_of(old)[0])), None)
+        patches = [other for other in patches if other is not undone] if undone else [*patches, patch]
+    return kept | {"patches": patches}
+
+
+def _undoes(new: Edit, old: Edit) -> bool:
+    is_same_text = (new.anchor, new.path) == (old.text.strip(), old.path)
+    return is_same_text and new.op == "delete" and old.op in ("append", "insert")
 
 
 def _stop_reason(job: SkillOptJob, update: Update, progress_at: int) -> str:

@@ -44,7 +44,7 @@ def test_it_streams_the_steps_of_the_paper_in_order(out):
 
 def test_without_our_departures_the_graph_is_the_papers(out):
     papers, ours = ({*builder.nodes} for builder in (build(), build(DEPARTURES)))
-    assert ours - papers == {"revisit", "retry", "approve", "prune"}
+    assert ours - papers == {"revisit", "consolidate", "second_look", "retry", "approve", "prune"}
     with Run(out) as run:
         method = SkillOpt(optimizer(), OptimizeSettings.of("paper"))
         job = Job(method, run, run.budget, make_tasks(), [ModelAgent(target())], [BLANK])

@@ -88,6 +88,7 @@ async def test_a_tie_is_rejected_cached_and_remembered_for_one_epoch(out, buffer
     result = await paper(out, teacher, model=model, epochs=2, batch_size=4, **switches)
     assert decisions(out) == [("step", "rejected")] * 4 and not result.skills
     assert ["be nice" in p for p in prompts(teacher, "failures")] == [False, buffer] * 2
+    assert ("Aimed at: a rule is missing" in prompts(teacher, "failures")[1]) == buffer
     assert sum("be nice" in call[0].text for call in model.calls) == 8
 
 
@@ -126,6 +127,8 @@ async def test_the_slow_update_compares_the_last_two_epochs(out):
     for title in reversed(groups):
         prompt, _, shown = prompt.partition(title)
         assert set(topics_in(shown)) == groups[title]
+        changed = title.startswith(("Regressions", "Improvements"))
+        assert ("Agent: right" in shown and "Agent: wrong" in shown) == changed
 
 
 async def test_the_meta_skill_sees_the_history_guides_the_next_epoch_and_is_never_exported(out):
