@@ -1,7 +1,5 @@
 """pip's gepa, with its own prompts and search, over any way of running tasks and asking a model."""
 
-import time
-from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 import gepa
@@ -9,15 +7,8 @@ from gepa.core.adapter import EvaluationBatch
 from gepa.strategies.proposal_sampling import SameParentSampling
 from gepa.strategies.proposal_selection import BestImprovement
 
-from benchmarks.skillopt.worlds import LINE, OPTIMIZER_SECONDS, TARGET_SECONDS
-
-DEFAULT_WORKERS = 10  # what gepa gives a model named by a string
-TUNED = {
-    "sampling_strategy": SameParentSampling(4),
-    "selection_strategy": BestImprovement(),
-    "candidate_selection_strategy": "current_best",
-    "cache_evaluation": True,
-}
+from benchmarks.skillopt.clock import makespan
+from benchmarks.skillopt.worlds import LINE, OPTIMIZER_SECONDS, TARGET_SECONDS, WORKERS, score_of
 
 
 class Adapter:
@@ -64,40 +55,44 @@ def optimize_with_gepa(run, reflection_lm, train, val, max_rollouts, seed, **opt
 class SimulatedGepa:
     """Plays both models for gepa, and notes each new best prompt."""
 
-    def __init__(self, world, workers):
-        self.world, self.pool = world, ThreadPoolExecutor(workers)
-        self.started, self.curve = time.monotonic(), []
+    def __init__(self, world):
+        self.world, self.seconds, self.curve = world, 0.0, []
 
     def run(self, pairs):
-        return list(self.pool.map(self._answer, pairs))
-
-    def _answer(self, pair):
-        skill, item = pair
-        reply = self.world.answer(skill, item.prompt)
-        time.sleep(self.world.delay(TARGET_SECONDS, skill, item.prompt, reply))
-        return float(reply == "right"), item.prompt, reply, ""
+        world = self.world
+        rows = [(skill, item.prompt, world.answer(skill, item.prompt)) for skill, item in pairs]
+        self.seconds += makespan([world.delay(TARGET_SECONDS, *row) for row in rows], WORKERS)
+        return [(score_of(reply, world.criteria), prompt, reply, "") for _, prompt, reply in rows]
 
     def __call__(self, prompt):
-        text = prompt if isinstance(prompt, str) else prompt[-1]["content"]
-        self.world.calls["optimizer"] += 1
-        skill = "\n".join(line[0] for line in LINE.finditer(text))
-        reply = f"```\n{skill}\n{self.world.propose(skill, text) or ''}\n```"
-        time.sleep(self.world.delay(OPTIMIZER_SECONDS, text, reply))
-        return reply
+        return self.batch_complete([prompt])[0]
 
     def batch_complete(self, prompts):
-        return list(self.pool.map(self, prompts))
+        texts = [prompt if isinstance(prompt, str) else prompt[-1]["content"] for prompt in prompts]
+        replies = list(map(self._reflect, texts))
+        delays = [self.world.delay(OPTIMIZER_SECONDS, *call) for call in zip(texts, replies, strict=True)]
+        self.seconds += makespan(delays, WORKERS)
+        return replies
+
+    def _reflect(self, text):
+        self.world.calls["optimizer"] += 1
+        skill = "\n".join(line[0] for line in LINE.finditer(text))
+        return "\n".join(["```", skill, *self.world.propose(skill, text), "```"])
 
     def on_valset_evaluated(self, event):
         if event["is_best_program"]:
-            seconds = time.monotonic() - self.started
-            self.curve.append(self.world.point(event["candidate"]["skill"], seconds))
+            self.curve.append(self.world.point(event["candidate"]["skill"], self.seconds))
 
 
-def run_gepa(world, max_rollouts=800, workers=DEFAULT_WORKERS, **options):
-    peer = SimulatedGepa(world, workers)
-    train, val = world.split("train"), world.split("val")
-    best = optimize_with_gepa(
-        peer.run, peer, train, val, max_rollouts, world.seed, callbacks=[peer], **options
-    )
-    return {"curve": [*peer.curve, world.point(best, time.monotonic() - peer.started)]}
+def run_gepa(world, rollouts, minibatch=3, parent="pareto", at_once=1, cache=False):
+    """The defaults are gepa's. With `at_once`, it makes that many proposals from a parent and keeps the best."""
+    peer, train, val = SimulatedGepa(world), world.split("train"), world.split("val")
+    options = {
+        "reflection_minibatch_size": minibatch,
+        "candidate_selection_strategy": parent,
+        "cache_evaluation": cache,
+    }
+    if at_once > 1:
+        options |= {"sampling_strategy": SameParentSampling(at_once), "selection_strategy": BestImprovement()}
+    best = optimize_with_gepa(peer.run, peer, train, val, rollouts, world.seed, callbacks=[peer], **options)
+    return {"curve": [*peer.curve, world.point(best, peer.seconds)]}

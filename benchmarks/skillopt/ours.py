@@ -4,14 +4,14 @@ import asyncio
 import json
 import re
 import tempfile
-import time
+from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 
-from benchmarks.skillopt.worlds import LINE, OPTIMIZER_SECONDS, SPLITS, TARGET_SECONDS
+from benchmarks.skillopt.worlds import LINE, OPTIMIZER_SECONDS, SPLITS, TARGET_SECONDS, WORKERS, score_of
 from openclaw_skill.graphs.skillopt import aoptimize
 from openclaw_skill.rollouts import Observer, RunStore
 from openclaw_skill.tasks import Task, TaskSet
@@ -42,14 +42,15 @@ class Simulated(BaseChatModel):
         return ChatResult(generations=[ChatGeneration(message=AIMessage(text))])
 
     def _optimize(self, prompt):
-        """Only a reflection on failures has anything to offer. Merging and ranking pass on what they get."""
+        """Only a reflection on failures has anything to offer. The other calls pass on what they get."""
         self.world.calls["optimizer"] += 1
         skill = "".join(re.findall(r"<file .*?</file>", prompt, re.DOTALL))
-        if opening := re.search(r'starting with "(.*?)"', prompt):
-            # This prompt does not show the skill, so the scripted optimizer does not know it either.
-            return f"{opening[1]} this: {self.world.propose('', prompt)}"
         if "The agent failed" in prompt:
-            lines = [self.world.propose(skill, prompt)]
+            lines = self.world.propose(skill, prompt)
+        elif "<notes>" in prompt:  # the same lines in another shape, which then has to be checked
+            return json.dumps({"text": "\n".join(f"- {line[0]}" for line in LINE.finditer(prompt))})
+        elif "Name the guide" in prompt:
+            return json.dumps({"name": "cases", "description": ""})
         else:
             lines = [line[0] for line in LINE.finditer(prompt.partition("<patch>")[2])]
         edits = [{"op": "append", "text": line} for line in lines]
@@ -57,40 +58,52 @@ class Simulated(BaseChatModel):
 
 
 class Progress(Observer):
-    """Notes each new best skill, by its version."""
+    """Notes each new best skill, by its version, and the end of learning."""
 
     def __init__(self, world):
-        self.world, self.started, self.points = world, time.monotonic(), []
+        self.world, self.clock, self.points = world, asyncio.get_running_loop().time, []
+        self.started = self.clock()
 
     def recorded(self, kind, record_id, data):
         if kind == "update" and data["decision"] == "accepted":
             self.note(data["candidate"])
 
     def note(self, version):
-        self.points.append(self.world.point(version, time.monotonic() - self.started))
+        self.points.append(self.world.point(version, self.clock() - self.started))
+
+    def said(self, text):
+        if text.startswith("Final test"):
+            self.note(self.points[-1].skill)
 
 
-def passed(attempt):
-    return attempt.answer == "right"
+@dataclass(frozen=True)
+class Marks:
+    criteria: int
+
+    async def __call__(self, attempt):
+        return score_of(attempt.answer, self.criteria)
 
 
-async def run_ours(world, max_rollouts=None, workers=24, **options):
-    splits = [[Task(i.prompt, id=str(i.number), verifier=passed) for i in world.split(s)] for s in SPLITS]
+async def run_ours(world, rollouts, test=2, **options):
+    """With `rollouts` to learn from. The true score needs no test split, so that is small unless asked for."""
+    score = Marks(world.criteria)
+    train, val, held_out = (
+        [Task(i.prompt, id=str(i.number), verifier=score) for i in world.split(s)] for s in SPLITS
+    )
     target, optimizer = Simulated(world=world, role="target"), Simulated(world=world, role="optimizer")
     progress = Progress(world)
     with tempfile.TemporaryDirectory() as out:
         result = await aoptimize(
-            TaskSet(*splits),
+            TaskSet(train, val, held_out[:test]),
             target,
             optimizer=optimizer,
             seed=world.seed,
             out=out,
-            max_rollouts=max_rollouts,
-            concurrency=workers,
+            max_rollouts=rollouts + 2 * test,
+            concurrency=WORKERS,
             observers=[progress],
             **options,
         )
-        progress.note(progress.points[-1].skill)
         with RunStore(out) as store:
             curve = [point._replace(skill=store.skill(point.skill).body) for point in progress.points]
     return {"curve": curve, "verdict": result.verdict}

@@ -3,6 +3,7 @@
 Every method talks to the same two functions, `World.answer` and `World.propose`, through plain text.
 """
 
+import functools
 import json
 import math
 import random
@@ -12,14 +13,16 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
-TARGET_SECONDS, OPTIMIZER_SECONDS, HEAVY_SIGMA = 0.2, 1.0, 1.2
+TARGET_SECONDS, OPTIMIZER_SECONDS, SIGMA = 0.2, 1.0, 0.6
+WORKERS = 24
 LONG_REQUEST_TOKENS = 1000  # the simulated requests are one line, far shorter than real ones
 SPLITS = ("train", "val", "test")
 _NAMES = "amber birch cedar delta ember flint grove heron inlet jade kelp larch".split()  # noqa: SIM905
 _FILLER = "check find list name count give sort pick show state today record figure entry total item".split()  # noqa: SIM905
 _ITEM = re.compile(r"Case (\d+):")
 _FAILED = re.compile(r"missed case (\d+)")
-LINE = re.compile(r"Always (apply|skip|recall) the (\w+) method \(note \d+\)\.")
+_MOST_LINES = 4
+LINE = re.compile(r"Always (apply|skip|recall) the (\w+) method(?: over (\w+))? \(note \d+\)\.")
 
 
 class Point(NamedTuple):
@@ -44,18 +47,19 @@ class Item:
 class World:
     """The first task: 8 equally common topics. A topic's rule lifts its pass rate from 40% to 90%.
 
-    A reflection gives one line. It is useful, harmful or neutral 50%, 10% and 40% of the time. A useful
-    one is the rule of the commonest failing topic that lacks one, and a harmful one zeroes a topic.
+    A reflection on 1, 2, 4 or 8 failures gives up to 1, 2, 3 or 4 lines, for their commonest topics that
+    lack a rule. `odds` are those of a line from one failure: useful, harmful, neutral, or useful to its
+    topic and harmful to another. Each further failure of the topic is one more chance of a useful line.
     """
 
     seed: int
-    latency: str = "none"  # or "fixed" or "heavy"
     calls: Counter = field(default_factory=Counter, compare=False)
 
     sizes = (80, 40, 80)
     topics = _NAMES[:8]
-    odds = (0.5, 0.1, 0.4)
-    noise = 0.0  # the share of tasks whose luck is drawn again for each skill
+    odds = (0.5, 0.1, 0.4, 0)
+    criteria = 1  # a score is the share of them that are met
+    noise = 0.0  # the share of tasks whose luck is drawn again at each try
     dice: random.Random = field(default_factory=random.Random, compare=False)
 
     def __post_init__(self):
@@ -77,38 +81,41 @@ class World:
 
     def true_score(self, skill):
         useful, harmful = _rules(skill)
-        return fmean(self.pass_rate(self.needs(number), useful, harmful) for number in range(2000, 3000))
+        return fmean(self.pass_rate(self.needs(number), useful, harmful) for number in range(2000, 2400))
 
     def answer(self, skill, request):
         self.calls["target"] += 1
         number = int(_ITEM.search(request)[1])
         noisy = self._random("noisy", number).random() < self.noise
-        luck = self._random("luck", number, skill if noisy else "").random()
-        passed = luck < self.pass_rate(self.needs(number), *_rules(skill))
-        return "right" if passed else f"missed case {number}"
+        self.calls[skill, number] += 1
+        dice = self._random("luck", number, [skill, self.calls[skill, number]] if noisy else "")
+        rate = self.pass_rate(self.needs(number), *_rules(skill))
+        met = len([criterion for criterion in range(self.criteria) if dice.random() < rate])
+        return "right" if met == self.criteria else f"missed case {number}, met {met}"
 
     def propose(self, skill, transcripts):
-        """One line, worded differently each time, or None if nothing failed."""
-        failed = dict.fromkeys(map(int, _FAILED.findall(transcripts)))
-        if not failed:
-            return None
-        self.calls[skill, tuple(failed)] += 1
-        dice = self._random("propose", skill, tuple(failed), self.calls[skill, tuple(failed)])
-        topics = Counter(topic for number in failed for topic in self.needs(number))
-        lacking = [topic for topic, _ in topics.most_common() if topic not in _rules(skill)[0]]
-        verb = dice.choices(["apply", "skip", "recall"], self.odds)[0]
-        if verb == "apply" and not lacking:
-            verb = "recall"
-        topic = lacking[0] if verb == "apply" else dice.choice(list(topics))
-        return f"Always {verb} the {topic} method (note {dice.randrange(10**6)})."
+        """Lines that are worded differently each time, or none if nothing failed."""
+        failed = tuple(dict.fromkeys(map(int, _FAILED.findall(transcripts))))
+        self.calls[skill, failed] += 1
+        dice = self._random("propose", skill, failed, self.calls[skill, failed])
+        topics, known = Counter(topic for number in failed for topic in self.needs(number)), _rules(skill)[0]
+        lacking = [topic for topic, _ in topics.most_common() if topic not in known] or list(topics)[:1]
+        lines = []
+        for topic in lacking[: min(_MOST_LINES, len(failed).bit_length())]:
+            kinds = dice.choices(["apply", "skip", "recall", "trade"], self.odds, k=topics[topic])
+            kind = "apply" if "apply" in kinds else kinds[0]
+            victim = dice.choice([other for other in self.topics if other != topic])
+            rule = (
+                f"apply the {topic} method over {victim}" if kind == "trade" else f"{kind} the {topic} method"
+            )
+            lines.append(f"Always {rule} (note {dice.randrange(10**6)}).")
+        return lines
 
     def delay(self, mean, *texts):
         """How long a call takes. Its texts are counted: tokens of four characters, and requests quoted."""
         self.calls["tokens"] += sum(map(len, texts)) / 4
         self.calls["requests"] += len(set(_ITEM.findall("".join(texts))))
-        if self.latency == "heavy":
-            return self.dice.lognormvariate(math.log(mean) - HEAVY_SIGMA**2 / 2, HEAVY_SIGMA)
-        return mean if self.latency == "fixed" else 0
+        return self.dice.lognormvariate(math.log(mean) - SIGMA**2 / 2, SIGMA)
 
     def point(self, skill, seconds):
         calls = self.calls
@@ -128,7 +135,7 @@ class TangledWorld(World):
 
     sizes = (120, 60, 80)
     topics = _NAMES
-    odds = (0.35, 0.2, 0.45)
+    odds = (0.35, 0.2, 0.45, 0)
     noise = 0.2
 
     def needs(self, number):
@@ -142,18 +149,60 @@ class TangledWorld(World):
         return 0.95 * 0.5 ** sum(topic not in useful for topic in needs) * 0.9 ** len(harmful)
 
 
+class GradedWorld(World):
+    """Few tasks, each scored on four criteria. Every try is noisy, and a fifth of the lines are trades."""
+
+    sizes = (32, 12, 80)
+    odds = (0.35, 0.1, 0.35, 0.2)
+    criteria = 4
+    noise = 1.0
+
+    def pass_rate(self, needs, useful, harmful):
+        return (0.85 if needs[0] in useful else 0.45) * (0.4 if needs[0] in harmful else 1)
+
+
+class HeldOutWorld(TangledWorld):
+    """For the report only: nothing may be tuned on it. Ten topics, three criteria, and half the tasks noisy."""
+
+    sizes = (60, 30, 80)
+    topics = _NAMES[:10]
+    odds = (0.4, 0.1, 0.35, 0.15)
+    criteria = 3
+    noise = 0.5
+
+    def needs(self, number):
+        weights = [rank**-0.5 for rank in range(1, len(self.topics) + 1)]
+        return tuple(dict.fromkeys(self._random("needs", number).choices(self.topics, weights, k=2)))
+
+    def pass_rate(self, needs, useful, harmful):
+        return 0.92 * 0.6 ** len(set(needs) - useful) * 0.5 ** len(harmful.intersection(needs))
+
+
 class NullWorld(World):
     """No edit has any effect: every try at a task passes 60% of the time."""
 
+    sizes = (24, 12, 30)
     noise = 1.0
 
     def pass_rate(self, needs, useful, harmful):
         return 0.6
 
 
-WORLDS = {"topics": World, "tangled": TangledWorld}
+class SmallNullWorld(NullWorld):
+    sizes = (12, 4, 30)
+    criteria = 5
 
 
+DEVELOPMENT = {"topics": World, "tangled": TangledWorld, "graded": GradedWorld}
+
+
+def score_of(reply, criteria):
+    return 1.0 if reply == "right" else int(reply.split()[-1]) / criteria
+
+
+@functools.lru_cache(maxsize=1000)
 def _rules(skill):
+    """The topics that its lines help, and those that they harm."""
     lines = LINE.findall(skill)
-    return tuple({topic for verb, topic in lines if verb == wanted} for wanted in ("apply", "skip"))
+    useful, harmful = ({topic for verb, topic, _ in lines if verb == wanted} for wanted in ("apply", "skip"))
+    return useful, harmful | {victim for _, _, victim in lines if victim}

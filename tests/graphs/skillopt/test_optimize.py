@@ -6,6 +6,7 @@ import re
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
 
+from benchmarks.skillopt.clock import simulate
 from benchmarks.skillopt.ours import run_ours
 from benchmarks.skillopt.worlds import NullWorld, World
 from openclaw_skill import Result, report
@@ -274,7 +275,6 @@ async def test_a_token_limit_stops_learning_in_time_for_the_final_test(out, limi
         ({"max_seconds": float("nan")}, "max_seconds must be above 0"),
         ({"preset": "best"}, "unknown preset"),
         ({"settings": {"epoch": 2}}, "bad setting epoch"),
-        ({"skill": [Skill("a", "A."), Skill("b", "B.")]}, "one skill"),
     ],
 )
 async def test_bad_input_is_refused_before_anything_is_spent(out, options, message):
@@ -321,13 +321,13 @@ async def test_a_tiny_real_optimizer_is_held_to_replies_that_can_be_read(out):
     assert rule["edits"][0]["text"].startswith("Always ")
 
 
-async def test_the_simulated_task_is_mastered_within_540_rollouts():
+def test_the_simulated_task_is_mastered_within_380_rollouts():
     world = World(seed=0)
-    result = await run_ours(world, max_rollouts=540)
-    assert world.true_score(result["curve"][-1].skill) >= 0.83 and world.calls["target"] <= 540
+    end = simulate(run_ours(world, 380))["curve"][-1]
+    assert world.true_score(end.skill) >= 0.83 and end.rollouts <= 380
 
 
-async def test_noise_that_passes_the_gate_is_not_called_a_gain():
-    results = [await run_ours(NullWorld(seed), max_rollouts=400) for seed in range(4)]
+def test_noise_that_passes_the_gate_is_not_called_a_gain():
+    results = [simulate(run_ours(NullWorld(seed), 150, test=30)) for seed in range(4)]
     assert any(result["curve"][-1].skill for result in results)
     assert "improved" not in [result["verdict"] for result in results]
