@@ -19,7 +19,8 @@ _PRIVATE_KEY = (
     r"(?:[\s\S]{0,10000}?-----END [A-Z ]*-----|(?:\s+[A-Za-z0-9+/=]{16,})*)"
 )
 _REST_OF_TOKEN = re.compile(r"[\w-]*")
-_VALUE = r"""(?:\\?(?P<quote>["'`])(?P<quoted>\S[^\n]{0,200}?)\\?(?P=quote)|(?P<bare>[^\s"'`\\,;&]+))"""
+_BARE = r"""(?:[^\s"'`\\,;&]|&(?=\w+(?![\w=])))+"""  # up to a URL's next parameter, or the next command
+_VALUE = rf"""(?:\\?(?P<quote>["'`])(?P<quoted>\S[^\n]{{0,200}}?)\\?(?P=quote)|(?P<bare>{_BARE}))"""
 _NAMED = re.compile(
     rf"""(?<![\w-])(?=(?P<name>(?:(?i:api|access|secret|licen[cs]e) )?[\w-]{{2,60}})\\?["'*]{{0,2}}"""
     rf"""(?P<sign>[ \t]{{0,3}}[:=]\*{{0,2}}[ \t]{{0,3}}| is:? | ){_VALUE})"""
@@ -30,7 +31,12 @@ _IN_PLACE = re.compile(
     r"|\b(?:mysql\w*\b[^\n]{0,200}?\s-p|sshpass -p ?)[\"']?(?P<option>[^\s\"'\\]+)"
     r"|(?i:authorization)\\?[\"']?: *\\?[\"']?(?i:bearer|basic|token) +(?P<header>[\w.~+/=-]{4,})"
     r"|\b(?i:bearer) +(?P<bearer>(?=[\w.~+/=-]*\d)[\w.~+/=-]{6,})"
+    r"|\b(?i:(?:key|token|secret|password) (?:for|of|to) (?:[\w.-]+ ){0,3}?[\w.-]+(?: is:?|:)) [\"'`]?"
+    r"(?P<described>(?=\S*?[A-Za-z]\d\d?[A-Za-z]+\d)[^\s\"'`\\]{7,}(?<![.,;)]))"
 )
+_LONG_RUN = re.compile(r"[A-Za-z0-9]{16,}")
+_PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
+_LONGEST_RANDOM_PIECE = 2.7  # on average; a name such as Float16ToInt32Cast has longer ones
 _NAME_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _SECRET_WORD = re.compile(
     r"\w*(?:password|passwd|passphrase|secret|token|(?:api|access|private|secret)key)"
@@ -45,6 +51,7 @@ _STOCK_VALUES = "true false none null empty required optional string default exa
 _NO_LITERAL = re.compile(r"\$[{(]|<.*>$|\.\.\.|\*+$|(?:\.{0,2}/|~/|[A-Z]:\\)(?!.*(?:[A-Za-z0-9]{20}|\+))")
 _CODE = re.compile(
     r"\$(?:[A-Z_\d]+|[a-z_]+$)|[<{%\[(]|(?i:your)[_ -]|[A-Za-z_.]+[(\[]|[A-Z_]+_(?:KEY|TOKEN|PASSWORD)$"
+    r"|(?:self|args|config|settings|process\.env)\.\w+$"
 )
 _WORDS = re.compile(r"[^\W\d]+(?:[-./ '][^\W\d]+)*|[\d.,:-]{1,5}")
 _MIXED = re.compile(r"[A-Za-z]\d|\d[A-Za-z]|[a-z][A-Z]+[a-z]+[A-Z]")
@@ -55,6 +62,9 @@ def credentials_in(text: str) -> Iterator[Finding]:
         for match in pattern.finditer(text):
             rest = _REST_OF_TOKEN.match(text, match.end())
             yield Finding(match.start(), rest.end() if rest else match.end(), SECRET)
+    for match in _LONG_RUN.finditer(text):
+        if _is_random(match[0]):
+            yield Finding(*match.span(), SECRET)
     for match in _IN_PLACE.finditer(text):
         if match.lastgroup and not _is_stand_in(match[match.lastgroup]):
             yield Finding(*match.span(match.lastgroup), SECRET)
@@ -86,6 +96,12 @@ def is_opaque(value: str) -> bool:
     """Like nothing that a person would read, whatever it is called."""
     readable = re.search(r"\s|://|\.[a-z]{2,4}$|\d\.\d|^\d{4}-\d\d-", value)
     return len(value) >= 6 and could_be_secret(value) and not readable and bool(_MIXED.search(value))
+
+
+def _is_random(run: str) -> bool:
+    """Capitals, small letters and digits in no order. A hash has only one case."""
+    has_all = all(re.search(kind, run) for kind in ("[A-Z]", "[a-z]", r"\d"))
+    return has_all and len(run) <= _LONGEST_RANDOM_PIECE * len(_PIECE.findall(run))
 
 
 def _gives_a_secret(name: str, sign: str, value: str, quoted: bool) -> bool:

@@ -32,6 +32,7 @@ _OTHER_ID = re.compile(
     r"(?:order|invoice|tracking|sku|isbn|serial|part|build)(?:[ _](?:id|number|no))?[\s\"':=#]{1,4}$",
     re.IGNORECASE,
 )
+_TYPESET = str.maketrans("\u2010\u2011\u2012\u2013\xa0\u2009\u202f", "----   ")  # as models write numbers
 _TRUNK_REGIONS = ("GB", "DE", "FR", "AU", "IN", "JP", "NL")  # their numbers start with 0 at home
 
 
@@ -96,7 +97,8 @@ _SHAPES: list[tuple[str, str, Callable[[str], bool] | None]] = [
     ),
 ]
 # A number stands alone: it is no part of a longer id, a decimal fraction or an amount of money.
-_ALONE = r"(?<![A-Za-z0-9$€£])(?<![A-Za-z0-9]-)(?<!\d\.)(?:{})(?![A-Za-z0-9]|[.-]\d)"
+# Only a phone's extension may follow it.
+_ALONE = r"(?<![A-Za-z0-9$€£])(?<![A-Za-z0-9]-)(?<!\d\.)(?:{})(?!(?!x\d)[A-Za-z0-9]|[.-]\d)"
 _NUMBERS = [(label, re.compile(_ALONE.format(shape)), check) for label, shape, check in _SHAPES]
 
 
@@ -105,6 +107,7 @@ def details_in(text: str) -> Iterator[Finding]:
         yield Finding(*match.span(), "EMAIL")
     if not re.search(r"\d\d", text):
         return
+    text = text.translate(_TYPESET)
     for label, pattern, check in _NUMBERS:
         for match in pattern.finditer(text):
             start = match.start()
