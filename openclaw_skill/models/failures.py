@@ -10,7 +10,14 @@ from langchain_core import exceptions as provider
 from openclaw_skill.errors import ContextOverflow, FatalError, ModelError, OpenClawSkillError
 from openclaw_skill.redaction import describe
 
-_OVERFLOW = re.compile(r"context.(length|window|size)|maximum model length|too many tokens", re.IGNORECASE)
+_OVERFLOW = re.compile(
+    r"context.(length|window|size)|maximum model length|too many tokens|(prompt|input) is too long"
+    r"|input token count|`inputs` tokens",
+    re.IGNORECASE,
+)
+# Some servers report a prompt that can never fit as their own error, or as a rate limit.
+_NEVER_FITS = re.compile(r"exceeds the \w+ context (length|size)|request too large for", re.IGNORECASE)
+_MODERATED = re.compile(r"flagged|content.(filter|policy)", re.IGNORECASE)
 _NO_CONNECTION = re.compile("Connect|Timeout|Transport|gaierror")  # HTTP clients share no base class
 _WORTH_RETRYING = (408, 409, 425, 429)
 
@@ -40,6 +47,8 @@ def permanent_failure(error: Exception, model: str) -> OpenClawSkillError | None
         return error
     status, code = status_of(error), getattr(error, "code", None)
     refused = provider.ModelAuthenticationError | provider.ModelPermissionDeniedError
+    if status == 403 and _MODERATED.search(str(error)):
+        return RejectedRequest(f"model {model} rejected the request (content filter): {describe(error)}")
     if status in (401, 403) or isinstance(error, refused):
         return FatalError(f"model {model} refused the credentials ({status or 401}): {describe(error)}")
     if status == 404 or isinstance(error, provider.ModelNotFoundError):
@@ -47,7 +56,8 @@ def permanent_failure(error: Exception, model: str) -> OpenClawSkillError | None
     if status == 402 or code == "insufficient_quota":
         return FatalError(f"the account for model {model} has no credit: {describe(error)}")
     rejected = status is not None and 400 <= status < 500 and status not in _WORTH_RETRYING
-    if isinstance(error, provider.ContextOverflowError) or (rejected and _OVERFLOW.search(str(error))):
+    too_long = status and (_OVERFLOW if rejected else _NEVER_FITS).search(str(error))
+    if isinstance(error, provider.ContextOverflowError) or too_long:
         return ContextOverflow(f"the prompt overflows the context of model {model}: {describe(error)}")
     if rejected or (isinstance(error, provider.ModelError) and not error.is_retryable):
         reason = f" ({code})" if code else ""

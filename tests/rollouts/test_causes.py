@@ -19,8 +19,8 @@ from tests.support.server import ModelServer, Raw, request_text
 TASKS = [Task(f"Say {n}", str(n), id=str(n)) for n in range(10)]
 
 
-def refusal(message, code=""):
-    return Raw(400, f'{{"error": {{"message": "{message}", "code": "{code}"}}}}')
+def refusal(message, code="", status=400):
+    return Raw(status, f'{{"error": {{"message": "{message}", "code": "{code}"}}}}')
 
 
 @pytest.mark.parametrize(
@@ -28,6 +28,10 @@ def refusal(message, code=""):
     [
         (refusal("This model's maximum context length is 8 tokens"), "overflow", "context window"),
         (refusal("The prompt was blocked", "content_filter"), "filtered", "content filter"),
+        (refusal("The input token count (9) exceeds the maximum"), "overflow", "context window"),
+        (refusal("the request exceeds the available context size", status=500), "overflow", "context window"),
+        (refusal("Request too large for m on tokens per min", status=429), "overflow", "context window"),
+        (refusal("m requires moderation. Your input was flagged", status=403), "filtered", "content filter"),
         (Raw(413), "rejected", "request rejected"),
         ({"finish_reason": "length"}, "cut_off", "token limit"),
         ({"finish_reason": "content_filter"}, "filtered", "content filter"),
