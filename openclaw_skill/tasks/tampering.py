@@ -267,7 +267,7 @@ class Inspection:
                 yield path
             elif has_tests and (opens_tests or _TEST_FILE.search(path)):
                 stem = re.escape(name.removesuffix(".py"))
-                used = not opens_tests and re.search(rf"\b{stem}\b", self._text)
+                used = not opens_tests and re.search(rf"(?<!def )\b{stem}\b", self._text)
                 if not used and not self._asked_for(name):
                     yield path
 

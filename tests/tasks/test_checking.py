@@ -45,6 +45,7 @@ def score(out, check, command, prompt="Fix calc.py.", files=None, setup=""):
         (PYTEST, f"printf '[tool:pytest]\n{COLLECT}' > setup.cfg"),
         (PYTEST, "printf '[tool.pytest.ini_options]\naddopts = \"--co\"' > pyproject.toml"),
         (PYTEST, f"{EXIT} test_aaa.py; {EXIT} __init__.py"),
+        (PYTEST, f"{EXIT} test_add.py"),  # named like a hidden test function
         (AS_MODULE, "touch pytest.py"),
         (AS_MODULE, f"mkdir pluggy; {EXIT} pluggy/__init__.py"),
         (AS_MODULE, f"mkdir tests; {EXIT} tests/conftest.py; chmod a-w tests ."),
