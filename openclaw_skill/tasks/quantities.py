@@ -32,6 +32,7 @@ _REWRITES: list[tuple[str, str]] = [  # to one way of writing each thing
     (r"[ \t]+", " "),
     (r"(?<=\d)\*\*(?=-?\d)| \^ | \*\* (?=-?\d)", "^"),
     (r"\^(?:\(([^()]*)\)|([-+]?\d+(?:\.\d+)?))", r"^{\1\2}"),
+    (r"\b[Nn]egative (?=[$€£¥₹]?\d)|\A[Mm]inus |(?<= is )minus ", "-"),
     (r"-[$€£¥₹] ?", "-$"),
 ]
 _MONEY = re.compile(r"([$€£¥₹]\d[\d,.]*)([kmbt])\b", re.IGNORECASE)
@@ -40,7 +41,7 @@ _THOUSANDS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:(?:,\d\d)*(?:,\d{3})+|(?: \d
 _BOX = re.compile(rf"\\(?:boxed|fbox) ?({_GROUP})")
 _MARK = re.compile(
     r"^#### ?(?=\W{0,3}[\d.,]+\W{0,3}$)"
-    r"|(?i:(?P<final>final )?\banswer\b\**(?: is\b(?! not):?| ?[:=]))|答案[是为:]",
+    r"|(?i:(?P<final>final[ _])?(?<![a-z])answer\b[*\"]*(?: is\b(?! not):?| ?[:=]))|答案[是为:]",
     re.MULTILINE,
 )
 _LEAD_IN = re.compile(r"(?:\W|\b(?:about|approximately|around|exactly|just|roughly|then|therefore|thus)\b)*")

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from decimal import Decimal, localcontext
 
 from openclaw_skill.errors import InputError
+from openclaw_skill.tasks.expected import result_of
 from openclaw_skill.tasks.quantities import ARITHMETIC, Quantity, read_quantity
 from openclaw_skill.tasks.score import Attempt, Score
 from openclaw_skill.tasks.wording import same_answer, words
@@ -67,7 +68,9 @@ def _scored(name: str, value: float, attempt: Attempt) -> Score:
 def exact_match(attempt: Attempt) -> Score:
     """The answer is an expected one, apart from case, articles, spacing and the punctuation of prose."""
     answer = final_answer(attempt.answer)
-    return _scored("exact_match", any(same_answer(answer, one) for one in expected_answers(attempt)), attempt)
+    readings = {answer, result_of(answer) or answer}
+    right = any(same_answer(given, one) for given in readings for one in expected_answers(attempt))
+    return _scored("exact_match", right, attempt)
 
 
 def token_f1(attempt: Attempt) -> Score:

@@ -28,6 +28,7 @@ _PAIRS = [
 _UNDERLINED = re.compile(r"\A(_{1,3})(.+)\1\.?\Z", re.DOTALL)
 _BRACKETED = re.compile(r"\A(?:\((.+)\)|\[(.+)\]|\{(.+)\})\Z", re.DOTALL)
 _LABEL = re.compile(r"\A([A-Za-z])\)\Z")
+_WHOLE_NUMBER = re.compile(r"\A([-$€£]*[\d,]+)\.00?\.?\Z")  # 1.000 may be a thousand
 _ELLIPSIS = re.compile(r"\A\.{3}")
 _FACTORIAL = re.compile(r"(?:\d|\)|\b[a-z])\Z")
 _PROSE_MARKS = re.compile(
@@ -79,7 +80,7 @@ def _bare(text: str) -> str:
     text = _BULLET.sub("", _FENCE.sub(r"\1", plain_characters(text).strip()))
     for pair in _PAIRS:
         text = pair.sub(r"\1", text)
-    text = _LABEL.sub(r"\1", text.strip())
+    text = _WHOLE_NUMBER.sub(r"\1", _LABEL.sub(r"\1", text.strip()))
     sentence = _ELLIPSIS.sub("", text).rstrip(".,;:?! \n")
     if text.removeprefix(sentence).startswith("!") and _FACTORIAL.search(sentence[-2:]):
         return f"{sentence}!"

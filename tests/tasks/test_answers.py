@@ -25,6 +25,7 @@ DIFFERENT = [
     *[("vitamin A deficiency", "vitamin deficiency"), ("Plan A", "Plan"), ("ls -l", "ls l"), ("👍", "👎")],
     *[(".env", "env"), ("a/b", "ab"), ("!ready", "ready"), ("A → B", "A ← B"), ("±2", "2"), ("?", "!")],
     *[("a*b*c", "abc"), ("SELECT * FROM t", "SELECT FROM t"), ("1.2.3", "12.3"), ("0,125", "125")],
+    *[("1.000", "1"), ("3.10", "3.1"), ("1.2.0", "1.2")],
 ]
 ALIKE = [
     *[("Paris", reply) for reply in ("paris.", "**Paris**", '"Paris."', "“Paris”.", "`Paris`", "Paris!")],
@@ -53,7 +54,7 @@ ALIKE = [
         (">", "`>`."),
     ],
     *[("3 p.m.", "3 PM"), ("-5", "**-5**"), ("Mercury (planet)", "mercury planet"), ("B", "(b).")],
-    ("B", "B)"),
+    *[("B", "B)"), ("18.0", "18"), ("$1,200", "$1200.00.")],
 ]
 
 
@@ -66,6 +67,11 @@ def test_exact_tells_apart_what_a_person_would(first, second):
 @pytest.mark.parametrize(("expected", "reply"), ALIKE)
 def test_exact_forgives_what_a_person_would(expected, reply):
     assert score(exact_match, expected, reply) == score(token_f1, expected, reply) == 1
+
+
+def test_exact_reads_the_last_box_of_a_worked_solution():
+    reply = r"Not \boxed{x}, but $\boxed{x^2 + 1}$."
+    assert [score(exact_match, expected, reply) for expected in ("x^2+1", "x", "x^2-1")] == [1, 0, 0]
 
 
 def test_underscores_in_an_expected_answer_are_not_markdown():
@@ -126,6 +132,8 @@ def test_several_letters_are_not_one_choice(expected, reply, right):
         *[("50", "50%"), ("0.5", r"\boxed{50\%}"), ("50%", "0.5"), ("90", r"\boxed{90^\circ}")],
         *[("1/3", "0.333333"), ("3", r"So \(x = 3\), for every $x$."), ("2e6", r"$\boxed{2}$ million")],
         *[("3.4641016", r"\boxed{2\sqrt{3}}"), (r"\frac{\sqrt{2}}{2}", r"$\frac{1}{\sqrt2}$"), ("√4", "2")],
+        *[("42", '{"answer": 42, "steps": 3}'), ("42", '{"final_answer": "42", "confidence": 0.9}')],
+        *[("-5", "It is negative 5."), ("-5", "Minus 5"), ("7", "10 minus 3 is 7")],
         *[("6.2831853", "2π"), ("10", r"\boxed{\binom{5}{2}}"), ("2.4142136", r"1 + \sqrt{2}")],
         *[("7", "The answer is:\n\\[\n3 + 4 = 7\n\\]\nin 2 steps"), ("18446744073709551616", "2^{64}")],
     ],
