@@ -124,6 +124,12 @@ def test_a_short_key_is_known_from_the_environment(monkeypatch):
     assert scrubbed == "Try <BILLING_API_KEY> or <SECRET>, not ab7x9f, false or signing.pem"
 
 
+def test_a_key_in_the_environment_needs_no_telling_name(monkeypatch):
+    for name, value in {"ACME_SK": "abc91x77zq", "TERM": "xterm-256color", "MODEL": "SmolLM2-360M"}.items():
+        monkeypatch.setenv(name, value)
+    assert Scrubber()("abc91x77zq xterm-256color SmolLM2-360M") == "<ACME_SK> xterm-256color SmolLM2-360M"
+
+
 def test_values_are_known_from_the_env_file_that_an_agent_read():
     scrub, call = Scrubber(), tool_call("exec", command="cat .env")
     settings = 'ACME=zq81kk\nexport DB_PW="open sesame"\nMODE=production\nREGION=eu-west-1\nPORT=8080'

@@ -40,7 +40,7 @@ _LONGEST_RANDOM_PIECE = 2.7  # on average; a name such as Float16ToInt32Cast has
 _NAME_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _SECRET_WORD = re.compile(
     r"\w*(?:password|passwd|passphrase|secret|token|(?:api|access|private|secret)key)"
-    r"|pass|pwd?|pat|credentials?|auth|cookie|key|dsn"
+    r"|pass|pwd?|pat|credentials?|creds|auth|cookie|key|dsn"
 )
 _NO_SECRET = re.compile(
     r"(?:sort|primary|foreign|partition|cache|public|group|join|lookup|row) key$"

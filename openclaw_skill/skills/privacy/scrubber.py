@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _ENV_FILE = re.compile(r"(?<![a-z])(?:dot|print)?env(?:rc)?(?![a-z])")
 _KEY_FILE = re.compile(r"token|secret|passw|credential|(?<![a-z])key", re.IGNORECASE)
 _SETTING = re.compile(r"""\b([A-Za-z_]\w*) ?= ?(?:"([^"\n]*)"|'([^'\n]*)'|(\S+))""")
+_KEY_LIKE = re.compile(r"(?=.*[A-Za-z]\d+[A-Za-z]+\d)[\w+=-]{10,200}")  # whatever its variable is called
 _LARGEST_FILE = 100_000  # settings are small, and a data file is read where the agent shows it
 _SHORTEST_WORD = 6  # a shorter secret with no digit, or no letter, is also an ordinary word or number
 _LONG_SECRET = 12  # these are found even inside a longer word
@@ -43,7 +44,7 @@ class Scrubber:
         for value in remembered_secrets():
             self._remember(value, SECRET)
         for name, value in sorted(os.environ.items()):
-            if is_secret_name(name):
+            if is_secret_name(name) or _KEY_LIKE.fullmatch(value):
                 self._remember(value, label_for(name))
             elif "://" in value:
                 self.read(value)
