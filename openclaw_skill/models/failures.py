@@ -10,13 +10,15 @@ from langchain_core import exceptions as provider
 from openclaw_skill.errors import ContextOverflow, FatalError, ModelError, OpenClawSkillError
 from openclaw_skill.redaction import describe
 
-_OVERFLOW = re.compile(
-    r"context.(length|window|size)|maximum model length|too many tokens|(prompt|input) is too long"
-    r"|input token count|`inputs` tokens",
-    re.IGNORECASE,
+# These mean an overflow with any status or none: some servers report one as their own error or a rate limit.
+_NEVER_FITS = (
+    r"exceeds? (the )?(\w+ )?context.(length|window|size)|maximum context length|context_length_exceeded"
+    r"|(prompt|input) is too long|request too large for"
 )
-# Some servers report a prompt that can never fit as their own error, or as a rate limit.
-_NEVER_FITS = re.compile(r"exceeds the \w+ context (length|size)|request too large for", re.IGNORECASE)
+_OVERFLOW = (
+    rf"{_NEVER_FITS}|context.(length|window|size)|maximum model length|too many tokens"
+    r"|input token count|`inputs` tokens"
+)
 _MODERATED = re.compile(r"flagged|content.(filter|policy)", re.IGNORECASE)
 _NO_CONNECTION = re.compile("Connect|Timeout|Transport|gaierror")  # HTTP clients share no base class
 _WORTH_RETRYING = (408, 409, 425, 429)
@@ -56,7 +58,7 @@ def permanent_failure(error: Exception, model: str) -> OpenClawSkillError | None
     if status == 402 or code == "insufficient_quota":
         return FatalError(f"the account for model {model} has no credit: {describe(error)}")
     rejected = status is not None and 400 <= status < 500 and status not in _WORTH_RETRYING
-    too_long = status and (_OVERFLOW if rejected else _NEVER_FITS).search(str(error))
+    too_long = re.search(_OVERFLOW if rejected else _NEVER_FITS, str(error), re.IGNORECASE)
     if isinstance(error, provider.ContextOverflowError) or too_long:
         return ContextOverflow(f"the prompt overflows the context of model {model}: {describe(error)}")
     if rejected or (isinstance(error, provider.ModelError) and not error.is_retryable):

@@ -69,6 +69,16 @@ def test_each_providers_word_for_it_is_understood(out, details, stop):
     assert (result.score, result.failures) == (0, {stop: 1})
 
 
+def test_an_overflow_with_no_http_status_is_a_failure(out):
+    def script(messages):
+        if messages[-1].text == "Say 0":
+            raise ValueError("Requested tokens (9) exceed context window of 8")
+        return "1"
+
+    result = evaluate(TASKS[:2], Scripted(script=script), out=out)
+    assert (result.score, result.failures) == (0.5, {"overflow": 1})
+
+
 def test_work_that_was_done_before_a_cut_off_reply_counts(out):
     cut = AIMessage("I have now", response_metadata={"finish_reason": "length"})
     model = Scripted(script=lambda said: cut if len(said) > 1 else tool_call("exec", command="touch done"))
