@@ -1,9 +1,10 @@
 """CPU time that skills add to each turn of an agent: ours against deepagents' SkillsMiddleware. Simulated model.
 
-python benchmarks/node.py [SKILLS]
+[CLOCK=cpu] python benchmarks/node.py [SKILLS]
 """
 
 import asyncio
+import os
 import random
 import statistics
 import subprocess
@@ -25,6 +26,8 @@ from tokenizers import Tokenizer
 from openclaw_skill import Skill, SkillSet, skill_agent
 from openclaw_skill.skills.encoder import download
 
+# On shared cores, the wall clock mostly measures the neighbours.
+CLOCK = time.process_time if os.environ.get("CLOCK") == "cpu" else time.perf_counter
 THREADS, TURNS = 15, 10
 FILL_CACHE = "import sys, openclaw_skill as o; o.SkillIndex(o.load_skills(sys.argv[1])).select('Hello')"
 
@@ -93,9 +96,7 @@ async def main(count):
     skills = make_skills(count, rng)
     with tempfile.TemporaryDirectory() as folder:
         skills.save(folder)
-        started = time.perf_counter()  # in another process, so that this one has to read the cache
-        subprocess.run([sys.executable, "-c", FILL_CACHE, folder], check=True)
-        print(f"embedding the skills, if they are new to this machine: {time.perf_counter() - started:.0f} s")
+        subprocess.run([sys.executable, "-c", FILL_CACHE, folder], check=True)  # as after a restart
         for asynchronous, fitting in ((False, True), (True, True), (False, False)):
             times, tokens = await measure(folder, skills, rng, asynchronous, fitting)
             turns = range(THREADS * TURNS)
