@@ -1,10 +1,9 @@
-"""CPU time that skills add to each turn of an agent: ours against deepagents' SkillsMiddleware. Simulated model.
+"""CPU time that skills add to each turn: ours against deepagents' SkillsMiddleware. Simulated model.
 
-[CLOCK=cpu] python benchmarks/node.py [SKILLS]
+python benchmarks/node.py [SKILLS]
 """
 
 import asyncio
-import os
 import random
 import statistics
 import subprocess
@@ -26,8 +25,6 @@ from tokenizers import Tokenizer
 from openclaw_skill import Skill, SkillSet, skill_agent
 from openclaw_skill.skills.encoder import download
 
-# On shared cores, the wall clock mostly measures the neighbours.
-CLOCK = time.process_time if os.environ.get("CLOCK") == "cpu" else time.perf_counter
 THREADS, TURNS = 15, 10
 FILL_CACHE = "import sys, openclaw_skill as o; o.SkillIndex(o.load_skills(sys.argv[1])).select('Hello')"
 

@@ -1,4 +1,4 @@
-"""Skill selection: its time in a library of 10,000, its recall, and where learned skills fire.
+"""Skill selection: its CPU time in a library of 10,000, its recall, and where learned skills fire.
 
 python benchmarks/selection.py time
 python benchmarks/selection.py time-model
@@ -15,11 +15,12 @@ import itertools
 import random
 import statistics
 import tempfile
+import time
 from collections import defaultdict
 from pathlib import Path
 
 from langchain_core.embeddings import Embeddings
-from node import CLOCK, make_skills
+from node import make_skills
 
 from openclaw_skill.graphs.skillopt.start import starting_skill
 from openclaw_skill.skills import Library, Skill, SkillIndex, link_path, load_skills, skill_name
@@ -162,25 +163,25 @@ def records(arguments):
 def show_times(index, name, requests):
     times = []
     for request in requests:
-        started = CLOCK()
+        started = time.process_time()
         index.select(request)
-        times.append(1000 * (CLOCK() - started))
+        times.append(1000 * (time.process_time() - started))
     print(f"{name}: median {statistics.median(times):.2f} ms, slowest of {len(times)} {max(times):.2f} ms")
 
 
 def timing_by_model(_):
     """Skills with no record. No request comes twice, so each is embedded."""
-    skills, started = make_skills(10_000, random.Random(0)), CLOCK()
+    skills, started = make_skills(10_000, random.Random(0)), time.process_time()
     (index := SkillIndex(skills)).select("Hello")
-    print(f"index {len(skills):,} skills: {CLOCK() - started:.1f} s")
+    print(f"index {len(skills):,} skills: {time.process_time() - started:.1f} s")
     for length in (12, 140):
         show_times(index, f"{length} words", [" ".join(s.body.split()[:length]) for s in skills[:140]])
     requests = [" ".join(s.body.split()[n : n + 12]) for s in skills[:1000] for n in range(5)]
-    few, started = SkillIndex(skills[:5]), CLOCK()
+    few, started = SkillIndex(skills[:5]), time.process_time()
     few.prepare(requests)
     for request in requests:
         few.select(request)
-    print(f"{len(requests):,} requests among 5 skills: {CLOCK() - started:.1f} s")
+    print(f"{len(requests):,} requests among 5 skills: {time.process_time() - started:.1f} s")
 
 
 def timing(_):
@@ -193,10 +194,10 @@ def timing(_):
     skills = [*learned, *crowd(10_000, vocabulary, rng)][:10_000]
     with tempfile.TemporaryDirectory() as folder:
         Library(folder).add(skills)
-        started = CLOCK()
+        started = time.process_time()
         index = SkillIndex(load_skills(folder))
     index.select("zzz")
-    print(f"open and index {len(index.skills):,} skills: {CLOCK() - started:.1f} s")
+    print(f"open and index {len(index.skills):,} skills: {time.process_time() - started:.1f} s")
     # No path fits these, so both indexes are searched.
     misses = [" ".join(rng.choices(real, k=10) + rng.choices(vocabulary, k=80)) for _ in range(140)]
     show_times(index, "held-out requests", [text for text, _ in held_out])
