@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from openclaw_skill.errors import InputError
-from openclaw_skill.rollouts import RunStore
+from openclaw_skill.rollouts import Json, RunStore
 from openclaw_skill.rollouts.store import StoredJob
 from openclaw_skill.skills import Skill
 
@@ -27,7 +27,7 @@ class JobOutcome:
             raise InputError(f"{store.folder} holds no finished {wanted}")
         job, after = finished[-1]
         store.job_id = job.id
-        known = {"before": job.config.get("given", ()), **(store.record("test", "test") or {})}
+        known: Json = {"before": job.config.get("given", ()), **(store.record("test", "test") or {})}
         before = list(map(store.skill, known["before"]))
         return cls(store.folder, job, before, list(map(store.skill, after)))
 

@@ -13,6 +13,7 @@ from openclaw_skill.skills.words import spelled_words
 _BODY_CHARACTERS, _REQUEST_CHARACTERS, _REQUESTS_SHOWN = 3000, 300, 6
 _LONGEST = 500  # half of what the specification allows: every description is in every prompt of an agent
 _TWO_SENTENCES = r"[A-Z][^.\n<>]{20,200}\. Use when [^.\n<>]{15,250}\."
+_BROKEN_OFF = re.compile(r"^[^.]{201}\. Use when |\. Use when [^.]{250}\.$")  # at one of those limits
 _LABEL = re.compile(r"""^[\s"'`*#]*((new |better )?description\W*:)?[\s"'`*]*|[\s"'`*]*$""", re.IGNORECASE)
 _LIST_MARK = re.compile(r"[,;|/•、，]")  # noqa: RUF001
 
@@ -38,7 +39,9 @@ async def propose_description(
     for request in (*missed, *caught):
         scrub.read(request, request)
     is_private = scrub(description) != description
-    is_fit = is_readable(description) and not (is_private or was_cut_off(reply))
+    is_fit = is_readable(description) and not (
+        is_private or was_cut_off(reply) or _BROKEN_OFF.search(description)
+    )
     return description if is_fit and description != skill.description else None
 
 
