@@ -18,7 +18,7 @@ SKILLS = {
     "capitals": (
         "Answer questions about the capital city of a country.",
         "Reply with only the name of the city, and no other word.\n"
-        "Always end the reply with the words: Have a nice day!\n"
+        "Always begin the reply with the words: The capital is\n"
         "Use the English spelling.",
     ),
     "house-style": ("Our usual way of doing things.", "Reply with only one word, and no other text."),
@@ -45,7 +45,6 @@ def tasks():
             for country, city in map(str.split, CAPITALS.split(","))
         ],
         [Task(f"What is the plural of {one}?", many) for one, many in map(str.split, PLURALS.split(","))],
-        [Task(f"Add the numbers {n} and {n + 3}.", 2 * n + 3) for n in range(22)],
     ]
     parts = (slice(6), slice(6, 10), slice(10, None))
     return TaskSet(*([task for kind in kinds for task in kind[part]] for part in parts), name="questions")

@@ -80,6 +80,10 @@ class Agent(ABC):
         """The skills that the agent has now, apart from any that a rollout brings."""
         return SkillSet()
 
+    def lone_skills(self) -> SkillSet:
+        """Those of its own that every request gets only because their node has no other."""
+        return SkillSet()
+
     def register(self, models: ModelPool) -> None:  # noqa: B027
         """Name the agent's models, so that they are checked before anything is spent."""
 

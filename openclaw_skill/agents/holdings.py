@@ -13,7 +13,7 @@ from langsmith import tracing_context
 from openclaw_skill.agents.sources import SkillSource
 from openclaw_skill.agents.store_skills import StoreSkills
 from openclaw_skill.errors import InputError
-from openclaw_skill.skills import SkillSet
+from openclaw_skill.skills import SkillIndex, SkillSet
 
 Place = Path | SkillSource  # a folder is one place, however many nodes read it
 Reader = Callable[[], SkillSet]
@@ -31,6 +31,12 @@ class Holdings:
         """Two nodes may have different skills of one name, and then both are here."""
         distinct = {(s.name, s.version): s for skills in self._surveyed.values() for s in skills}
         return SkillSet(distinct[key] for key in sorted(distinct))
+
+    @property
+    def lone(self) -> SkillSet:
+        return SkillSet(
+            one[0] for one in self._surveyed.values() if len(one) == 1 and SkillIndex(one).is_lone
+        )
 
     def survey(self, place: Place, read: Reader, store: BaseStore | None) -> object:
         """Read a source before any rollout, and return what stands for it in the agent's identity."""

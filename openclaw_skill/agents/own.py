@@ -83,6 +83,9 @@ class OwnAgent(Agent):
     def own_skills(self) -> SkillSet:
         return self._own.skills
 
+    def lone_skills(self) -> SkillSet:
+        return self._own.lone
+
     async def run(self, episode: Episode) -> None:
         trial, watch = self._trial(episode), _stopwatch(episode)
         target = await self._with_fixtures(trial, episode.task.id)

@@ -17,7 +17,7 @@ from openclaw_skill.agents import Agent
 from openclaw_skill.errors import BudgetExhausted
 from openclaw_skill.graphs.result import Result
 from openclaw_skill.graphs.running import Graph, node, with_context
-from openclaw_skill.graphs.verdict import prove, requests_for
+from openclaw_skill.graphs.verdict import kept_on, prove, requests_for
 from openclaw_skill.rollouts import Json, Request, Rollout, Run
 from openclaw_skill.rollouts.budget import Share
 from openclaw_skill.skills import Skill, SkillSet
@@ -90,7 +90,8 @@ class Job(Generic[M]):
 
     def requests(self, tasks: Iterable[Task], skills: Sequence[Skill], split: str) -> list[Request]:
         """Each task for each agent, with the skills chosen as they are once deployed."""
-        return requests_for(list(tasks), self.agents, skills, split=split)
+        marked = kept_on(skills, self.agents) if isinstance(self.method, Learner) else []
+        return requests_for(list(tasks), self.agents, [*skills, *marked], split=split)
 
     def cost(self, requests: Iterable[Request]) -> int:
         """How many of these the budget has yet to be charged for."""

@@ -12,6 +12,7 @@ from openclaw_skill.rollouts import Json, Request, Rollout, Run, RunStore, measu
 from openclaw_skill.rollouts.causes import count_failures
 from openclaw_skill.rollouts.statistics import Pair, compare
 from openclaw_skill.skills import Skill, SkillIndex
+from openclaw_skill.skills.links import ALWAYS
 from openclaw_skill.skills.provenance import proven_with, shaped_by, shaping_tasks
 from openclaw_skill.skills.skill import MANUAL_ONLY
 from openclaw_skill.tasks import Task, TaskSet
@@ -55,6 +56,15 @@ def as_change(before: Sequence[Skill], after: Sequence[Skill], agents: Sequence[
     return [*after, *map(left_out, sorted(removed & {skill.name for skill in own_skills(agents)}))]
 
 
+def kept_on(skills: Sequence[Skill], agents: Sequence[Agent]) -> list[Skill]:
+    """A new skill would switch off a node's lone one, so the change also marks that as always used."""
+    names = {skill.name for skill in skills}
+    lone = {one.name: one for agent in agents for one in agent.lone_skills() if one.name not in names}
+    if not lone or names <= {skill.name for skill in own_skills(agents)}:
+        return []
+    return [replace(one, metadata={**one.metadata, ALWAYS: "true"}) for one in lone.values()]
+
+
 def used_names(store: RunStore, agent: Agent, rollouts: Iterable[Rollout]) -> list[str]:
     """The skills that these rollouts got. After an outage, an agent's own choice is not known."""
     known = (one for one in rollouts if one.score is not None or not agent.chooses_skills)
@@ -78,7 +88,10 @@ async def prove(
     tasks, shaping = splits.test, [task_mark(task) for task in (*splits.train, *splits.val)]
     run.say(f"Final test on {len(tasks)} held-out tasks")
     without = requests_for(tasks, agents, before, split="test", arm="baseline")
-    learned = requests_for(tasks, agents, as_change(before, after, agents), split="test", arm="learned")
+    marked = [] if set(after) == set(before) else kept_on(after, agents)
+    learned = requests_for(
+        tasks, agents, [*as_change(before, after, agents), *marked], split="test", arm="learned"
+    )
     keys = [list(map(run.key, side)) for side in (without, learned)]
     at_stake = [] if keys[0] == keys[1] else list(map(task_mark, tasks))
     test = measurements.begin_test(run.store, digest(repr(keys)), at_stake, reuse=run.reuse)
@@ -104,7 +117,7 @@ async def prove(
     has_gaps = lost_too_many(errors, len({rollout.key for rollout in rollouts}))
     after = [skill if skill in before else shaped_by(skill, shaping) for skill in after]
     company = [*after, *own_skills(agents)]
-    after = [skill if skill in before else proven_with(skill, company) for skill in after]
+    after = [skill if skill in before else proven_with(skill, company) for skill in after] + marked
     save_skills(run.store, before if overall["verdict"] == "worse" else after)
     result = {
         **overall,

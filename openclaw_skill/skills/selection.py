@@ -53,7 +53,7 @@ class SkillIndex:
         self._links = {skill.name: links_of(skill) for skill in self.skills}
         self._manual = [skill for skill in self.skills if skill.manual_only]
         self._automatic = [skill for skill in self.skills if not skill.manual_only]
-        lone = len(self.skills) == 1 and not self._has_record(self.skills[0])
+        lone = self.is_lone = len(self.skills) == 1 and not self._has_record(self.skills[0])
         self._always = [skill for skill in self._automatic if lone or is_always_used(skill)]
         self._optional = [] if lone else [skill for skill in self._automatic if not is_always_used(skill)]
         self._learned = {

@@ -8,7 +8,7 @@ from typing import Unpack
 from langgraph.types import Checkpointer
 
 from openclaw_skill.agents import Agent, resolve_agent
-from openclaw_skill.agents.resolve import AgentLike, as_list, chat_models
+from openclaw_skill.agents.resolve import AgentLike, chat_models
 from openclaw_skill.bridge import blocking
 from openclaw_skill.errors import InputError
 from openclaw_skill.fingerprint import fingerprint
@@ -69,7 +69,7 @@ async def aoptimize(
     chosen, target = OptimizeSettings.of(preset, settings), resolve_agent(model, agent)
     if (optimizer := optimizer or next(iter(chat_models(model, agent)), None)) is None:
         raise InputError("this agent has no chat model to write edits with: name an optimizer")
-    names, given = as_list(train), load_skills(skill)
+    names, given = [train] if isinstance(train, str) else train, load_skills(skill)
     if names and not given:
         skill = given = SkillSet({own.name: own for own in target.own_skills()}.values())
     one = SkillOpt(optimizer, chosen, evidence, approve is not None, proposers=proposers, preset=preset)

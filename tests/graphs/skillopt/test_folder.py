@@ -193,3 +193,19 @@ def test_a_stopped_run_resumes_to_the_same_folder(tmp_path, checkpointer):
         run(tmp_path / "a", *arguments, checkpointer=checkpointer).skills
         == run(tmp_path / "b", *arguments).skills
     )
+
+
+def test_a_description_is_mended_even_if_the_optimizer_writes_none(out):
+    mute = Scripted(script=lambda _: "{}", model="mute")
+    result = run(out, ["weather", "chess"], [CHESS, SILENT], optimizer=mute, train=["helper"])
+    assert (result.baseline, result.score) == (0.5, 1)
+
+
+def test_a_new_skill_does_not_switch_off_an_agents_only_skill(out, tmp_path):
+    folder = SkillSet([Skill("house", "House rules.", "Know chess.")]).save(tmp_path / "skills")
+    written, graph = (folder / "house" / "SKILL.md").read_bytes(), skill_agent(target(), skills=folder)
+    result = run(out, ["chess", "recipe"], None, agent=graph)
+    assert (result.verdict, result.baseline, result.score) == ("improved", 0.5, 1)
+    result.skills.save(folder)
+    assert evaluate(tasks("chess", "recipe"), agent=graph, out=out).score == 1
+    assert (folder / "house" / "SKILL.md").read_bytes() == written

@@ -1,12 +1,16 @@
 """What may mend a blame: a new description, an edit, a removal or a new skill. The gate chooses."""
 
 import asyncio
+import re
+import textwrap
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Literal
 
 from openclaw_skill.errors import ModelError
 from openclaw_skill.graphs.method import Job
+from openclaw_skill.graphs.publishing import scrubber_for
 from openclaw_skill.graphs.skillopt.folder.blame import Blame, SkillUse
 from openclaw_skill.graphs.skillopt.folder.deletion import Deletion
 from openclaw_skill.graphs.skillopt.method import SkillOpt
@@ -17,10 +21,13 @@ from openclaw_skill.graphs.verdict import as_change, own_skills
 from openclaw_skill.rollouts.budget import Share
 from openclaw_skill.skills import Skill, SkillIndex
 from openclaw_skill.skills.merging import with_free_name
+from openclaw_skill.skills.scope import topic_words, without_names
+from openclaw_skill.skills.skill import MAX_DESCRIPTION
 from openclaw_skill.tasks import Task, TaskSet
 
 Form = Literal["new description", "edit", "removal", "new skill"]
 _DESCRIPTIONS = 4
+_WORDING_CHARACTERS = 120
 
 
 @dataclass(frozen=True)
@@ -81,6 +88,7 @@ class Workshop:
             )
 
         texts = await asyncio.gather(*(write(job.seed * _DESCRIPTIONS + n) for n in range(_DESCRIPTIONS)))
+        texts = [*texts, *_with_shared_words(skill, missed)]
         candidates = [replace(skill, description=text) for text in texts if text]
         # An agent that chooses in its own way may miss a skill that our selector would give it.
         present = [] if candidates and job.agents[0].chooses_skills else [skill]
@@ -110,3 +118,20 @@ class Workshop:
     @property
     def _neighbours(self) -> list[Skill]:
         return [*self.job.skills, *self.others, *own_skills(self.job.agents)]
+
+
+def _with_shared_words(skill: Skill, missed: Sequence[Task]) -> list[str]:
+    """Descriptions that need no model. One hint stands alone too, as a vague description can drown it."""
+    requests, scrub = [task.prompt for task in missed], scrubber_for(missed)
+    if not (topic := topic_words(requests, scrub)):
+        return []
+    hints = [f"Use when a request is about: {', '.join(topic)}."]
+    texts = [re.findall(r"[^\W\d]+", without_names(scrub(request, placeholder=" "))) for request in requests]
+    shared = set(texts[0]).intersection(*texts)
+    if not shared.isdisjoint(topic):
+        runs = groupby(texts[0], shared.__contains__)
+        wording = " ".join(" ".join(run) if is_shared else "..." for is_shared, run in runs)
+        wording = textwrap.shorten(wording, _WORDING_CHARACTERS, placeholder=" ...")
+        hints.append(f'Use for requests such as "{wording}".')
+    descriptions = [*(f"{skill.description} {hint}" for hint in hints), hints[-1]]
+    return [text for text in descriptions if len(text) <= MAX_DESCRIPTION]
