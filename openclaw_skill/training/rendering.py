@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from jinja2 import TemplateError
 from langchain_core.messages import convert_to_messages
 
 from openclaw_skill.errors import InputError
@@ -23,7 +22,7 @@ class Renderer:
     def rows(self, example: dict[str, Any], name: str) -> list[TokenRow]:
         try:
             rows = join_turns(self._turns(example))
-        except (InputError, TemplateError) as error:
+        except InputError as error:
             raise InputError(f"{name} cannot be trained on: {error}") from None
         longest = max(len(row.tokens) for row in rows)
         if self.window and longest > self.window:
@@ -41,27 +40,15 @@ class Renderer:
         for number, turn in enumerate(conversation.turns):
             if turn["role"] != "assistant":
                 continue
-            before, after = (
-                self._text(conversation, number, True),
-                self._text(conversation, number + 1, False),
-            )
+            before = conversation.render(conversation.turns[:number])
+            after = conversation.render(conversation.turns[: number + 1], generation_prompt=False)
             if not after.startswith(before):
                 raise InputError("the chat template does not write a reply after its own generation prompt")
             if not before.startswith(read_text):
                 read_text, read_tokens = "", []
-            reply = after[len(before) : after.rindex(self.ending) + len(self.ending)]
+            reply = after[len(before) :]
+            if self.ending in reply:  # gpt-oss ends a call with another token than an answer
+                reply = reply[: reply.rindex(self.ending) + len(self.ending)]
             prompt_tokens, reply_tokens = read_tokens + encode(before[len(read_text) :]), encode(reply)
             yield prompt_tokens, reply_tokens, ()
             read_text, read_tokens = before + reply, prompt_tokens + reply_tokens
-
-    def _text(self, conversation: RenderedChat, turns: int, generation_prompt: bool) -> str:
-        return str(
-            self.form.tokenizer.apply_chat_template(
-                conversation.turns[:turns],
-                tools=conversation.tools or None,
-                chat_template=self.form.template,
-                add_generation_prompt=generation_prompt,
-                enable_thinking=self.thinking,
-                tokenize=False,
-            )
-        )

@@ -5,6 +5,8 @@ from openclaw_skill.errors import InputError
 from openclaw_skill.models.local import ChatLocal, tool_template
 from openclaw_skill.training import load_examples
 from openclaw_skill.training.rendering import Renderer
+from tests.models.local.families import FAMILIES, OTHER_ENDS, family_tokenizer
+from tests.models.local.scripts import calls, scripted
 from tests.models.local.tiny import CHATML, published_template, tiny_model, tiny_tokenizer
 from tests.training.demonstrations import demonstration
 
@@ -59,3 +61,34 @@ def test_text_that_spells_a_control_token_stays_text():
 def test_an_example_that_does_not_fit_is_refused_not_cut():
     with pytest.raises(InputError, match=r"example 1 has \d+ tokens, and the model reads 100 at most"):
         render(demonstration(), window=100)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_family_is_trained_on_its_served_prompts_and_on_replies_that_read_back(family):
+    example = demonstration()
+    example["messages"] = [{"role": "system", "content": "A skill."}, *example["messages"]]
+    tokenizer, messages = family_tokenizer(family), convert_to_messages(example["messages"])
+    rows = Renderer(tokenizer, None, False).rows(load_examples([example])[0], "example 1")
+    turns = [(row.tokens[: a.start], row.tokens[a.start : a.end]) for row in rows for a in row.actions]
+    chat, script = scripted(tokenizer=tokenizer, ends=OTHER_ENDS.get(family, ()), return_token_ids=True)
+    script += [tokenizer.decode(reply) for _, reply in turns]
+
+    call, answer = (chat.invoke(messages[:turn], tools=example["tools"]) for turn in (2, 4))
+
+    assert [one.response_metadata["prompt_token_ids"] for one in (call, answer)] == [p for p, _ in turns]
+    assert (calls(call), answer.text.strip()) == (calls(messages[2]), "Done.")
+    assert answer.response_metadata["token_ids"] == turns[1][1]
+
+
+@pytest.mark.parametrize("family", ["granite", "smollm3", "gptoss"])
+def test_a_family_is_trained_on_its_own_marks_for_a_thought(family):
+    example = demonstration()
+    example["messages"][3]["reasoning_content"] = "It worked."
+    tokenizer = family_tokenizer(family)
+    row = Renderer(tokenizer, None, True).rows(load_examples([example])[0], "example 1")[-1]
+    chat, script = scripted(tokenizer=tokenizer, thinking=True)
+    script.append(tokenizer.decode(row.tokens[row.actions[-1].start :]))
+
+    reply = chat.invoke("x")
+
+    assert (reply.additional_kwargs["reasoning_content"], reply.text) == ("It worked.", "Done.")

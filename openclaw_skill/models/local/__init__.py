@@ -1,7 +1,8 @@
 """The embedded model: a LangChain chat model on transformers, with no key or server.
 
 A call goes from `chat` through `prompts` to a `generation`, which the `engine` advances in batches
-on a `runner`, and comes back through `replies`. Torch is imported when a model is loaded.
+on a `runner`, and comes back through `replies`. A `syntax` is the model's syntax at both ends.
+Torch is imported when a model is loaded.
 """
 
 from openclaw_skill.models.local.chat import ChatLocal

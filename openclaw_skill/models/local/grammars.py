@@ -14,6 +14,7 @@ JSON_STYLE = {
     "key_separator": ": ",
     "coerce_one_of": True,
     "lenient": True,
+    "json_allow_general_unicode_escapes": True,  # Granite writes > as \u003e, and would be led to \u007f
 }
 
 # Any text that does not open like a call. Told only in words to stop calling, a small model calls again.
@@ -35,18 +36,17 @@ def reply_grammar(response_format: dict[str, Any] | None, regex: str | None) -> 
     raise InputError('give either a regex or a response_format of type "json_schema" or "json_object"')
 
 
-def call_grammar(functions: list[dict[str, Any]]) -> str:
-    """What follows `<tool_call>`: one of these functions, with arguments that fit it."""
+def call_grammar(functions: list[dict[str, Any]], head: str, start: str) -> str:
+    """The rule `start`, in which a `call` is the `head` of one of these and arguments that fit it."""
     calls = [
-        json.dumps(f'{{"name": "{function["name"]}", "arguments": ') + f" arguments_{i}"
+        json.dumps(head.replace("NAME", function["name"])) + f" arguments_{i}"
         for i, function in enumerate(functions)
     ]
     rules = [
         f"arguments_{i}: {_json(function.get('parameters') or {'type': 'object', 'properties': {}})}"
         for i, function in enumerate(functions)
     ]
-    start = f'start: "\\n"? ({" | ".join(calls)}) "}}\\n</tool_call>"'
-    return LLMatcher.grammar_from_lark("\n".join([start, *rules]))
+    return LLMatcher.grammar_from_lark("\n".join([f"start: {start}", f"call: {' | '.join(calls)}", *rules]))
 
 
 def _json(schema: dict[str, Any]) -> str:

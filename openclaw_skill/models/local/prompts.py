@@ -3,13 +3,15 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from jinja2 import TemplateError
 from langchain_core.messages import AIMessage, BaseMessage
 
 from openclaw_skill.errors import InputError
-from openclaw_skill.models.local.template import PLACEHOLDER, native_call_opening, tool_template
+from openclaw_skill.models.local.syntax import ChatTurn
+from openclaw_skill.models.local.template import PLACEHOLDER, syntax_of, tool_template, undated
 from openclaw_skill.models.local.vocabulary import Vocabulary
 
 ROLES = {"human": "user", "ai": "assistant", "system": "system", "tool": "tool"}
@@ -21,8 +23,30 @@ class ChatFormat:
 
     def __init__(self, tokenizer: Any, vocabulary: Vocabulary) -> None:
         self.tokenizer, self.vocabulary = tokenizer, vocabulary
-        self.template = tool_template(tokenizer)
-        self.native_opening = native_call_opening(tokenizer)
+        self.template = undated(tool_template(tokenizer))
+        self.syntax = syntax_of(tokenizer)
+
+
+@dataclass(frozen=True)
+class _BoundTemplate:
+    form: ChatFormat
+    tools: list[dict[str, Any]]
+    thinking: bool
+    generation_prompt: bool
+
+    def __call__(self, turns: list[ChatTurn]) -> str:
+        try:
+            text = self.form.tokenizer.apply_chat_template(
+                turns,
+                tools=self.tools or None,
+                chat_template=self.form.template,
+                add_generation_prompt=self.generation_prompt,
+                tokenize=False,
+                **self.form.syntax.variables(self.thinking),
+            )
+        except TemplateError as error:
+            raise InputError(f"the model's chat template refuses these messages: {error}") from error
+        return str(text)
 
 
 class RenderedChat:
@@ -36,9 +60,10 @@ class RenderedChat:
         self.form, self.thinking = form, thinking
         self.tools = form.vocabulary.escape(tools)
         self.turns = [self._turn(message) for message in messages]
-        text = self._render(self.turns)
-        self.opens_thought = text.rstrip().endswith("<think>")
-        self.tokens = self._continued(messages) or form.vocabulary.encode(text)
+        self.text = self.render(self.turns)
+        self.opens_thought = self.text.rstrip().endswith(form.syntax.thought_marks[0])
+        continued = self._continued(messages) if form.syntax.extends else []
+        self.tokens = continued or form.vocabulary.encode(self.text)
 
     def digest(self, reply: AIMessage) -> str:
         """Names this conversation and its reply, so that sampled ids are never reused after an edit."""
@@ -54,8 +79,10 @@ class RenderedChat:
             sampled = messages[i].response_metadata
             if "token_ids" in sampled and sampled.get("token_digest") == self._digest(self.turns[: i + 1]):
                 turns = [*self.turns[:i], {"role": "assistant", "content": PLACEHOLDER}, *self.turns[i + 1 :]]
-                after = self.form.vocabulary.encode(self._render(turns).rpartition(PLACEHOLDER)[2])
-                ended = sampled["token_ids"][-1:] == after[:1] and after[0] in self.form.vocabulary.end_tokens
+                after = self.form.vocabulary.encode(self.render(turns).rpartition(PLACEHOLDER)[2])
+                ended = (
+                    bool(after) and {sampled["token_ids"][-1], after[0]} <= self.form.vocabulary.end_tokens
+                )
                 return [*sampled["prompt_token_ids"], *sampled["token_ids"], *after[1 if ended else 0 :]]
         return []
 
@@ -67,25 +94,21 @@ class RenderedChat:
         role = getattr(message, "role", None) or ROLES.get(kind, "user")
         turn: dict[str, Any] = {"role": role, "content": str(message.text).replace(PLACEHOLDER, "")}
         if isinstance(message, AIMessage):
-            # Qwen3 drops an empty thought from a past turn, and the prompt would then not extend the last.
-            unthought = "\n" if self.form.native_opening and not self.thinking else ""
-            turn["reasoning_content"] = message.additional_kwargs.get("reasoning_content") or unthought
-            turn["tool_calls"] = [
-                {"type": "function", "function": {"name": call["name"], "arguments": call["args"]}}
-                for call in message.tool_calls
-            ]
+            if thought := message.additional_kwargs.get("reasoning_content"):
+                turn["reasoning_content"] = thought
+            if message.tool_calls:
+                turn["tool_calls"] = [
+                    {
+                        "id": c["id"],
+                        "type": "function",
+                        "function": {"name": c["name"], "arguments": c["args"]},
+                    }
+                    for c in message.tool_calls
+                ]
+        elif role == "tool":
+            turn["tool_call_id"] = getattr(message, "tool_call_id", None)
         return dict(self.form.vocabulary.escape(turn))
 
-    def _render(self, turns: list[dict[str, Any]]) -> str:
-        try:
-            text = self.form.tokenizer.apply_chat_template(
-                turns,
-                tools=self.tools or None,
-                chat_template=self.form.template,
-                add_generation_prompt=True,
-                enable_thinking=self.thinking,
-                tokenize=False,
-            )
-        except TemplateError as error:
-            raise InputError(f"the model's chat template refuses these messages: {error}") from error
-        return str(text)
+    def render(self, turns: list[ChatTurn], generation_prompt: bool = True) -> str:
+        template = _BoundTemplate(self.form, self.tools, self.thinking, generation_prompt)
+        return self.form.syntax.write(turns, template)

@@ -20,11 +20,11 @@ _FUNCTION = re.compile(r"<function=([^>\n]+)>(.*)</function>", re.DOTALL)
 _PARAMETER = re.compile(r"<parameter=([^>\n]+)>\n?(.*?)\n?</parameter>", re.DOTALL)
 
 
-def split_thought(text: str, opened: bool) -> tuple[str, str]:
-    """The reasoning and the rest. `opened` says that the prompt ended inside `<think>`."""
-    if not opened and not text.startswith("<think>"):
+def split_thought(text: str, opened: bool, start: str, end: str) -> tuple[str, str]:
+    """The reasoning and the rest. `opened` says that the prompt ended inside a thought."""
+    if not opened and not text.startswith(start):
         return "", text
-    thought, _, rest = text.removeprefix("<think>").partition("</think>")
+    thought, _, rest = text.removeprefix(start).partition(end)
     return thought.strip(), rest.lstrip()
 
 
@@ -55,12 +55,40 @@ def read_calls(
     return message
 
 
+def read_json_calls(text: str, mark: str, ids: str) -> AIMessage:
+    """Each `mark` is followed by a call or a list of calls, or by arguments if it captures a `name`."""
+    message, finder, end = AIMessage(text), re.compile(rf"(?:{mark})\s*"), 0
+    first = finder.search(text)
+    while first and (match := finder.search(text, end)):
+        try:
+            value, end = json.JSONDecoder(strict=False).raw_decode(text, match.end())
+            if match.groupdict():
+                value = {"name": match["name"], "arguments": value}
+            for name, arguments in list(map(_named, value if isinstance(value, list) else [value])):
+                number = len(message.tool_calls)
+                message.tool_calls.append(tool_call(name=name, args=arguments, id=f"{ids}_{number}"))
+        except ValueError as error:
+            broken = invalid_tool_call(args=text[match.end() :], id=f"{ids}_broken", error=str(error))
+            message.invalid_tool_calls.append(broken)
+            break
+    if first and message.tool_calls:
+        message.content = text[: first.start()].strip()
+    return message
+
+
 def _read_call(body: str, functions: list[dict[str, Any]]) -> tuple[str, dict[str, Any]]:
     if xml := _FUNCTION.fullmatch(body):
         schemas = next((_properties(function) for function in functions if function["name"] == xml[1]), {})
         return xml[1], {key: _typed(text, schemas.get(key, {})) for key, text in _PARAMETER.findall(xml[2])}
-    match json.loads(body, strict=False):
-        case {"name": str(name), "arguments": dict(arguments)}:
+    return _named(json.loads(body, strict=False))
+
+
+def _named(call: object) -> tuple[str, dict[str, Any]]:
+    match call:
+        case {"name": str(name), "arguments": dict(arguments)} | {
+            "name": str(name),
+            "parameters": dict(arguments),
+        }:
             return name, arguments
     raise ValueError("a tool call needs a name and an object of arguments")
 

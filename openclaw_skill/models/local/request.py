@@ -13,7 +13,8 @@ from openclaw_skill.models.local.grammars import NO_CALL, call_grammar, reply_gr
 from openclaw_skill.models.local.loading import LoadedModel
 from openclaw_skill.models.local.options import Options
 from openclaw_skill.models.local.prompts import RenderedChat
-from openclaw_skill.models.local.replies import CALL_TAG, CLOSED_FENCE, is_shell, read_calls, split_thought
+from openclaw_skill.models.local.replies import CLOSED_FENCE, is_shell
+from openclaw_skill.models.local.syntax import ReplyContext
 
 
 class LocalRequest:
@@ -23,14 +24,16 @@ class LocalRequest:
         self.model, self.name, self.options = model, name, options
         tools = [convert_to_openai_tool(tool) for tool in options.tools or ()]
         self.functions, must_call = _allowed_calls([tool["function"] for tool in tools], options.tool_choice)
-        self.fenced = not model.form.native_opening and any(map(is_shell, self.functions))
+        self.syntax = syntax = model.form.syntax
+        self.fenced = not syntax.native and any(map(is_shell, self.functions))
         grammar = reply_grammar(options.response_format, options.regex)
         if grammar and self.functions:
             raise InputError(
                 'a reply cannot both fit a schema or regex and call tools: set tool_choice="none"'
             )
         free = not grammar and not must_call
-        self.prompt = RenderedChat(model.form, messages, tools, options.thinking and free)
+        thinking = options.thinking and free
+        self.prompt = RenderedChat(model.form, messages, tools, thinking)
         self.opens_thought = self.prompt.opens_thought and free
         self.rules = Decoding(
             max_tokens=self._room(),
@@ -38,13 +41,19 @@ class LocalRequest:
             seed=options.seed,
             stop=[stop for stop in options.stop or () if stop],
             until=CLOSED_FENCE if self.fenced else None,
-            opening=self._call_opening() if must_call else "",
             logprobs=options.return_token_ids,
         )
-        if not model.form.native_opening and len(self.functions) > (1 if self.fenced else 0):
-            grammar, self.rules.trigger = call_grammar(self.functions), CALL_TAG
-        elif not model.form.native_opening and tools and not self.functions:
-            grammar = grammar or NO_CALL
+        if must_call:
+            self.rules.opening = "```bash\n" if self.fenced else syntax.call_opening(self.functions)
+        elif not self.functions and not thinking:
+            self.rules.opening = self.rules.trigger = syntax.answer_opening
+        # A thought may spell the trigger without making a call.
+        if (guide := syntax.guide) and not (thinking and syntax.native):
+            if len(self.functions) > (1 if self.fenced else 0):
+                grammar = call_grammar(self.functions, syntax.head, guide.lark)
+                self.rules.trigger = guide.trigger
+            elif tools and not self.functions:
+                grammar = grammar or NO_CALL
         self.rules.grammar = model.vocabulary.matcher(grammar) if grammar else None
 
     def _room(self) -> int:
@@ -55,12 +64,6 @@ class LocalRequest:
             )
         return min(self.options.max_tokens, window - length) if window else self.options.max_tokens
 
-    def _call_opening(self) -> str:
-        native = self.model.form.native_opening
-        if native and len(self.functions) == 1:
-            return native + str(self.functions[0]["name"]) + ('",' if native.endswith('"') else ">\n")
-        return "```bash\n" if self.fenced else CALL_TAG + "\n"
-
     def start(self, on_text: Callable[[str], object] | None = None) -> Generation:
         generation = Generation(
             self.prompt.tokens, self.rules, self.model.vocabulary, self.model.weights, on_text
@@ -70,17 +73,18 @@ class LocalRequest:
 
     def settled(self, text: str) -> str:
         """The part of an unfinished reply that is sure to start its content."""
-        if self.functions or "<think>".startswith(text):
+        if self.functions:
             return ""
         undecided = max(map(len, self.rules.stop), default=1) - 1
-        return split_thought(text[: max(0, len(text) - undecided)], self.opens_thought)[1].rstrip("\ufffd")
+        return self.syntax.settled(text[: max(0, len(text) - undecided)], self.opens_thought).rstrip("\ufffd")
 
     def message(self, generation: Generation) -> AIMessage:
-        thought, text = split_thought(generation.text, self.opens_thought)
-        message = AIMessage(text)
-        if self.functions:
-            ids = "call_" + hashlib.sha256(repr(generation.tokens).encode()).hexdigest()[:16]
-            message = read_calls(text, self.functions, self.fenced, generation.finish_reason == "length", ids)
+        ids = "call_" + hashlib.sha256(repr(generation.tokens).encode()).hexdigest()[:16]
+        cut_off = generation.finish_reason == "length"
+        context = ReplyContext(
+            self.prompt.text, self.opens_thought, self.functions, self.fenced, cut_off, ids
+        )
+        thought, message = self.syntax.read(generation.text, context)
         if thought:
             message.additional_kwargs["reasoning_content"] = thought
         message.usage_metadata = {

@@ -3,23 +3,29 @@
 import json
 import re
 from contextlib import suppress
+from datetime import date
 from importlib.resources import files
+from os.path import commonprefix
 from typing import Any
 
 from openclaw_skill.errors import InputError
+from openclaw_skill.models.local.families import FAMILIES, Declared
+from openclaw_skill.models.local.syntax import ChatSyntax
 
 FALLBACK = files(__package__).joinpath("tool_template.jinja").read_text(encoding="utf-8")
 FALLBACK_MARK = "openclaw-skill tool template"
 PLACEHOLDER = "\ufdd2"
+FIXED_DAY = date(2025, 7, 1)
 
 _QUESTION = {"role": "user", "content": "Hello"}
 _ANSWER = {"role": "assistant", "content": PLACEHOLDER}
-_CALL = {"type": "function", "function": {"name": "probe", "arguments": {"x": "y"}}}
-_TOOL = {"type": "function", "function": {"name": "probe", "description": "", "parameters": {}}}
+_CALL = {"id": "000000000", "type": "function", "function": {"name": "probe", "arguments": {"x": "y"}}}
+_NO_ARGUMENTS = {"type": "object", "properties": {}}
+_TOOL = {"type": "function", "function": {"name": "probe", "description": "", "parameters": _NO_ARGUMENTS}}
 
 
 def tool_template(tokenizer: Any) -> str:
-    """The tokenizer's chat template, extended with tool calls unless it has them in Qwen's syntax.
+    """The tokenizer's chat template, extended with tool calls unless it has a syntax of its own that we read.
 
     The extension writes `exec(command)` as a bash fence and other calls as JSON, and puts
     `{% generation %}` markers round the assistant's tokens. Applying it twice changes nothing.
@@ -27,7 +33,7 @@ def tool_template(tokenizer: Any) -> str:
     if not tokenizer.chat_template:
         raise InputError(f"{tokenizer.name_or_path} has no chat template: use an instruct or chat model")
     own: str = tokenizer.get_chat_template()
-    if FALLBACK_MARK in own or native_call_opening(tokenizer):
+    if FALLBACK_MARK in own or syntax_of(tokenizer).native:
         return own
     has_system_role = PLACEHOLDER in _probe(
         tokenizer, [{"role": "system", "content": PLACEHOLDER}, _QUESTION]
@@ -40,13 +46,30 @@ def tool_template(tokenizer: Any) -> str:
     )
 
 
-def native_call_opening(tokenizer: Any) -> str:
-    """How the model's own template starts a call, up to the tool's name. Empty if not in a syntax we read."""
+def undated(template: str) -> str:
+    """With one fixed day for today, so that a prompt is the same whenever it is sent."""
+    today = r"""strftime_now\(\s*(['"])(.*?)\1\s*\)"""
+    return re.sub(today, lambda call: json.dumps(FIXED_DAY.strftime(call[2])), template)
+
+
+def syntax_of(tokenizer: Any) -> ChatSyntax:
+    """Told by what the template writes for a call, so that a fine-tune has its family's whatever its name."""
     if FALLBACK_MARK in tokenizer.get_chat_template():
-        return ""
+        return ChatSyntax(tokenizer)
     text = _probe(tokenizer, [_QUESTION, {**_ANSWER, "tool_calls": [_CALL]}], tools=[_TOOL])
-    match = re.search(r'(<tool_call>\n(?:\{"name": "|<function=))probe', text)
-    return match[1] if match else ""
+    for family in FAMILIES:
+        if re.search(family.sign, text):
+            return family(tokenizer)
+    declared = getattr(tokenizer, "response_template", None) or {}
+    if "tool_calls" not in declared.get("fields", ()) or text.count("probe") < 2:
+        return ChatSyntax(tokenizer)
+    syntax = Declared(tokenizer)
+    unthinking = {"tools": [_TOOL], "enable_thinking": False}
+    prompt = _probe(tokenizer, [_QUESTION], add_generation_prompt=True, **unthinking)
+    call = _probe(tokenizer, [_QUESTION, {**_ANSWER, "content": "", "tool_calls": [_CALL]}], **unthinking)
+    shared = commonprefix([prompt, call])  # noqa: RUF071
+    syntax.opening, syntax.head = call[len(shared) : call.rindex("probe")], "NAME"
+    return syntax
 
 
 def end_of_turn(tokenizer: Any) -> str:

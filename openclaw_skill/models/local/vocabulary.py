@@ -2,10 +2,11 @@
 
 import re
 from copy import deepcopy
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from llguidance import LLMatcher, LLTokenizer
+from llguidance import LLMatcher, LLTokenizer, TokenizerWrapper
 
 from openclaw_skill.errors import InputError
 
@@ -51,4 +52,27 @@ class Vocabulary:
 
     @cached_property
     def _for_grammars(self) -> LLTokenizer:
-        return LLTokenizer(self._backend.to_str(), n_vocab=self.size, eos_token=sorted(self.end_tokens))
+        ends = sorted(self.end_tokens)
+        own = LLTokenizer(self._backend.to_str(), n_vocab=self.size, eos_token=ends)
+        added = self._backend.get_added_tokens_decoder()
+        # llguidance takes any added token in angle brackets, such as `<tool_call>`, for a control token.
+        texts = {i: token.content for i, token in added.items() if not token.special and i not in ends}
+        if not any(map(own.is_special_token, texts)):
+            return own
+        tokens = [texts[i].encode() if i in texts else own.decode_bytes([i]) for i in range(self.size)]
+        controls = [i for i in range(self.size) if i not in texts and own.is_special_token(i)]
+        return LLTokenizer(TokenizerWrapper(_Spelled(self, tokens, controls, ends[0])), eos_token=ends)
+
+
+@dataclass
+class _Spelled:
+    """A vocabulary in the form that llguidance wraps."""
+
+    vocabulary: Vocabulary
+    tokens: list[bytes]
+    special_token_ids: list[int]
+    eos_token_id: int
+    bos_token_id: None = None
+
+    def __call__(self, text: bytes) -> list[int]:
+        return self.vocabulary.encode(self.vocabulary.escape(text.decode(errors="replace")))

@@ -1,7 +1,6 @@
 import random
 
 import pytest
-import torch
 from langchain.agents import create_agent
 from langchain_core.messages import (
     AIMessage,
@@ -10,62 +9,17 @@ from langchain_core.messages import (
     ToolMessage,
     convert_to_openai_messages,
 )
-from langchain_core.tools import tool
-from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from openclaw_skill.models.local import ChatLocal, tool_template
 from openclaw_skill.models.local.replies import read_calls
+from tests.models.local.scripts import FUNCTIONS, TOOLS, calling, calls, prompt_text, scripted, shell
 from tests.models.local.tiny import CHATML, published_template, tiny_model, tiny_tokenizer
 
-
-@tool("exec")
-def shell(command: str, timeout: int = 5):
-    """Run a command."""
-    return f"ran {command}"
-
-
-@tool
-def write(path: str, content: str, append: bool = False, lines: list[int] | None = None):
-    """Write a file."""
-    return "written"
-
-
-TOOLS = [convert_to_openai_tool(each) for each in (shell, write)]
-FUNCTIONS = [each["function"] for each in TOOLS]
 FORMATS = {
     "fallback": CHATML,
     "qwen3": published_template("qwen3"),
     "qwen3.5": published_template("qwen3_5_think"),
 }
-
-
-def scripted(template=CHATML, **settings):
-    """A chat model whose logits favour the texts put in the list, one a reply, where its grammar allows."""
-    model, tokenizer, script, favoured = tiny_model("gpt2"), tiny_tokenizer(template), [], []
-    chat = ChatLocal.from_model(model, tokenizer, **settings)
-    running = chat._loaded().engine.running
-
-    def favour(module, inputs, logits):
-        generation = running[0].generation
-        if generation not in favoured:
-            favoured.append(generation)
-        tokens = [*tokenizer.encode(script[favoured.index(generation)]), tokenizer.eos_token_id]
-        return logits.index_fill(-1, torch.tensor(tokens[min(len(generation.reply), len(tokens) - 1)]), 99)
-
-    model.lm_head.register_forward_hook(favour)
-    return chat, script
-
-
-def calls(message):
-    return [(call["name"], call["args"]) for call in message.tool_calls]
-
-
-def calling(name, arguments, text=""):
-    return AIMessage(text, tool_calls=[{"name": name, "args": arguments, "id": "1"}])
-
-
-def prompt_text(chat, messages, **arguments):
-    return chat._loaded().vocabulary.decode(chat._request(messages, **arguments).prompt.tokens)
 
 
 @pytest.mark.parametrize("template", FORMATS.values(), ids=FORMATS)
@@ -214,9 +168,7 @@ def test_reasoning_is_kept_apart_from_the_content(name):
     assert (reply.additional_kwargs["reasoning_content"], reply.content) == ("Hmm.", "Yes.")
 
 
-@pytest.mark.parametrize(
-    "name", ["smollm2", "smollm2_training", "gemma", "gemma3", "llama3", "llama3_1", "phi3"]
-)
+@pytest.mark.parametrize("name", ["smollm2", "smollm2_training", "gemma", "gemma3", "llama3", "phi3"])
 def test_the_tool_template_changes_only_tools_and_marks_the_assistant(name):
     tokenizer = tiny_tokenizer(published_template(name))
     tokenizer.add_special_tokens({"additional_special_tokens": ["<end_of_turn>", "<|eot_id|>", "<|end|>"]})
