@@ -8,20 +8,19 @@ model batches them, equal rollouts are shared, and the same command resumes.
 
 import argparse
 import asyncio
-import itertools
 import json
 import random
 from pathlib import Path
 
-from benchmarks.skillopt.gepa_peer import optimize_with_gepa
+from benchmarks.knowledge.learners import Lesson, gepa, ours
+from benchmarks.knowledge.subject import Subject
 from openclaw_skill.agents import ModelAgent
 from openclaw_skill.errors import FatalError
-from openclaw_skill.graphs.skillopt import OptimizeSettings, skillopt_graph
+from openclaw_skill.graphs.skillopt import OptimizeSettings
 from openclaw_skill.graphs.verdict import requests_for
 from openclaw_skill.models.local import ChatLocal
-from openclaw_skill.rollouts import Request, Run
+from openclaw_skill.rollouts import Run
 from openclaw_skill.rollouts.statistics import compare
-from openclaw_skill.skills import Skill
 from openclaw_skill.tasks import TaskSet, load_tasks, squad
 from openclaw_skill.tasks.generated import generate_tasks
 
@@ -51,55 +50,18 @@ def task_sets(data):
     }
 
 
-def skill_of(body):
-    return [Skill("learned", "What the method learned.", body)] if body.strip() else []
-
-
-async def with_ours(run, tasks, agent, optimizer, budget, settings, prefix):
-    blank = Skill("learned", "What the method learned.")
-    options = {"settings": settings, "max_rollouts": budget, "prefix": prefix}
+async def with_ours(lesson, settings, name):
     try:
-        outcome = await skillopt_graph(
-            run, tasks.train, tasks.val, agent, optimizer, blank, **options
-        ).ainvoke({})
+        return await ours(name, settings, lesson)
     except FatalError as error:
-        print(f"{prefix} failed, so it keeps no skill: {error}")
-        return "", budget
-    return run.store.skill(outcome["skill"]).body, outcome["rollouts"]
-
-
-async def with_gepa(run, tasks, agent, optimizer, budget):
-    loop, samples, used = asyncio.get_running_loop(), itertools.count(), []
-
-    def wait(call):
-        return asyncio.run_coroutine_threadsafe(call, loop).result()
-
-    def roll_out(pairs):
-        used.extend(pairs)
-        rollouts = wait(run.rollouts([Request(task, agent, skill_of(body)) for body, task in pairs]))
-        return [
-            (rollout.score or 0.0, task.prompt, reply_of(rollout), rollout.feedback)
-            for rollout, (_, task) in zip(rollouts, pairs, strict=True)
-        ]
-
-    def reply_of(rollout):
-        _, *rest = run.store.messages(rollout.key)
-        return "\n".join(
-            m.text or json.dumps([c["args"] for c in getattr(m, "tool_calls", ())]) for m in rest
-        )
-
-    def reflect(prompt):
-        return wait(
-            run.model(optimizer, "optimizer").reply(prompt, sample=next(samples), temperature=0.5)
-        ).text
-
-    body = await asyncio.to_thread(optimize_with_gepa, roll_out, reflect, tasks.train, tasks.val, budget, 0)
-    return body, len(used)
+        print(f"{lesson.subject.name}/{name} failed, so it keeps no skill: {error}")
+        return [], lesson.budget
 
 
 async def row(run, name, method, tasks, agent, learning):
-    body, used = await learning
-    arms = (run.rollouts(requests_for(tasks.test, [agent], skills)) for skills in ([], skill_of(body)))
+    learned, used = await learning
+    body = "".join(skill.body for skill in learned)
+    arms = (run.rollouts(requests_for(tasks.test, [agent], skills)) for skills in ([], learned))
     result = compare(list(zip(*await asyncio.gather(*arms), strict=True)))
     print(
         json.dumps({"set": name, "method": method, **vars(result), "rollouts": used, "skill": body}),
@@ -113,9 +75,9 @@ async def main(data, out, budget):
         run.begin("benchmark", {"budget": budget})
         for name, (tasks, reply_tokens) in task_sets(data).items():
             agent = ModelAgent(ChatLocal(model=MODEL, max_tokens=reply_tokens))
-            given = run, tasks, agent, optimizer, budget
-            methods = {method: with_ours(*given, OURS[method], f"{name}/{method}/") for method in OURS}
-            methods["GEPA"] = with_gepa(*given)
+            lesson = Lesson(run, Subject(name, tasks), agent, optimizer, budget)
+            methods = {method: with_ours(lesson, OURS[method], method) for method in OURS}
+            methods["GEPA"] = gepa(lesson, options={})
             rows += [row(run, name, method, tasks, agent, learning) for method, learning in methods.items()]
         await asyncio.gather(*rows)
 
