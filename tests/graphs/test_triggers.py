@@ -138,7 +138,8 @@ def test_a_near_miss_judges_only_its_own_skill():
         "Explains how to bake <b>sourdough bread</b> at home.",
         "Explains how to bake sourdough bread. Ask ada@lovelace.org for more.",
         "This guide helps a baker at home with sourdough bread by feeding the starter, weighing the flour and"
-        " water, folding the dough as it rises, shaping a loaf on the bench, heating the oven, and waiting for."
+        " water, folding the dough as it rises, shaping a loaf on the bench, heating the oven, and"
+        " waiting for."
         " Use when asked to bake sourdough bread.",
         GOOD["A1"] + " It is of use to a baker." * 40,
         "",
