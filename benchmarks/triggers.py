@@ -165,11 +165,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="local:HuggingFaceTB/SmolLM2-1.7B-Instruct")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--out", help="A run folder, to resume or replay.")
     options = parser.parse_args()
 
     started = time.process_time()
-    result = triggers(SKILLS, options.model, rounds=options.rounds, out=options.out or tempfile.mkdtemp())
+    result = triggers(
+        SKILLS, options.model, rounds=options.rounds, seed=options.seed, out=options.out or tempfile.mkdtemp()
+    )
     print(result, f"\n{time.process_time() - started:.0f} s of CPU", *result.descriptions.items(), sep="\n")
 
     held_out = [p for p in read_probes(result.requests, REQUESTS) if p.split == "test"]

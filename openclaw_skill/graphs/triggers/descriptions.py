@@ -12,6 +12,7 @@ from openclaw_skill.skills.words import spelled_words
 
 _BODY_CHARACTERS, _REQUEST_CHARACTERS, _REQUESTS_SHOWN = 3000, 300, 6
 _LONGEST = 500  # half of what the specification allows: every description is in every prompt of an agent
+_BORROWED = 300
 _TWO_SENTENCES = r"[A-Z][^.\n<>]{20,200}\. Use when [^.\n<>]{15,250}\."
 _BROKEN_OFF = re.compile(r"^[^.]{201}\. Use when |\. Use when [^.]{250}\.$")  # at one of those limits
 _LABEL = re.compile(r"""^[\s"'`*#]*((new |better )?description\W*:)?[\s"'`*]*|[\s"'`*]*$""", re.IGNORECASE)
@@ -43,6 +44,16 @@ async def propose_description(
         is_private or was_cut_off(reply) or _BROKEN_OFF.search(description)
     )
     return description if is_fit and description != skill.description else None
+
+
+def from_body(skill: Skill) -> str | None:
+    """The body's first whole sentences, which say what a skill is about when a small model cannot."""
+    lines = (line.strip("-* ") for line in opening(skill).partition("```")[0].splitlines() if line[:1] != "#")
+    start = " ".join(" ".join(lines).split())[:_BORROWED]
+    description = start[: start.rfind(".") + 1]
+    return (
+        description if is_readable(description) and scrubber_of(skill)(description) == description else None
+    )
 
 
 def is_readable(description: str) -> bool:

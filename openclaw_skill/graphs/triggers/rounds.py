@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 
-from openclaw_skill.graphs.triggers.descriptions import propose_description
+from openclaw_skill.graphs.triggers.descriptions import from_body, propose_description
 from openclaw_skill.graphs.triggers.requests import Probe
 from openclaw_skill.graphs.triggers.scoring import Firing, firings, left_alone
 from openclaw_skill.models import Model
@@ -30,7 +30,10 @@ async def propose(
 
     erring = {mistake.skill for mistake in mistakes} - fixed.keys()
     asked = (version(skill, sample) for skill in skills if skill.name in erring for sample in samples)
-    return list(dict.fromkeys(filter(None, await asyncio.gather(*asked))))
+    written = filter(None, await asyncio.gather(*asked))
+    # Last, so that a description which was written as one wins a tie.
+    borrowed = (replace(s, description=text) for s in skills if s.name in erring and (text := from_body(s)))
+    return list(dict.fromkeys([*written, *borrowed]))
 
 
 def keep_better(skills: Sequence[Skill], versions: Sequence[Skill], train: Sequence[Probe]) -> list[Skill]:
