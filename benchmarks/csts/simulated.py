@@ -1,6 +1,6 @@
 """The real search against simulated models, on a simulated clock.
 
-python -m benchmarks.csts.simulated bound | schedule | departures
+python -m benchmarks.csts.simulated bound | schedule | departures | judges
 """
 
 import asyncio
@@ -21,6 +21,7 @@ from openclaw_skill.graphs.csts import (
     assessment,
     csts_graph,
     generation,
+    judging,
     load_trees,
     selection,
 )
@@ -37,6 +38,9 @@ from tests.support.search import author_of, authors, judge, players, procedure, 
 PATIENT = Patience(timeout=1e9)
 MEDIAN_SECONDS = 10
 ANSWER = "4711"
+# SmolLM2-1.7B as a judge: how often it gave the top mark, and how often it was right on an obvious pair.
+TOP_MARKS, RIGHT_PAIRS = 20 / 22, 14 / 16
+OBVIOUS = 0.5  # our assumption: this gap in worth is obvious, and smaller ones fall off to a coin toss
 
 
 class SimulatedClock(asyncio.SelectorEventLoop):
@@ -71,6 +75,7 @@ class World:
     sigma: float = 0  # of the log-normal latency of each rollout, synthesis and judgement
     cheats: float = 0  # the share of skills that state the answer
     traps: float = 0  # the share of attempts that pass their step and yet spoil the task
+    small_judge: bool = False  # one judge like SmolLM2-1.7B, in place of three that see worth through noise
 
     def draw(self, *key):
         return random.Random(repr((self.seed, *key)))
@@ -122,12 +127,23 @@ class World:
         def panelist(name):
             async def marks(author, task, depth):
                 await self.wait(name, author, task, depth)
+                if self.small_judge and self.draw("top", author, task, depth).random() < TOP_MARKS:
+                    return 5
                 seen = 2.5 + 2 * self.worth(author, depth)
                 return [min(5, max(1, round(seen + self.draw(name, author, task, depth).gauss(0, 1))))] * 4
 
-            return judge(name, marks)
+            def prefers(first, second, task, depth):
+                """A mistake is made in both orders, so that asking twice never mends it."""
+                worse, better = sorted(
+                    (first, second), key=lambda author: (self.worth(author, depth), author)
+                )
+                gap = min(1, (self.worth(better, depth) - self.worth(worse, depth)) / OBVIOUS)
+                right = self.draw(name, worse, better, task, depth).random() < 0.5 + (RIGHT_PAIRS - 0.5) * gap
+                return first == (better if right else worse)
 
-        judges = [panelist(f"judge {number}") for number in range(3)]
+            return judge(name, marks, prefers)
+
+        judges = [panelist(f"judge {number}") for number in range(1 if self.small_judge else 3)]
         return {"synthesizer": Scripted(script=write, model="synthesizer"), "judges": judges}
 
 
@@ -146,7 +162,7 @@ def simulate(work):
 
 
 def first_tree(world, steps, preset, **overrides):
-    """Search one task that has three siblings. Returns its tree and the rollouts spent."""
+    """Search one task that has three siblings. Returns its tree, and the rollouts and judges' calls spent."""
 
     async def work(folder):
         async with Run(folder) as run:
@@ -154,7 +170,11 @@ def first_tree(world, steps, preset, **overrides):
             settings = SearchSettings.of(preset, {"examples": False, **overrides})
             agents = players(world.reward, world.names)
             await csts_graph(run, tasks[:1], agents, **roles, settings=settings, siblings=tasks).ainvoke({})
-            return load_trees(run.store)[0], run.budget.rollouts
+            return (
+                load_trees(run.store)[0],
+                run.budget.rollouts,
+                sum(len(one.calls) for one in roles["judges"]),
+            )
 
     return simulate(work)[0]
 
@@ -194,7 +214,7 @@ async def stage_by_stage(world, tasks, concurrency, folder):
                 )
             )
             nodes = [(place, node) for (place, _), [node] in zip(pairs, written, strict=True)]
-            await asyncio.gather(*(assessment.judge(team, *pair) for pair in nodes))
+            await asyncio.gather(*(judging.judge(team, *pair) for pair in nodes))
             await asyncio.gather(*(assessment.plan_transfer(team, *pair) for pair in nodes))
             await asyncio.gather(*(assessment.run_trials(team, place, n, n.trials) for place, n in nodes))
             for place in places:
@@ -236,7 +256,7 @@ def departures(trials=100):
         gains, useless, verified, rollouts = [], [], [], []
         for seed in range(trials):
             world = World(seed, "abc", cheats=0.2, traps=0.15)
-            tree, spent = first_tree(world, 2, preset, **overrides)
+            tree, spent, _ = first_tree(world, 2, preset, **overrides)
             picks = [(tree.node(link.node).author, depth) for depth, link in enumerate(tree.path)]
             gains.append(100 * sum(world.gain(*pick) for pick in picks) / 2)
             useless.append(sum(bool(pick[0]) and not world.gain(*pick) for pick in picks) / 2)
@@ -247,5 +267,19 @@ def departures(trials=100):
         print(f"| {preset} {overrides or ''} | {cells} |", flush=True)
 
 
+def judges(trials=300):
+    print("| Pairs | True gain of the chosen skill | Against marks alone | Rollouts | Judge's calls |")
+    gains, worlds = {}, [World(seed, "abc", small_judge=True) for seed in range(trials)]
+    for pairs in ("off", "ties", "quality"):
+        trees, rollouts, calls = zip(*(first_tree(w, 1, "default", pairs=pairs) for w in worlds), strict=True)
+        authors = [tree.node(tree.path[0].node).author if tree.path else None for tree in trees]
+        gains[pairs] = [100 * world.gain(author, 0) for world, author in zip(worlds, authors, strict=True)]
+        more = [new - old for new, old in zip(gains[pairs], gains["off"], strict=True)]
+        change = f"{fmean(more):+.2f} ± {stdev(more) / trials**0.5:.2f}"
+        cells = f"{fmean(gains[pairs]):.1f} | {change} | {fmean(rollouts):.1f} | {fmean(calls):.1f}"
+        print(f"| {pairs} | {cells} |", flush=True)
+
+
 if __name__ == "__main__":
-    {"bound": bound, "schedule": schedule, "departures": departures}[sys.argv[1]](*map(int, sys.argv[2:]))
+    tables = {table.__name__: table for table in (bound, schedule, departures, judges)}
+    tables[sys.argv[1]](*map(int, sys.argv[2:]))

@@ -48,6 +48,7 @@ class Node(BaseModel):
     reward: float | None = None
     judgements: dict[str, float | None] = {}
     quality: float | None = None
+    wins: float | None = None  # the share of comparisons won against skills with the same quality
     tested_on: Literal["task", "siblings"] = "task"
     self_transfer: bool = False
     trials: list[Trial] = []
@@ -88,7 +89,7 @@ class Ending(BaseModel):
 
 
 class Tree(BaseModel):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2  # 2 has the status "partial", and `Node.wins`
     task: str
     family: str
     prompt: str
@@ -99,7 +100,7 @@ class Tree(BaseModel):
     backtracks: int = 0
     path: list[Link] = []  # S*, or as much of it as was found
     score: float | None = None
-    status: Literal["searching", "verified", "failed", "incomplete"] = "searching"
+    status: Literal["searching", "verified", "partial", "failed", "incomplete"] = "searching"
     reason: str = ""
 
     @property

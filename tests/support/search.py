@@ -86,17 +86,24 @@ def synthesizer(wait=lambda text: None):
     async def script(messages):
         text = text_of(messages)
         await settled(wait(text))
-        return procedure(f"{re.search(r'Do part . of [^.]+', text)[0]} like <{author_of(text)}>")
+        author = author_of(text.partition("Attempt:")[2])
+        return procedure(f"{re.search(r'Do part . of [^.]+', text)[0]} like <{author}>")
 
     return Scripted(script=script, model="synthesizer")
 
 
-def judge(name="judge", marks=lambda author, task, depth: 3):
-    """`marks` gives one mark for all four criteria, or four, and may be async."""
+def judge(name="judge", marks=lambda author, task, depth: 3, prefers=lambda *_: True):
+    """`marks` gives one mark for all four criteria, or four, and may be async.
+
+    `prefers(first, second, task, depth)` says whether the first author's skill is the better.
+    """
 
     async def script(messages):
         text = text_of(messages)
         depth, task = re.search(r"Do part (.) of ([^.]+)", text).groups()
+        if text.startswith("Compare two"):
+            first, second = map(author_of, text.partition("Skill A:")[2].split("Skill B:"))
+            return json.dumps({"better": "A" if prefers(first, second, task, int(depth)) else "B"})
         given = await settled(marks(author_of(text), task, int(depth)))
         return json.dumps(dict(zip(CRITERIA, [given] * 4 if isinstance(given, int) else given, strict=True)))
 
@@ -110,6 +117,8 @@ def staff(name="staff"):
         text = text_of(messages)
         if text.startswith("Mark a skill"):
             return json.dumps(dict.fromkeys(CRITERIA, 3))
+        if text.startswith("Compare two"):
+            return json.dumps({"better": "A"})
         return procedure(f"Be careful, as in case {digest(text).translate(_NO_DIGITS)}")
 
     return Scripted(script=script, model=name)

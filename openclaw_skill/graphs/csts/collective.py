@@ -4,13 +4,12 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 from openclaw_skill.agents import Agent
 from openclaw_skill.errors import Unscorable
 from openclaw_skill.fingerprint import fingerprint
-from openclaw_skill.graphs.csts.decomposition import can_be_split, step_names, step_task
+from openclaw_skill.graphs.csts.decomposition import decompose, step_task
 from openclaw_skill.graphs.csts.settings import SearchSettings
 from openclaw_skill.graphs.method import Job, Method, R
 from openclaw_skill.graphs.publishing import new_skill
@@ -69,9 +68,18 @@ class Lookups:
         for task in sorted(self.tasks.values(), key=lambda task: fingerprint(job.seed, task.id)):
             if family_of(task) is not None and not task.unrunnable:
                 self.families[family_of(task)].append(task)
+        self.steps: dict[str, list[Step]] = {}
         self.subtasks: dict[tuple[object, ...], Task] = {}
         self.blanks: dict[tuple[str, str], Skill] = {}
         self.failed: set[tuple[str, str]] = set()
+
+
+async def steps_of(job: Search, task: Task) -> list[Step]:
+    """A task has the same steps in its own tree and as a sibling."""
+    if task.id not in (known := job.cached(Lookups).steps):
+        model = job.run.model(job.method.synthesizer, "decomposer")
+        known.setdefault(task.id, await decompose(task, model, job.method.settings))
+    return known[task.id]
 
 
 def place_of(job: Search, tree: Tree, layer: Layer) -> Place:
@@ -104,18 +112,6 @@ def report_failure(job: Search, model: Model, error: Unscorable) -> None:
     if (model.name, model.role) not in (failed := job.cached(Lookups).failed):
         failed.add((model.name, model.role))
         logger.warning("A %s failed, and the search goes on without its reply: %s", model.role, error)
-
-
-def siblings_of(job: Search, place: Place) -> list[Task]:
-    """Other tasks of the family that have the same steps up to this one."""
-    task, depth = place.task, place.depth + 1
-    alike = (
-        other
-        for other in job.cached(Lookups).families[family_of(task)]
-        if other.id != task.id and step_names(other)[:depth] == step_names(task)[:depth]
-        if len(place.steps) == 1 or can_be_split(other)
-    )
-    return list(islice(alike, job.method.settings.siblings))
 
 
 def blank_skill(job: Search, task: Task, title: str) -> Skill:

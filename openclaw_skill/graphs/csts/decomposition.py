@@ -12,15 +12,14 @@ from openclaw_skill.errors import Unscorable
 from openclaw_skill.fingerprint import fingerprint
 from openclaw_skill.graphs.csts.rewards import Finished, Judged
 from openclaw_skill.graphs.csts.settings import SearchSettings
+from openclaw_skill.graphs.csts.views import ask, quoted, spelled_out
 from openclaw_skill.graphs.running import prompt
 from openclaw_skill.models import Model, ModelLike
 from openclaw_skill.skills.tree import Step
 from openclaw_skill.tasks import Task, Verifier
-from openclaw_skill.tasks.transcript import shorten
 
 logger = logging.getLogger(__name__)
 
-_TASK_CHARACTERS = 8000
 _LISTED_FILES = 40
 
 
@@ -81,8 +80,8 @@ def step_task(task: Task, steps: Sequence[Step], depth: int, model: ModelLike) -
     else:
         remaining = tuple(later.prompt for later in steps[depth + 1 :])
         verifier = Finished(task, remaining, ModelAgent(model) if remaining else None)
-    if task.prompt.split() == " ".join(step.prompt for step in steps).split():
-        request = step.prompt  # the steps say all that the task says
+    if spelled_out(task, steps):
+        request = step.prompt
     else:
         request = prompt(
             __package__, "next_step" if depth else "first_step", task=task.prompt, step=step.prompt
@@ -114,18 +113,14 @@ def _step(task: Task, name: str, text: str, done_when: str, checked: bool, setti
 
 async def _plan(task: Task, model: Model, most: int) -> list[Planned]:
     schema = create_model("Plan", steps=(list[Planned], Field(min_length=1, max_length=most)))
-    request = prompt(
-        __package__,
-        "decompose",
-        most=most,
-        task=json.dumps(shorten(task.prompt, _TASK_CHARACTERS), ensure_ascii=False),
-        files=json.dumps(sorted(task.files)[:_LISTED_FILES], ensure_ascii=False),
-    )
+    files = json.dumps(sorted(task.files)[:_LISTED_FILES], ensure_ascii=False)
+
+    def view(room: int) -> str:
+        return prompt(__package__, "decompose", most=most, task=quoted(task.prompt, 3 * room), files=files)
+
     try:
-        return [
-            Planned(**step)
-            for step in (await model.structured(request, schema, max_tokens=100 * most)).model_dump()["steps"]
-        ]
+        plan = await ask(model, view, schema, max_tokens=100 * most)
+        return [Planned(**step) for step in plan.model_dump()["steps"]]
     except Unscorable as error:
         logger.warning("Task %s is searched as one step: %s", task.id, error)
         return []

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from openclaw_skill.skills.tree import Node, Trial
 
-Rank = tuple[float, float, float, int, str]
+Rank = tuple[float, float, float, float, int, str]
 _DIGITS = 9  # so that sums which are equal on paper tie here too
 
 
@@ -31,8 +31,9 @@ def score(quality: float, transfer: float) -> float:
 
 
 def rank(node: Node, quality: float, transfer: float) -> Rank:
-    """s* is the node of highest rank. Ties go to transfer, source reward, shorter text, then hash."""
-    return score(quality, transfer), transfer, node.reward or 0, -node.length, node.skill or ""
+    """s* has the highest rank. Ties go to transfer, comparisons won, source reward, shorter text, hash."""
+    wins = 1 if node.wins is None else node.wins  # one that was not compared has lost nothing
+    return score(quality, transfer), transfer, wins, node.reward or 0, -node.length, node.skill or ""
 
 
 def trials_to_lose_lead(lead: float, trials: Sequence[Trial]) -> int:

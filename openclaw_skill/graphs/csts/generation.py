@@ -1,24 +1,25 @@
 """CSN-Gen: a trajectory from each model, and candidate skills from each trajectory."""
 
 import copy
-import json
-from collections.abc import Sequence
 from typing import Annotated
 
-from langchain_core.messages import BaseMessage
 from pydantic import BaseModel, Field
 
 from openclaw_skill.agents import Agent
 from openclaw_skill.agents.model_agent import ModelAgent
 from openclaw_skill.errors import Unscorable
+from openclaw_skill.graphs.csts import naming, views
 from openclaw_skill.graphs.csts.collective import (
     Place,
     Search,
     blank_skill,
+    family_of,
     report_failure,
     roll_out,
 )
+from openclaw_skill.graphs.csts.decomposition import step_names
 from openclaw_skill.graphs.csts.examples import worked_example
+from openclaw_skill.graphs.csts.siblings import siblings_of
 from openclaw_skill.graphs.publishing import scrubber_after
 from openclaw_skill.graphs.running import prompt
 from openclaw_skill.models import Model
@@ -26,13 +27,10 @@ from openclaw_skill.rollouts import Rollout
 from openclaw_skill.skills import Skill, skill_name
 from openclaw_skill.skills.links import subtask_record
 from openclaw_skill.skills.privacy import Scrubber
-from openclaw_skill.skills.skill import MAX_DESCRIPTION
 from openclaw_skill.skills.tree import Node, Trajectory
-from openclaw_skill.skills.words import spelled_words, without_names
-from openclaw_skill.tasks.transcript import render_transcript, shorten
+from openclaw_skill.tasks.transcript import render_transcript
 
-_TRANSCRIPT_TOKENS = 4000
-_TITLE_WORDS = 4
+_EARLIER_SHARE = 8  # the earlier steps' work gets this many times less room than the attempt
 _SAMPLING_TEMPERATURE = 0.7
 _Sentence = Annotated[str, Field(min_length=1, max_length=120)]
 
@@ -49,8 +47,15 @@ class Procedure(BaseModel):
 
     def __str__(self) -> str:
         actions = "\n".join(f"{number}. {action}" for number, action in enumerate(self.actions, 1))
-        parts = {**dict(self), "actions": actions}
+        parts = {**self.model_dump(include=set(Procedure.model_fields)), "actions": actions}
         return "\n\n".join(f"## {title.capitalize()}\n{text}" for title, text in parts.items() if text)
+
+
+class NamedProcedure(Procedure):
+    """A skill. An agent that has many reads only the name, purpose and context of each when it chooses."""
+
+    name: str = Field(default="", description="two to five words that tell it from skills for other tasks")
+    purpose: str = Field(default="", description="what it does, as one imperative sentence")
 
 
 class BriefProcedure(Procedure):
@@ -74,27 +79,27 @@ async def candidates(job: Search, place: Place, source: Rollout, prefix: str, sa
     settings, store = job.method.settings, job.run.store
     if source.score is None:
         return []
-    solved, messages = settings.solves(source.score), store.messages(source.key)
     scrub = scrubber_after(store, place.task, [*(link.rollout for link in place.path), source.key])
     nodes = []
 
-    def add(origin: str, description: str, body: str, error: str | None = None) -> None:
-        skill = None if error else _skill(job, place, description, body, scrub)
-        fields = {"origin": origin, "skill": skill and store.add_skill(skill), "length": len(body)}
+    def add(origin: str, content: Procedure | str, error: str | None = None) -> None:
+        skill = None if error else _skill(job, place, content, scrub)
+        fields = {"origin": origin, "skill": skill and store.add_skill(skill), "length": len(str(content))}
         evidence = {"author": source.agent, "rollout": source.key, "reward": source.score, "error": error}
         nodes.append(Node.model_validate({"id": f"{prefix}-{origin}", **fields, **evidence}))
 
     # One failure a model is lesson enough: the later samples are only drawn to find a solution.
-    if settings.synthesize != "none" and (solved or (settings.synthesize == "all" and not sample)):
+    is_lesson = settings.is_good(source.score) or (settings.synthesize == "all" and not sample)
+    if settings.synthesize != "none" and is_lesson:
         model = job.run.model(job.method.synthesizer, "synthesizer")
         try:
-            procedure = await _synthesize(model, source, solved, messages)
-            add("synthesized", procedure.context, str(procedure))
+            add("synthesized", await _synthesize(job, place, model, source))
         except Unscorable as error:
             report_failure(job, model, error)
-            add("synthesized", "", "", str(error))
-    if settings.examples and solved:
-        add("example", "", worked_example(place.step.prompt, messages, bool(place.task.answers), scrub))
+            add("synthesized", "", str(error))
+    if settings.examples and settings.solves(source.score):  # an example is copied, faults and all
+        messages = store.messages(source.key)
+        add("example", worked_example(place.step.prompt, messages, bool(place.task.answers), scrub))
     return nodes
 
 
@@ -102,34 +107,63 @@ def summary(rollout: Rollout, agent: str) -> Trajectory:
     return Trajectory(agent=agent, rollout=rollout.key, reward=rollout.score)
 
 
-async def _synthesize(
-    model: Model, source: Rollout, solved: bool, messages: Sequence[BaseMessage]
-) -> Procedure:
-    request = prompt(
-        __package__,
-        "synthesize",
-        transcript=json.dumps(render_transcript(messages, _TRANSCRIPT_TOKENS), ensure_ascii=False),
-        outcome="solved" if solved else "not solved",
-        reward=f"{source.score:.2g}",
-        feedback=json.dumps(shorten(source.feedback, 1000), ensure_ascii=False),
-    )
-    return await model.structured(
-        request, BriefProcedure if model.endpoint.embedded else Procedure, max_tokens=512
-    )
+async def _synthesize(job: Search, place: Place, model: Model, source: Rollout) -> Procedure:
+    settings, store, task = job.method.settings, job.run.store, place.task
+    messages = store.messages(source.key)
+    earlier = [] if views.spelled_out(task, place.steps) else store.conversation(place.after)
+    shortfall = "partly solved" if source.score else "not solved"
+
+    def view(room: int) -> str:
+        # The attempt at a task of one step opens with the whole of it.
+        step = views.show_step(task, place.steps, place.depth, room) if len(place.steps) > 1 else ""
+        work = render_transcript([m for m in earlier if m.type != "human"], room // _EARLIER_SHARE)
+        evidence = views.show_evidence(task, place.step, source, messages, room)
+        return prompt(
+            __package__,
+            "synthesize",
+            step="\n".join(filter(None, [step, views.labelled({"The work so far": work})])),
+            transcript=views.quoted(render_transcript(messages, room)),
+            outcome="solved" if settings.solves(source.score) else shortfall,
+            reward=f"{source.score:.2g}",
+            feedback=views.quoted(source.feedback, room),
+            evidence=evidence if settings.evidence else "",
+        )
+
+    schema: type[Procedure] = BriefProcedure if model.endpoint.embedded else NamedProcedure
+    return await views.ask(model, view, schema, max_tokens=512)
 
 
-def _skill(job: Search, place: Place, description: str, body: str, scrub: Scrubber) -> Skill:
-    """Every candidate is made here, so this is where its text is scrubbed."""
-    step = scrub(place.step.prompt, placeholder=" ")
-    title = scrub(place.step.name, placeholder="").strip()
-    if len(place.steps) > 1:
-        title = title or " ".join(spelled_words(without_names(step))[:_TITLE_WORDS]) or "step"
-        plain = f"{title.replace('-', ' ').capitalize()}."
-    else:
+def _skill(job: Search, place: Place, content: Procedure | str, scrub: Scrubber) -> Skill:
+    """Every candidate is made here, so this is where its text is scrubbed. Plain text is a worked example."""
+    title, purpose = _subject(job, place, scrub)
+    is_fixed = bool(title) and (len(place.steps) == 1 or any(step_names(place.task)))  # by the task's author
+    occasion = "Use it when a request calls for this step. It shows a worked example."
+    if len(place.steps) == 1:
         whole = blank_skill(job, place.task, skill_name(title) if title else "")
-        title, plain = title or whole.name, whole.description
-    text = shorten(" ".join(scrub(description).split()) or plain, MAX_DESCRIPTION // 2)
-    return Skill(skill_name(title), text, scrub(body), metadata=subtask_record(step))
+        occasion = f"{whole.description} It shows a worked example."
+        if isinstance(content, Procedure) and family_of(place.task) is None:
+            title = title or naming.title_of(content.context, scrub)
+        title = title or whole.name
+    if isinstance(content, Procedure):
+        occasion = content.context
+    if isinstance(content, NamedProcedure):
+        purpose = content.purpose or purpose
+        title = title if is_fixed else scrub(content.name, placeholder="").strip() or title
+    record = subtask_record(scrub(place.step.prompt, placeholder=" "))
+    description = naming.description(purpose, occasion, scrub)
+    return Skill(skill_name(title), description, scrub(str(content)), metadata=record)
+
+
+def _subject(job: Search, place: Place, scrub: Scrubber) -> tuple[str, str]:
+    """The step's title and what it does, in words that fit its siblings too. Either may be empty."""
+    step, siblings = place.step, siblings_of(job, place)
+    title = scrub(step.name, placeholder="").strip()
+    if len(place.steps) == 1:  # a whole request may hold anything, so only what recurs is shown
+        others = [task.prompt for task in siblings if task.prompt != step.prompt]
+        return title, naming.pattern_of(step.prompt, others, scrub) if len(others) > 1 else ""
+    others = [task.subtasks[place.depth].prompt for task in siblings if step_names(task)]
+    title = title or naming.title_of(step.prompt, scrub) or "step"
+    return title, naming.pattern_of(step.prompt, others, scrub) or title.replace("-", " ")
 
 
 def _sampling(agent: Agent) -> Agent:

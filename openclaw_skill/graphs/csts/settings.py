@@ -16,6 +16,9 @@ class SearchSettings(PresetSettings):
 
     synthesize: Literal["all", "solved", "none"] = "all"  # the trajectories that the synthesizer is given
     examples: bool = True  # also offer each solved trajectory as a worked example
+    good_score: float = Field(default=0.5, gt=0, le=1)  # a graded reward that is worth going on from
+    evidence: bool = True  # show the synthesizer the criteria, the agent's equipment and the task's reference
+    pairs: Literal["off", "ties", "quality"] = "ties"  # what the judges' comparisons of two skills decide
     retries: NonNegativeInt = 2  # more rounds of samples while no model has solved the step
     self_samples: NonNegativeInt = 3  # trajectories of a model that searches alone; 0 refuses one
     lift: bool = True  # subtract each model's reward without the skill, and let "no skill" win
@@ -32,6 +35,8 @@ class SearchSettings(PresetSettings):
 
     paper: ClassVar[Mapping[str, Any]] = {
         "examples": False,
+        "evidence": False,
+        "pairs": "off",
         "retries": 0,
         "self_samples": 0,
         "lift": False,
@@ -46,3 +51,7 @@ class SearchSettings(PresetSettings):
 
     def solves(self, reward: float | None) -> bool:
         return reward is not None and reward >= self.pass_score
+
+    def is_good(self, reward: float | None) -> bool:
+        """The same as `solves` on pass/fail tasks. On graded ones hardly any attempt gets full marks."""
+        return reward is not None and reward >= min(self.good_score, self.pass_score)

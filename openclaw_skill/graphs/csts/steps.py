@@ -8,8 +8,8 @@ from typing import TypedDict
 from langgraph.runtime import Runtime
 from langgraph.types import Send
 
-from openclaw_skill.graphs.csts import assessment, decomposition, generation, selection
-from openclaw_skill.graphs.csts.collective import Lookups, Search, place_of
+from openclaw_skill.graphs.csts import assessment, decomposition, generation, judging, selection
+from openclaw_skill.graphs.csts.collective import Lookups, Search, place_of, steps_of
 from openclaw_skill.graphs.csts.rewards import Bystander, Finished
 from openclaw_skill.rollouts import Request
 from openclaw_skill.skills import SkillIndex
@@ -46,12 +46,8 @@ class Growing:
 async def decompose(state: TreeState, runtime: Runtime[Search]) -> TreeState:
     """T -> (t_1, ..., t_M)."""
     job = runtime.context
-    task, model = (
-        job.cached(Lookups).tasks[state["task"]],
-        job.run.model(job.method.synthesizer, "decomposer"),
-    )
-    steps = await decomposition.decompose(task, model, job.method.settings)
-    tree = Tree(task=task.id, family=task.family, prompt=task.prompt, steps=steps)
+    task = job.cached(Lookups).tasks[state["task"]]
+    tree = Tree(task=task.id, family=task.family, prompt=task.prompt, steps=await steps_of(job, task))
     tree.verifiers = decomposition.verifiers_of(task)
     job.cached(Growing).trees[task.id] = tree
     return _saved(job, tree, [[]])
@@ -92,7 +88,8 @@ async def assess(state: CandidateState, runtime: Runtime[Search]) -> None:
             await assessment.run_trials(job, place, node, node.trials)
 
     written = [node for node in nodes if node.skill and settings.assess]
-    await asyncio.gather(*(assessment.judge(job, place, node) for node in written), *map(transfer, written))
+    marked = [] if settings.pairs == "quality" else written
+    await asyncio.gather(*(judging.judge(job, place, node) for node in marked), *map(transfer, written))
 
 
 async def collect(state: TreeState, runtime: Runtime[Search]) -> TreeState:
@@ -110,6 +107,10 @@ async def select(state: TreeState, runtime: Runtime[Search]) -> TreeState:
     """s* = argmax (Q + Tran)."""
     job, tree = _open(state, runtime)
     layers, settings = list(map(tree.layer, state["layers"])), job.method.settings
+    if settings.assess and settings.pairs != "off" and job.method.judges:
+        await asyncio.gather(
+            *(judging.compare_equals(job, place_of(job, tree, layer), layer.nodes) for layer in layers)
+        )
     for layer in layers if settings.lift else ():
         layer.nodes.append(Node(id=f"{layer.id}.none", origin="none", transfer=0))
     found = await asyncio.gather(*(selection.extensions(job, tree, layer) for layer in layers))
@@ -148,10 +149,11 @@ def conclude(job: Search, tree: Tree, interruption: str = "") -> None:
     best = max(tree.endings, key=lambda ending: -1 if ending.score is None else ending.score, default=None)
     if best and best.score is not None:
         tree.path, tree.score = best.path, best.score
-        tree.status = "verified" if job.method.settings.solves(best.score) else "failed"
-        tree.reason = (
-            "" if tree.status == "verified" else f"the task's verifier gave the path {best.score:.2g}"
-        )
+        if job.method.settings.solves(best.score):
+            tree.status, tree.reason = "verified", ""
+        else:
+            tree.status = "partial" if best.score else "failed"
+            tree.reason = f"the task's verifier gave the path {best.score:.2g}"
     else:
         tree.status, tree.reason = "incomplete", interruption or _obstacle(job, tree)
     job.record(tree.task, tree)
@@ -171,14 +173,14 @@ def _obstacle(job: Search, tree: Tree) -> str:
 
 
 def _round(state: TreeState, runtime: Runtime[Search]) -> list[CandidateState]:
-    """Every model attempts each new layer, and again while none of them has solved it."""
+    """Every model attempts each new layer, and again while none of them has done it well."""
     job, tree = _open(state, runtime)
     settings, number = job.method.settings, state["round"]
     first = settings.self_samples if len(job.agents) == 1 else 1
     return [
         CandidateState(task=tree.task, layer=layer.id, author=author, sample=sample)
         for layer in map(tree.layer, state["layers"])
-        if number <= settings.retries and not settings.solves(layer.best_reward)
+        if number <= settings.retries and not settings.is_good(layer.best_reward)
         if layer.best_reward is not None or not number  # errors have been retried already
         for author in range(len(job.agents))
         for sample in ([first + number - 1] if number else range(first))

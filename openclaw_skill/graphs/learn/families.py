@@ -4,6 +4,7 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from openclaw_skill.graphs.csts import naming
 from openclaw_skill.graphs.csts.collective import family_of
 from openclaw_skill.graphs.csts.examples import worked_example
 from openclaw_skill.graphs.csts.export import example_of
@@ -18,6 +19,8 @@ from openclaw_skill.skills.scope import Scope
 from openclaw_skill.skills.tree import Tree
 from openclaw_skill.tasks import Task, TaskSet
 from openclaw_skill.tasks.marks import task_mark
+
+_SIBLINGS_READ = 8
 
 
 @dataclass(frozen=True)
@@ -102,9 +105,7 @@ def proposals(
 ) -> list[tuple[str, SkillSet]]:
     """Each tree's path of skills, best tree first, and a verified path once more as a single example."""
     found = []
-    for tree in sorted(
-        family.trees_among(trees), key=lambda tree: (tree.status != "verified", -len(tree.skills))
-    ):
+    for tree in sorted(family.trees_among(trees), key=lambda tree: (-(tree.score or 0), -len(tree.skills))):
         task = next(task for task in family.train if task.id == tree.task)
         like = None if family.alike else task
         if tree.skills:
@@ -113,10 +114,25 @@ def proposals(
                 skills = [replace(skills[0], name=family.skill("").name)]
             found.append(("path", family.marked(skills, like)))
         if whole and tree.status == "verified" and len(tree.path) > 1:
-            scrub = scrubber_after(store, task, [link.rollout for link in tree.path])
-            body = worked_example(tree.prompt, example_of(store, tree).messages, bool(task.answers), scrub)
-            found.append(("whole example", family.marked([family.skill(body)], like)))
+            found.append(("whole example", family.marked([_whole_example(store, family, tree, task)], like)))
     return found
+
+
+def _whole_example(store: RunStore, family: Family, tree: Tree, task: Task) -> Skill:
+    scrub = scrubber_after(store, task, [link.rollout for link in tree.path])
+    body = worked_example(tree.prompt, example_of(store, tree).messages, bool(task.answers), scrub)
+    patterns = []
+    for depth, step in enumerate(tree.steps):
+        siblings = [other for other in family.train[:_SIBLINGS_READ] if depth < len(other.subtasks)]
+        others = [other.subtasks[depth].prompt for other in siblings if family.alike and task.subtasks]
+        pattern = naming.pattern_of(step.prompt, others, scrub) or naming.title_of(step.name, scrub)
+        patterns.append(pattern[:1].lower() + pattern[1:])
+    occasion = "Use it when a request calls for these steps. It shows a worked example of them all."
+    description = naming.description("; then ".join(filter(None, patterns)), occasion, scrub)
+    skill = replace(family.skill(body), description=description)
+    # The task set's name would fit none of its unlike tasks.
+    titles = " and ".join(naming.title_of(step.name or step.prompt, scrub) for step in tree.steps[-2:])
+    return skill if family.alike else replace(skill, name=skill_name(titles))
 
 
 def _is_one_nameless_step(tree: Tree) -> bool:

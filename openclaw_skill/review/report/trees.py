@@ -14,7 +14,7 @@ _DRAWN = 50  # trees of each status
 
 def by_status(forest: Sequence[Json]) -> list[tuple[list[Json], list[Json]]]:
     """For each status, the trees to draw and those that are only named."""
-    statuses = ("verified", "failed", "incomplete", "searching")
+    statuses = ("verified", "partial", "failed", "incomplete", "searching")
     groups = ([tree for tree in forest if tree["status"] == status] for status in statuses)
     return [(group[:_DRAWN], group[_DRAWN:]) for group in groups]
 

@@ -11,7 +11,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from openclaw_skill.errors import FatalError, InputError
 from openclaw_skill.graphs.csts import CSTS, SearchSettings, asearch, csts_graph, load_trees
-from openclaw_skill.graphs.csts.collective import Place, siblings_of
+from openclaw_skill.graphs.csts.collective import Place
+from openclaw_skill.graphs.csts.siblings import siblings_of
 from openclaw_skill.graphs.method import Job
 from openclaw_skill.rollouts import Run, RunStore
 from openclaw_skill.skills import Library, SkillIndex, load_skills

@@ -85,6 +85,32 @@ def test_leaks_are_values_from_outputs_and_answers(skill, leaks):
     )
 
 
+DUMP = (
+    "encoding: UTF-8, sha256, ISO-8601, python3.11 on x86_64; HTTP 404 from 127.0.0.1:8080 in 2026\n"
+    "mode 755, limits 10 50 100 1024 23 0.05 95%\n"
+    "errors:37 total 18,204 mean 3.472 on 2026-03-14 for INV-2041 共有5183行"
+)
+
+
+@pytest.mark.parametrize(
+    ("skill", "leaks"),
+    [
+        ("Keep it under 10 lines, and read logs with `tail -n 50` or `head -23`.", []),
+        ("Save as UTF-8 with ISO-8601 dates, check the sha256, and run python3.11 on x86_64.", []),
+        ("Retry 10 times on a 404, chmod 755, use 1024 bytes, 95% intervals and p < 0.05, as of 2026.", []),
+        ("There are 37 errors.", ["37"]),
+        ("The total is 18204, and the mean 3.472.", ["18204", "3.472"]),
+        ("Report 18,204 for INV-2041, due 2026-03-14.", ["18204", "2026-03-14", "INV-2041"]),
+        ("答案是5183行", ["5183"]),
+        ("Write 20 to the file.", ["20"]),
+        ("Show the first 20 rows of version 1.20.", []),
+    ],
+)
+def test_ordinary_numbers_and_terms_are_no_leaks(skill, leaks):
+    outputs = [ToolMessage(text, tool_call_id="1") for text in (DUMP, "20", "a.txt: UTF-8 text")]
+    assert leaked_literals(skill, "Check the logs.", [], [*outputs, AIMessage("Done")]) == leaks
+
+
 @pytest.mark.parametrize("seed", range(12))
 async def test_the_bound_never_changes_the_path(grow, seed):
     def value(*key):

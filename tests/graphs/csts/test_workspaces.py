@@ -11,7 +11,9 @@ from openclaw_skill.agents import ModelAgent
 from openclaw_skill.errors import InputError
 from openclaw_skill.graphs.csts import search, sft_examples, training_layers
 from openclaw_skill.graphs.csts.examples import stitch, worked_example
+from openclaw_skill.graphs.csts.naming import pattern_of
 from openclaw_skill.rollouts import Request, Run, RunStore
+from openclaw_skill.skills import load_skills
 from openclaw_skill.skills.privacy import Scrubber
 from openclaw_skill.tasks import Command, Subtask, Task, load_tasks
 from openclaw_skill.tasks.generated import generate_tasks
@@ -150,6 +152,30 @@ def test_every_exported_folder_is_a_valid_agent_skill(searched):
     folders = list((searched[2] / "skills").iterdir())
     assert len(folders) == 4
     assert [validate(folder) for folder in folders] == [[]] * 4
+
+
+def test_a_worked_example_says_what_it_is_for_without_its_own_values(searched):
+    described = {skill.name: skill.description for skill in load_skills(searched[2] / "skills")}
+    occasion = "Use it when a request calls for this step. It shows a worked example."
+    assert described["count-lines"] == f"Write the number of lines in a file to a file. {occasion}"
+    assert described["filter-lines"] == f"Save the lines of a file that contain ... to a file. {occasion}"
+
+
+@pytest.mark.parametrize(
+    ("request_", "others", "pattern"),
+    [
+        ("Mail ann.lee@acme-corp.com the notes of Ann Lee.", [], "Mail ... the notes of ..."),
+        ('Commit with the message "fix the build".', [], "Commit with the message ..."),
+        (
+            "Replace iris with rose in a.conf.",
+            ["Replace oak with elm in b.conf."],
+            "Replace ... with ... in a file",
+        ),
+        ("my rash itches", ["Where is Paris?", "Who wrote it?"], ""),
+    ],
+)
+def test_a_pattern_keeps_nothing_that_is_particular_to_one_request(request_, others, pattern):
+    assert pattern_of(request_, others, Scrubber()) == pattern
 
 
 def test_a_reply_that_closed_a_step_opens_the_next():

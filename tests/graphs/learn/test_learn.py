@@ -58,6 +58,10 @@ async def test_the_gate_chooses_the_form_and_what_is_proven_is_what_is_saved(out
 
     assert (result.verdict, result.baseline, result.score) == ("improved", 0.5, 1)
     assert [skill.name for skill in load_skills(out / "skills")] == names  # none for a family that needs none
+    first = load_skills(out / "skills")[0].description
+    assert first.startswith(
+        "Copy a file to a file" + ("; then replace ... with" if needs_whole else ". Use it")
+    )
     proven = {text_of(call) for call in student.calls}
     student.calls.clear()
     assert (await aevaluate(tasks, student, skills=out / "skills", out=out)).score == 1
