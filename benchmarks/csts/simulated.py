@@ -186,7 +186,8 @@ def bound(trials=100):
             same, spent = 0, {True: 0, False: 0}
             for seed in range(trials):
                 trees = {
-                    on: first_tree(World(seed, names), 1, preset, bound=on, retries=0)[0] for on in spent
+                    on: first_tree(World(seed, names), 1, preset, bound=on, retries=0, pairs="off")[0]
+                    for on in spent
                 }
                 same += trees[True].path == trees[False].path
                 for on, tree in trees.items():

@@ -15,15 +15,15 @@ _EXIT_NOTE = re.compile(r"\(exit code \d+\)")
 # Numbers that any text may hold: small and round ones, years, and those that computing is full of.
 _COMMON = re.compile(
     r"\d|1[0-68]|\d5|\d0+|[12]50+|\d\.\d|0\.0*\d|0\.\d[059]|3\.1\d|20[0-3]\d"
-    r"|24|32|48|64|72|99|120|360|365|3600|86400|128|25[56]|512|1024|2048|4096|8192"
+    r"|24|32|48|64|72|86|99|120|360|365|3600|86400|128|25[56]|512|1024|2048|4096|8192"
     r"|20[14]|30[12]|40[134]|429|50[23]|443|8080|644|755|777|127\.0\.0\.1|0\.0\.0\.0"
 )
-_STANDARD = re.compile(r"(?:iso|rfc|ieee|pep|cp|gb|windows|x)-?[\d_.-]+", re.IGNORECASE)
+_STANDARD = re.compile(r"\b(?:iso|rfc|ieee|pep)[ -]?\d[\d-]*|\b(?:cp|gb|windows)-?\d+", re.IGNORECASE)
 _VERSIONED = re.compile(r"[a-z]+-?[\d.]+(?:[_-]\w+)*", re.IGNORECASE)  # UTF-8, sha256, python3
 # A small number that numbers a list, follows an option or sets a limit is no result.
 _SETTING = re.compile(
     r"^\d+\. |(?:(?<!\w)--?[a-z][\w-]*[ =]|\b(?:head|tail) -|\b(?:under|over|within|every|first|last|top|step"
-    r"|at most|at least|up to|(?:more|less|fewer|longer) than|limit) )\d{1,3}\b(?!\.\d)",
+    r"|at most|at least|up to|(?:more|less|fewer|longer) than|limit|timeout|sleep) )\d{1,3}\b(?!\.\d)",
     re.IGNORECASE | re.MULTILINE,
 )
 _SHORT_REPLY = 4  # words; a reply this short is the answer itself
@@ -40,7 +40,7 @@ def leaked_literals(
     found = [value for seen in (*outputs, *replies[-1:], *told) for value in _results(seen)]
     if not outputs:
         found += [reply.rstrip(".") for reply in replies[-1:] if len(reply.split()) <= _SHORT_REPLY]
-    request, text = _plain(request), _SETTING.sub(" ", _plain(text))
+    request, text = _plain(request), _SETTING.sub(" ", _STANDARD.sub(" ", _plain(text)))
     # An answer counts even if the request holds it, as a passage does.
     literals = [*answers, *(value for value in dict.fromkeys(found) if not _holds(request, value))]
     telling = (value for value in literals if len(value) >= _SHORTEST_WORD or _NUMBER.search(value))
@@ -51,7 +51,7 @@ def _results(output: str) -> Iterator[str]:
     """The numbers, dates and ids that would not be in a text by chance."""
     for token in _TOKEN.findall(_without_separators(output)):
         value = _LABEL.sub("", token).strip(".:/-")
-        if len(value) < 2 or not (numbers := _NUMBER.findall(value)) or _STANDARD.fullmatch(value):
+        if len(value) < 2 or not (numbers := _NUMBER.findall(value)):
             continue
         common = len(numbers) <= 2 and all(map(_COMMON.fullmatch, numbers))
         stated = len(output) <= _SHORT_RESULT and not _VERSIONED.fullmatch(value)

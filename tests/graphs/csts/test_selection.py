@@ -98,6 +98,7 @@ DUMP = (
         ("Keep it under 10 lines, and read logs with `tail -n 50` or `head -23`.", []),
         ("Save as UTF-8 with ISO-8601 dates, check the sha256, and run python3.11 on x86_64.", []),
         ("Retry 10 times on a 404, chmod 755, use 1024 bytes, 95% intervals and p < 0.05, as of 2026.", []),
+        ("Write ISO 8601 dates, and wait with `timeout 20`.", []),
         ("There are 37 errors.", ["37"]),
         ("The total is 18204, and the mean 3.472.", ["18204", "3.472"]),
         ("Report 18,204 for INV-2041, due 2026-03-14.", ["18204", "2026-03-14", "INV-2041"]),
@@ -107,7 +108,7 @@ DUMP = (
     ],
 )
 def test_ordinary_numbers_and_terms_are_no_leaks(skill, leaks):
-    outputs = [ToolMessage(text, tool_call_id="1") for text in (DUMP, "20", "a.txt: UTF-8 text")]
+    outputs = [ToolMessage(text, tool_call_id="1") for text in (DUMP, "20", "ISO 8601", "a.txt: UTF-8 text")]
     assert leaked_literals(skill, "Check the logs.", [], [*outputs, AIMessage("Done")]) == leaks
 
 
