@@ -85,7 +85,7 @@ class SimulatedGepa:
 
 
 def run_gepa(world, rollouts, minibatch=3, parent="pareto", at_once=1, cache=False):
-    """The defaults are gepa's. With `at_once`, it makes that many proposals from a parent and keeps the best."""
+    """The defaults are gepa's. `at_once` proposals are made from a parent, and the best is kept."""
     peer, train, val = SimulatedGepa(world), world.split("train"), world.split("val")
     options = {
         "reflection_minibatch_size": minibatch,

@@ -85,7 +85,7 @@ class Marks:
 
 
 async def run_ours(world, rollouts, test=2, **options):
-    """With `rollouts` to learn from. The true score needs no test split, so that is small unless asked for."""
+    """With `rollouts` to learn from. The true score needs no test split, so that is small."""
     score = Marks(world.criteria)
     train, val, held_out = (
         [Task(i.prompt, id=str(i.number), verifier=score) for i in world.split(s)] for s in SPLITS

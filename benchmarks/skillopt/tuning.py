@@ -15,7 +15,7 @@ from benchmarks.skillopt.worlds import DEVELOPMENT
 SEEDS = range(100, 104)
 OURS = {
     "default": {},
-    "minibatch-4": {"settings": {"minibatch_size": 4}},
+    "minibatch-2": {"settings": {"minibatch_size": 2}},
     "minibatch-8": {"settings": {"minibatch_size": 8}},
     "one-round": {"settings": {"rounds": 1}},
     "no-net-effect": {"settings": {"net_effect": False}},
@@ -32,7 +32,7 @@ GEPA = {
         "cache": True,
     }
     for minibatch, parent, at_once in itertools.product(
-        (1, 3, 5, 8, 12, 16), ("pareto", "current_best"), (1, 3)
+        (1, 3, 5, 8, 12, 16, 24, 32), ("pareto", "current_best"), (1, 3)
     )
 }
 

@@ -162,7 +162,7 @@ class GradedWorld(World):
 
 
 class HeldOutWorld(TangledWorld):
-    """For the report only: nothing may be tuned on it. Ten topics, three criteria, and half the tasks noisy."""
+    """For the report only: nothing may be tuned on it. Half of its tasks are noisy."""
 
     sizes = (60, 30, 80)
     topics = _NAMES[:10]
@@ -181,7 +181,7 @@ class HeldOutWorld(TangledWorld):
 class NullWorld(World):
     """No edit has any effect: every try at a task passes 60% of the time."""
 
-    sizes = (24, 12, 30)
+    sizes = (24, 12, 80)
     noise = 1.0
 
     def pass_rate(self, needs, useful, harmful):

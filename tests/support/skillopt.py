@@ -62,7 +62,7 @@ def propose(prompt, **replies):
     if kind in replies:
         reply = replies[kind](prompt) if callable(replies[kind]) else replies[kind]
     elif kind == "failures":
-        reply = appends(f"use {topics_in(prompt)[0]}")
+        reply = appends(*(f"use {topic}" for topic in topics_in(prompt)[: (prompt.count("<case>") + 1) // 2]))
     elif kind == "facts":
         reply = "- There is nothing to add."
     elif kind == "rule":

@@ -56,7 +56,11 @@ def _unfixed(state: SkillOptState) -> list[str]:
 
 def may_have_been_sunk(job: SkillOptJob, state: SkillOptState) -> bool:
     update = Update(**state["update"])
-    sunk = update.stage == "step" and update.decision == "rejected" and len(_as_screened(state)) > 1
+    sunk = (
+        update.stage == "step"
+        and update.decision == "rejected"
+        and state["patches"] != _as_screened(state)[:1]
+    )
     return sunk and job.method.settings.screen and spending.spare(job) >= 0
 
 
@@ -100,7 +104,7 @@ async def prune(job: SkillOptJob, state: SkillOptState) -> SkillOptState:
     for index, patch in list(enumerate(kept["patches"]))[kept["earned"] :]:
         others = edits_of(*kept["patches"][:index], *kept["patches"][index + 1 :])
         without, reports = apply_edits(job.run.store.skill(kept["base"]), others)
-        fixed = patch.get("fixed", [])
+        fixed = patch.get("fixed") or list(filter(None, patch.get("seen", ())))
         affordable = spending.affords(job, on_val(job, without), pairs=len(fixed))
         if not (others and affordable) or any(report.status != APPLIED for report in reports):
             continue

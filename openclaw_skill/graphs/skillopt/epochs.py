@@ -85,7 +85,7 @@ def _comparison(job: SkillOptJob, state: SkillOptState) -> dict[str, str]:
     chosen = sum(min(len(group), settings.minibatch_size) for group in groups.values())
     each = (room - count_tokens(equipment)) // max(1, chosen)
     for name, group in groups.items():
-        shown = (_show_pair(*pair, each) for pair in group[: settings.minibatch_size])
+        shown = (_show_pair(old, new, each) for old, new in group[: settings.minibatch_size])
         parts.append("\n".join([f"{name}: {len(group)} of {len(pairs)} tasks", *shown]))
     return {"skill": skill, "changes": changes, "groups": "\n\n".join([equipment, *parts]).strip()}
 

@@ -39,6 +39,8 @@ class NetEffect:
         if not is_steady(self.tally):
             await self._allow_for_luck(passed, list(fixed))
         after = await scores_of(self.job, trial)
+        if sum(score - self.scores[task] for task, score in after.items()) >= 0:
+            return
         fell = [task for task in after if after[task] < self.scores[task]]
         retried = await self._retry(fell)
         before = {task: min(self.scores[task], retried.get(task, 1)) for task in fell}

@@ -6,7 +6,7 @@ import random
 from collections import Counter
 from collections.abc import AsyncIterator, Mapping, Sequence
 from copy import deepcopy
-from itertools import chain, combinations, islice
+from itertools import chain
 
 from openclaw_skill.graphs.skillopt.cases import Case, chunks, deal
 from openclaw_skill.graphs.skillopt.context import (
@@ -20,12 +20,14 @@ from openclaw_skill.graphs.skillopt.context import (
 )
 from openclaw_skill.graphs.skillopt.proposers import Briefing, Proposer
 from openclaw_skill.graphs.skillopt.screen import Screening, screen
-from openclaw_skill.graphs.skillopt.spending import ScreenAllowance
+from openclaw_skill.graphs.skillopt.spending import AIMED_SCREEN, ScreenAllowance
 from openclaw_skill.graphs.skillopt.state import Proposal, SkillOptState
-from openclaw_skill.graphs.skillopt.views import section, show_history, show_memo, show_skill
+from openclaw_skill.graphs.skillopt.views import needed_tokens, section, show_history, show_memo, show_skill
 from openclaw_skill.skills import Skill
 
-_FEWEST_PROPOSALS = 4  # however few minibatches there are
+_FEWEST_CALLS = 3  # that a style may make, however few minibatches there are
+_FEWEST_CASES = 2  # in a minibatch, however long they are
+_REGROUPINGS = 16
 
 
 def share_out(
@@ -53,6 +55,8 @@ class Reflector:
         rejected = show_history(job, state["buffer"]) if settings.rejected_buffer else ""
         self.notes = show_memo(state["memo"])
         self.notes += section("These edits were tried and did not help. Do not repeat them:", rejected)
+        self._view = view_tokens(job, show_skill(skill) + self.notes)
+        self._dice = random.Random(f"{job.seed}/{self.step}/{self.round}")
         self._styles = [style for style in job.method.styles if self.round == 1 or style.reads == "failures"]
         self._screens = ScreenAllowance(job, len(_general(self._plan(self._styles))))
         most = math.ceil(settings.batch_size / 3)  # traces cannot be screened, so train tasks lead
@@ -93,31 +97,32 @@ class Reflector:
         cases = [case for case in (*self._cases, *self._traces) if case.failed == (style.reads == "failures")]
         return bool(cases) and self._has_work(style, cases)
 
-    def _aim(self, plan: Sequence[Proposer], minibatch: Sequence[Case]) -> None:
+    def _aim(self, plan: Sequence[Proposer], minibatch: Sequence[Case], most_calls: float = math.inf) -> None:
         """Give these failures to the first style in the plan that has a slot left and work in them."""
         limited, used = self.job.method.settings.proposals, self._counts.copy()
         for style in plan:
             used[style.name] -= 1
+            is_spent = used[style.name] >= 0 or (style.needs_model and self._counts[style.name] >= most_calls)
             question = style.name, frozenset(map(id, minibatch))
-            if style.reads != "failures" or (limited and used[style.name] >= 0) or question in self._asked:
+            if style.reads != "failures" or (limited and is_spent) or question in self._asked:
                 continue
             if self._has_work(style, minibatch):
                 self._asked.add(question)
-                self._start(style, minibatch, minibatch)
+                trial = self._dice.sample(minibatch, min(len(minibatch), AIMED_SCREEN))
+                self._start(style, minibatch, trial, reach=len(minibatch) / len(trial))
                 if limited:
                     return
 
     def _fill(self, plan: Sequence[Proposer], minibatches: Sequence[Sequence[Case]], slots: int) -> None:
-        """Slots that are left go to failures that nobody has read, then to others' and to new groupings."""
+        """Slots that are left go to failures that nobody has read, then to new groupings of them all."""
         read = {cases for _, cases in self._asked}
-        unread_first = sorted(minibatches, key=lambda minibatch: frozenset(map(id, minibatch)) in read)
+        unread = [minibatch for minibatch in minibatches if frozenset(map(id, minibatch)) not in read]
         failures = [case for minibatch in minibatches for case in minibatch]
-        random.Random(f"{self.job.seed}/{self.step}/{self.round}").shuffle(failures)
-        size, most = self.job.method.settings.minibatch_size, max(2 * len(minibatches), _FEWEST_PROPOSALS)
-        regrouped = chain(chunks(failures, size), chunks(failures, 1), combinations(failures, size))
-        for minibatch in chain(unread_first, islice(regrouped, most)):
-            if len(self._started) < min(slots, most):
-                self._aim(plan, minibatch)
+        size = min(max(map(len, minibatches), default=0), math.ceil(len(failures) * 2 / 3))
+        regrouped = [self._dice.sample(failures, size) for _ in range(_REGROUPINGS) if failures]
+        for minibatch in chain(unread, regrouped, minibatches, chunks(failures[:slots], 1)):
+            if len(self._started) < slots:
+                self._aim(plan, minibatch, max(len(minibatches), _FEWEST_CALLS))
 
     async def _minibatches(self, batch: AsyncIterator[Case]) -> AsyncIterator[Sequence[Case]]:
         size, failures = self.job.method.settings.minibatch_size, []
@@ -125,13 +130,22 @@ class Reflector:
             yield minibatch
         async for case in batch:
             self._cases.append(case)
-            if case.failed:
-                failures.append(case)
+            if not case.failed:
+                continue
+            if self._is_crowded([*failures, case]):
+                yield failures
+                failures = []
+            failures.append(case)
             if len(failures) == size:
                 yield failures
                 failures = []
         if failures:
             yield failures
+
+    def _is_crowded(self, cases: Sequence[Case]) -> bool:
+        """Whether more than tool output would be cut. The paper's minibatches keep their size regardless."""
+        is_flexible = self.job.method.settings.proposals and len(cases) > _FEWEST_CASES
+        return bool(is_flexible) and sum(map(needed_tokens, cases)) > self._view
 
     def _start_general(self, styles: Sequence[Proposer]) -> None:
         settings = self.job.method.settings
@@ -167,7 +181,7 @@ class Reflector:
             notes=self.notes,
             scrub=deepcopy(job.cached(train_split).scrub),  # what a proposer has it read is lost in a resume
             edit_budget=settings.edit_budget,
-            max_tokens=view_tokens(job, show_skill(self.skill) + self.notes),
+            max_tokens=self._view,
             seed=job.seed,
             step=step,
             number=self._counts[style.name],

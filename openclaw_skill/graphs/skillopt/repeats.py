@@ -52,8 +52,7 @@ def without_repeats(edit: Edit, body: str, written_by_hand: str) -> Edit | None:
         if edit.anchor not in body.splitlines():  # part of a sentence
             return edit
         stays = body.replace(edit.anchor, "", 1)
-    reader = _Reader(written_by_hand if edit.op == "rewrite" else "")
-    reader.news(stays)
+    reader = _Reader(stays, written_by_hand if edit.op == "rewrite" else "")
     if not (text := reader.news(edit.text)):
         return None if edit.text.strip() else edit
     if edit.op == "append" and "\n" not in text:
@@ -74,14 +73,16 @@ def paragraphs_of(text: str) -> list[str]:
 
 
 class _Reader:
-    """Remembers what it has read. A line of `spared` is never dropped."""
+    """Tells what a text adds to the one that is `known`. A line of `spared` is never dropped."""
 
-    def __init__(self, spared: str) -> None:
+    def __init__(self, known: str, spared: str) -> None:
         self.dropped = False
         self._spared = set(spared.splitlines())
         self._said: list[_Statement] = []
         self._blocks: set[str] = set()  # records and headings
-        self._condition = ""
+        self._condition, self._compares = "", False
+        self.news(known)
+        self._compares = True
 
     def news(self, text: str) -> str:
         self.dropped, self._condition = False, ""
@@ -110,7 +111,7 @@ class _Reader:
 
     def _is_new(self, sentence: str) -> bool:
         statement = _Statement.of(sentence, self._condition)
-        is_new = not statement.words or not any(old.covers(statement) for old in self._said)
+        is_new = not (self._compares and statement.words and any(old.covers(statement) for old in self._said))
         self._said += [statement] if is_new else []
         return is_new
 

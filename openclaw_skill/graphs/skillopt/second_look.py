@@ -1,12 +1,12 @@
 """On few selection tasks, or on graded scores, noise often wins the gate. So a narrow win needs more."""
 
 import math
-import random
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from openclaw_skill.graphs.skillopt import spending
+from openclaw_skill.graphs.skillopt.cases import deal
 from openclaw_skill.graphs.skillopt.context import SkillOptJob, again, on_train, on_val, scores_of
 from openclaw_skill.graphs.skillopt.net_effect import is_steady
 from openclaw_skill.graphs.skillopt.state import SkillOptState, Update
@@ -22,16 +22,16 @@ def may_be_noise(job: SkillOptJob, state: SkillOptState) -> bool:
     update = Update(**state["update"])
     if not (job.method.settings.second_look and update.decision == "accepted" and update.compared):
         return False
-    totals = (update.compared * (mean or 0) for mean in (update.before, update.after))
-    is_graded = any(not math.isclose(total, round(total)) for total in totals)
+    is_graded = any(missed % 1 for missed in state["tally"]["misses"].values())
     return update.stage in ("step", "retry", "slow") and (update.compared < _FEW_TASKS or is_graded)
 
 
 async def second_look(job: SkillOptJob, state: SkillOptState) -> SkillOptState:
-    """Adds train tasks that the edits were not written from, then repeats, until the gain is clear or not."""
+    """Adds train tasks, then repeats, until the gain is clear."""
     update, gains = Update(**state["update"]), defaultdict[str, list[float]](list)
     skills = job.run.store.skill(update.parent), job.run.store.skill(update.candidate)
-    margin = _MARGIN_ON_FEW if update.compared < _FEW_TASKS else _MARGIN_ON_MANY
+    is_few = update.compared < _FEW_TASKS
+    margin = _MARGIN_ON_FEW if is_few else _MARGIN_ON_MANY
 
     async def add(old: Sequence[Request], new: Sequence[Request]) -> None:
         pairs = [request for pair in zip(old, new, strict=True) for request in pair]
@@ -44,17 +44,27 @@ async def second_look(job: SkillOptJob, state: SkillOptState) -> SkillOptState:
     requests = [on_val(job, skill) for skill in skills]
     await add(*requests)
     if clearness(gains) < margin:
-        seen = {task for patch in state["patches"] for task in patch.get("seen", ())}
-        unseen = [task.id for task in job.tasks.train if task.id not in seen]
-        tasks = random.Random(f"{job.seed}/{update.step}").sample(unseen, min(len(unseen), _TRAIN_TASKS))
-        await add(*(on_train(job, skill, tasks) for skill in skills))
-    for repeat in () if is_steady(state["tally"]) else _REPEATS:
+        tasks, repeat = _train_tasks(job, state), 0 if is_steady(state["tally"]) else _REPEATS[0]
+        await add(*(again(on_train(job, skill, tasks), repeat) for skill in skills))
+    for repeat in _REPEATS if is_few and not is_steady(state["tally"]) else ():
         if 0 < clearness(gains) < margin:
             await add(*(again(side, repeat) for side in requests))
     if clearness(gains) >= margin or _is_clean(gains):
         return {}
-    reason = f"{update.reason} Repeats and {len(gains) - update.compared} train tasks did not bear that out."
+    reason = f"{update.reason} A second look did not bear that out."
     return {"update": state["update"] | {"decision": "rejected", "reason": reason}}
+
+
+def _train_tasks(job: SkillOptJob, state: SkillOptState) -> list[str]:
+    """Those that the edits were not written from go first. One that may be copied into them is left out."""
+    copying = {style.name for style in job.method.styles if not style.needs_model}
+    seen = {task for patch in state["patches"] for task in patch.get("seen", ())}
+    fixed = {task for patch in state["patches"] for task in patch.get("fixed", ())}
+    copied = {
+        task for patch in state["patches"] if patch["style"] in copying for task in patch.get("seen", ())
+    }
+    tasks = [task.id for task in deal(job.tasks.train, 1, state["step"], job.seed) if task.id not in copied]
+    return sorted(tasks, key=lambda task: (task in seen, task in fixed))[:_TRAIN_TASKS]
 
 
 def clearness(gains: Mapping[str, Sequence[float]]) -> float:

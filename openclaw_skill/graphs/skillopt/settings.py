@@ -17,10 +17,10 @@ class OptimizeSettings(PresetSettings):
 
     epochs: PositiveInt = 4
     batch_size: PositiveInt = 40
-    minibatch_size: PositiveInt = 2
+    minibatch_size: PositiveInt = 16
     merge_fan_in: int = Field(default=8, ge=2)
-    edit_budget: PositiveInt | None = 12  # at the first step; None is no bound
-    min_edit_budget: PositiveInt = 4
+    edit_budget: PositiveInt | None = 24  # at the first step; None is no bound
+    min_edit_budget: PositiveInt = 8
     schedule: Literal["constant", "linear", "cosine", "autonomous"] = "cosine"
     mode: Literal["patch", "rewrite"] = "patch"
     gate: bool = True
@@ -33,7 +33,7 @@ class OptimizeSettings(PresetSettings):
     proposals: PositiveInt | None = 12  # a round, shared among the styles; None is one for each minibatch
     screen: bool = True  # try each proposal on a few train failures, then merge and rank by what it fixed
     net_effect: bool = True  # the screen also counts what a patch breaks, and allows for luck
-    rounds: PositiveInt = 3  # of screened proposals in a step, each building on the last; they share one gate
+    rounds: PositiveInt = 6  # of screened proposals in a step, each building on the last; they share one gate
     mend_anchors: bool = True
     lasting_buffer: bool = True  # rejected edits are remembered across epochs
     consolidate: bool = True  # drop repeats, and let the optimizer organise what was learned

@@ -8,6 +8,7 @@ from openclaw_skill.graphs.skillopt.context import SkillOptJob, last_step
 from openclaw_skill.rollouts import Request
 
 SMALLEST_STEP = 8  # train rollouts, screens included
+AIMED_SCREEN = 6  # of the failures that a proposal was written from
 SOLVED_SCREEN = 6  # solved tasks that a round's patches must not break
 _GENERAL_SCREEN = 6  # failures in the screen of a proposal that claims to fix any
 _USUAL_GENERAL = 4  # such proposals in a round: no batch has work for all
@@ -59,11 +60,12 @@ def batch_room(job: SkillOptJob, baseline: Iterable[Request]) -> float:
 
 
 def _screen_cost(job: SkillOptJob) -> int:
-    """The most rollouts that the screens of one round take."""
+    """What the screens of one round usually take at most."""
     settings, styles = job.method.settings, job.method.styles
     proposals = settings.proposals or math.ceil(settings.batch_size / settings.minibatch_size) * len(styles)
     general = min(_USUAL_GENERAL, sum(1 for style in styles if style.reads != "failures"))
-    return proposals * settings.minibatch_size + general * _GENERAL_SCREEN if settings.screen else 0
+    aimed = min(proposals * min(settings.minibatch_size, AIMED_SCREEN), settings.batch_size)
+    return aimed + general * _GENERAL_SCREEN if settings.screen else 0
 
 
 class ScreenAllowance:

@@ -18,6 +18,7 @@ _FILE_CHARACTERS = 12_000
 _FILES_TOKENS = 8000
 _HISTORY_TOKENS = 800
 _EDIT_CHARACTERS = 240
+_RESULT_CHARACTERS = 400
 
 
 def fill(name: str, /, **values: object) -> str:
@@ -39,14 +40,16 @@ def show_cases(cases: Sequence[Case], max_tokens: int) -> str:
     """The agent's equipment once, then each case. Room that a short one leaves goes to the longer ones."""
     equipment = show_equipment(cases, max_tokens // 4)
     left, shown = max_tokens - count_tokens(equipment), {}
-    for done, number in enumerate(sorted(range(len(cases)), key=lambda n: _length(cases[n]))):
+    for done, number in enumerate(sorted(range(len(cases)), key=lambda n: needed_tokens(cases[n]))):
         shown[number] = f"<case>\n{show_case(cases[number], left // (len(cases) - done) - 6)}\n</case>"
         left -= count_tokens(shown[number]) + 1
     return "\n\n".join(filter(None, [equipment, *(shown[number] for number in sorted(shown))]))
 
 
-def _length(case: Case) -> int:
-    return sum(len(message.text) for message in case.messages)
+def needed_tokens(case: Case) -> int:
+    """What it takes to show a case with only its tool output cut."""
+    texts = (m.text[:_RESULT_CHARACTERS] if m.type == "tool" else m.text for m in case.messages)
+    return count_tokens(" ".join([*texts, *map(str, case.calls), case.feedback, case.reference]))
 
 
 def show_case(case: Case, max_tokens: int) -> str:

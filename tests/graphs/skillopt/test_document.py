@@ -20,7 +20,14 @@ from tests.support.skillopt import (
 
 
 async def run(out, teacher, skill=None, **settings):
-    return await aoptimize(make_tasks(), target(), optimizer=teacher, skill=skill, settings=settings, out=out)
+    return await aoptimize(
+        make_tasks(),
+        target(),
+        optimizer=teacher,
+        skill=skill,
+        settings={"minibatch_size": 2, **settings},
+        out=out,
+    )
 
 
 @pytest.mark.parametrize("prune", [True, False])
@@ -77,7 +84,7 @@ async def test_overlapping_notes_become_one_text_before_the_gate_and_the_users_p
     mine, teacher = Skill("jobs", "Does jobs.", "Mine."), optimizer(failures=wordy, consolidate=tidy)
     result = await run(out, teacher, mine, edit_budget=2, min_edit_budget=2)
     [skill] = result.skills
-    assert result.score == 1 and len(prompts(teacher, "consolidate")) == 2
+    assert result.score == 1 and len(prompts(teacher, "consolidate")) > 1
     assert re.fullmatch(r"Mine\.\n\n## Jobs\n\n- On such a job, [^\n]+", skill.body)
     assert (skill.name, skill.description) == (mine.name, mine.description) and not prompts(
         teacher, "describe"

@@ -3,6 +3,7 @@
 import re
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from langchain.agents import create_agent
@@ -157,8 +158,8 @@ async def test_styles_without_work_cost_no_call_and_no_slot_and_no_prompt_is_sen
     await aoptimize(make_tasks(train=3), target(), optimizer=teacher, settings={"proposals": 4}, out=out)
     assert {kind_of(call[0].text) for call in teacher.calls} <= {"failures", "slow_update", "meta"}
     asked = prompts(teacher, "failures")
-    assert sum(p["step"] == 1 for p in records(out, "proposal")) == 4 and len(set(asked)) == len(asked)
-    assert "screened out" in asked[4]  # each step is an epoch here, and the buffer outlasts it
+    assert sum(p["step"] == 1 for p in records(out, "proposal")) == 3 and len(set(asked)) == len(asked)
+    assert "screened out" in asked[3]  # each step is an epoch here, and the buffer outlasts it
 
 
 def test_coverage_takes_each_subject_before_a_second_of_any():
@@ -191,9 +192,12 @@ async def test_a_failure_is_set_beside_another_try_that_solved_the_task(out):
         seen.add(messages[-1].text)
         return clerk(messages)
 
-    teacher = optimizer(failures=appends("hint"), contrast=lambda p: appends(*set(re.findall(r"tbl_\w+", p))))
+    teacher = optimizer(
+        failures=lambda p: appends("be nice" if "hint" in p else "hint"),
+        contrast=lambda p: appends(*set(re.findall(r"tbl_\w+", p))),
+    )
     agent = ModelAgent(Scripted(script=lucky_the_second_time), tools=[run_sql], system_prompt="Be a clerk.")
-    result = await learn(out, teacher, agent, styles="failures contrast")
+    result = await learn(out, teacher, agent, styles="failures contrast", minibatch_size=2)
     assert re.search(
         r"<success>\nUser: How many.*\nAgent calls run_sql.*tbl_", prompts(teacher, "contrast")[0]
     )
@@ -247,3 +251,14 @@ async def test_a_bad_anchor_is_mended_or_asked_about(out, body, edit, line, mend
     options = {"skill": Skill("jobs", "Does jobs.", body), "settings": {"epochs": 1, "rounds": 1}, "out": out}
     result = await aoptimize(make_tasks(), target(), optimizer=teacher, **options)
     assert result.skills[0].body == mended and bool(prompts(teacher, "anchor")) == (line is not None)
+
+
+async def test_a_minibatch_holds_no_more_requests_than_can_be_shown_whole(out):
+    def long(split):
+        return [replace(task, prompt=f"{task.prompt} {'word ' * 600}end") for task in split]
+
+    tasks, teacher = make_tasks(), optimizer()
+    options = {"optimizer": teacher, "settings": {"reflection_tokens": 3000}, "out": out}
+    await aoptimize(TaskSet(long(tasks.train), long(tasks.val), long(tasks.test)), target(), **options)
+    asked = prompts(teacher, "failures")
+    assert max(prompt.count("<case>") for prompt in asked) == 3 and " [...] " not in "".join(asked)

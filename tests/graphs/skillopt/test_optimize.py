@@ -99,7 +99,8 @@ async def test_reflection_starts_before_the_batch_and_the_baseline_have_finished
         reflected.set()
         return propose(messages[0].text)
 
-    assert (await run(out, Scripted(script=reflect, model="o"), model=Scripted(script=slow))).score == 1
+    teacher, settings = Scripted(script=reflect, model="o"), {"minibatch_size": 2}
+    assert (await run(out, teacher, model=Scripted(script=slow), settings=settings)).score == 1
     assert not gave_up
 
 
@@ -113,7 +114,7 @@ async def test_later_rounds_build_on_the_draft_and_share_one_validation(out, rou
 
     model, teacher = target(), optimizer(failures=bolder_with_a_draft)
     settings = {"epochs": 1, "styles": ["failures"], "edit_budget": None, "prune": False, "rounds": rounds}
-    settings["proposals"] = 8
+    settings |= {"proposals": 8, "minibatch_size": 2}
     result = await run(out, teacher, make_tasks(16, 16, 16, MANY_TOPICS), model, settings=settings)
     assert result.score == solved / 16 and decisions(out) == [("step", "accepted")]
     assert sum("val-" in text_of(call) for call in model.calls) == 2 * 16
@@ -123,7 +124,10 @@ async def test_what_only_a_rejected_draft_solved_still_counts_as_a_failure(out):
     def only_train_gains(messages):
         return "right" if "use " in text_of(messages) and "train-" in text_of(messages) else "wrong"
 
-    listener, settings = Listener(), {"epochs": 2, "styles": ["failures"], "proposals": 1}
+    listener, settings = (
+        Listener(),
+        {"epochs": 2, "styles": ["failures"], "proposals": 1, "minibatch_size": 2},
+    )
     model = Scripted(script=only_train_gains)
     await run(out, tasks=make_tasks(16), model=model, settings=settings, observers=[listener])
     rounds = [line for line in listener.lines if "round" in line]
@@ -328,6 +332,6 @@ def test_the_simulated_task_is_mastered_within_380_rollouts():
 
 
 def test_noise_that_passes_the_gate_is_not_called_a_gain():
-    results = [simulate(run_ours(NullWorld(seed), 150, test=30)) for seed in range(4)]
+    results = [simulate(run_ours(NullWorld(seed), 150, test=80)) for seed in range(4)]
     assert any(result["curve"][-1].skill for result in results)
     assert "improved" not in [result["verdict"] for result in results]

@@ -42,7 +42,9 @@ def test_schedules(schedule, budgets):
 
 
 def test_cosine_falls_later_than_linear():
-    cosine, linear = (OptimizeSettings(edit_budget=20, schedule=name) for name in ("cosine", "linear"))
+    cosine, linear = (
+        OptimizeSettings(edit_budget=20, min_edit_budget=4, schedule=name) for name in ("cosine", "linear")
+    )
     assert (cosine.edits_allowed(1, 4), linear.edits_allowed(1, 4)) == (18, 16)
 
 
@@ -63,12 +65,12 @@ def test_an_epoch_deals_each_task_once_and_the_next_deals_them_differently():
 def test_effort_shifts_to_the_styles_that_win():
     start = Counter(shares(16, {}, {}))
     later = Counter(shares(6, {"rule": 2, "examples": 1}, start))
-    assert start.keys() == set(STYLES) and start.most_common(1)[0][0] == "failures"
+    assert start.keys() == set(STYLES) and start["failures"] == 2
     assert later["rule"] >= 2 and later["examples"] == 1 and later["failures"] <= 1
 
 
 def test_any_optimizer_keeps_its_free_form_reflections_only_if_one_wins():
-    assert shares(24, {}, {"failures": 4}).count("failures") == 2
+    assert shares(24, {}, {"failures": 4}).count("failures") == 1
     assert shares(24, {"failures": 0.5}, {"failures": 4}).count("failures") > 2
 
 

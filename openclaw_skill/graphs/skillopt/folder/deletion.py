@@ -31,5 +31,5 @@ class Deletion(Proposer):
         line = lines[turn % len(lines)]
         return Draft([Edit("delete", anchor=line if body.endswith(line) else f"{line}\n")])
 
-    def most(self, styles: Sequence[Proposer], wins: float, small_model: bool) -> float:
+    def most(self, styles: Sequence[Proposer], wins: float, tries: int) -> float:
         return _LINES_A_ROUND

@@ -10,10 +10,11 @@ from openclaw_skill.graphs.skillopt.views import fill, show_cases, show_skill
 from openclaw_skill.tasks import Task
 from openclaw_skill.tasks.transcript import render_transcript
 
-_FAIR_TRIAL = 4  # proposals
-_WITHOUT_A_WIN = 2
+_FAIR_TRIAL = 2  # proposals
+_PAIRS = 3
 _WORKED_ANSWER_WORDS = 8
 _MOST_EDITS = 4
+_ROOM_FOR_JSON = 160  # tokens
 
 
 class Analyst(Proposer):
@@ -29,12 +30,11 @@ class Analyst(Proposer):
             most=most,
             cases=self.show(briefing),
         )
-        endpoint = optimizer.endpoint
-        # A grammar keeps the embedded model's reply within its limit.
-        schema = brief_reflection(dict(endpoint.chat)["max_tokens"]) if endpoint.embedded else Reflection
-        reply = await optimizer.structured(
-            text, schema, sample=briefing.sample, described=True, temperature=0.5
-        )
+        schema, hints = Reflection, {"temperature": 0.5}
+        if optimizer.endpoint.embedded:  # a grammar keeps its text within the limit of a reply
+            limit = dict(optimizer.endpoint.chat)["max_tokens"]
+            schema, hints["max_tokens"] = brief_reflection(limit), max(limit, _ROOM_FOR_JSON)
+        reply = await optimizer.structured(text, schema, sample=briefing.sample, described=True, **hints)
         return Draft(as_edits(reply.edits[:most]), reply.analysis)
 
     def show(self, briefing: Briefing) -> str:
@@ -49,7 +49,7 @@ class FailureAnalyst(Analyst):
         """Free-form reflections are slow. Beside styles that cost no call, an optimizer must earn them."""
         if wins or all(style.needs_model for style in styles):
             return math.inf
-        return _FAIR_TRIAL if tries < _FAIR_TRIAL else _WITHOUT_A_WIN
+        return _FAIR_TRIAL if tries < _FAIR_TRIAL else 1
 
 
 class SuccessAnalyst(Analyst):
@@ -67,7 +67,7 @@ class Contrast(Analyst):
         return any(map(_has_counterpart, cases))
 
     def show(self, briefing: Briefing) -> str:
-        cases = list(filter(_has_counterpart, briefing.cases))
+        cases = list(filter(_has_counterpart, briefing.cases))[:_PAIRS]
         each = briefing.max_tokens // (2 * len(cases))
         successes = (
             render_transcript(case.success, each, case.is_aside) if case.success else case.answer

@@ -37,7 +37,8 @@ class Facts(Proposer):
         shape = rf"(- [^\n]{{10,300}}\n){{1,{_MOST_FACTS}}}"
         reply = await optimizer.reply(text, sample=briefing.sample, regex=shape, temperature=0.3)
         said = visible_text(reply)
-        if not (items := _ITEM.findall(said.rpartition("\n")[0] if was_cut_off(reply) else said)):
+        items = _ITEM.findall(said.rpartition("\n")[0] if was_cut_off(reply) else said)
+        if not _ITEM.search(said):
             raise UnreadableReply(f"model {optimizer.name} gave no list of facts")
         facts = [f"- {item.strip()}" for item in dict.fromkeys(items) if _is_grounded(item, evidence + known)]
         return Draft([Edit("append", "\n".join(["## Facts", "", *facts[:_MOST_FACTS]]))] if facts else [])

@@ -43,7 +43,7 @@ class Repairs(Proposer):
         return Draft([Edit("append", fill("repairs", entries="\n\n".join(chosen)))])
 
 
-class _Program(BaseModel):
+class _ScriptReply(BaseModel):
     name: str
     purpose: str
     arguments: str
@@ -65,7 +65,7 @@ class Script(Proposer):
             f"Request: {fit(case.messages[0].text, each)}\n{fit(str(call), each)}" for case, call in uses
         )
         script = await briefing.optimizer.structured(
-            fill("script", uses="\n\n".join(shown)), _Program, sample=briefing.sample, described=True
+            fill("script", uses="\n\n".join(shown)), _ScriptReply, sample=briefing.sample, described=True
         )
         words = re.findall("[a-z0-9]+", script.name.lower().removesuffix(".py"))
         path = f"scripts/{'_'.join(words) or 'run'}.py"

@@ -13,7 +13,7 @@ from openclaw_skill.skills.edits import Edit
 from openclaw_skill.tasks import Task
 
 _OPENINGS = ("Always", "Reply with only", "Do not")
-_CASE_TOKENS, _SKILL_TOKENS = 160, 400
+_CASES, _CASE_TOKENS, _SKILL_TOKENS = 2, 160, 400
 
 
 class OneRule(Proposer):
@@ -22,7 +22,7 @@ class OneRule(Proposer):
 
     async def propose(self, briefing: Briefing) -> Draft:
         opening = _OPENINGS[(briefing.number + briefing.step - 1) % len(_OPENINGS)]
-        cases, optimizer = list(filter(_has_wrong_form, briefing.cases)), briefing.optimizer
+        cases, optimizer = list(filter(_has_wrong_form, briefing.cases))[:_CASES], briefing.optimizer
         shown = show_cases(cases, min(briefing.max_tokens, _CASE_TOKENS * len(cases)))
         told = section("It had been told this already:", fit(briefing.skill.body, _SKILL_TOKENS))
         text = fill("rule", cases=shown, told=told, opening=opening)
