@@ -24,7 +24,7 @@ from openclaw_skill.tools import sandbox_tools
 
 FAMILIES = ("logs", "git", "text", "config")
 # What keeps the demo within minutes on a CPU. Everything else is the default preset.
-SEARCH = {"synthesize": "solved", "backtracks": 0}
+SEARCH = {"synthesize": "solved", "backtracks": 0, "pairs": "off"}
 OPTIMIZE = {"epochs": 1, "proposals": 4}
 _REPLY_TOKENS = 64
 
