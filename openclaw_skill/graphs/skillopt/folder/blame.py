@@ -14,7 +14,8 @@ from openclaw_skill.tasks import Task
 
 Cause = Literal["missed", "used", "gap"]
 _ORDER = ("missed", "used", "gap")  # the smallest remedy first
-_SUSPECTS = 2  # unused skills to try on each failure
+_SUSPECTS = 4  # the nearest skills, to try on each failure
+_FEWEST_MISSES = 2  # any skill can mend one task by luck
 _ROUNDING = 1e-9
 
 
@@ -62,23 +63,10 @@ async def use_on(job: Job[Any], split: str, skills: Sequence[Skill]) -> SkillUse
 async def blames(
     job: Job[Any], use: SkillUse, skills: Sequence[Skill], trained: Container[str]
 ) -> list[Blame]:
-    """A skill should have fired if the task goes better when it is forced in."""
-    failures, index = use.failed(use.tasks), SkillIndex(skills)
-    trials = [
-        Request(task, job.agents[0], [*use.skills[task.id], skill], tags={"split": "train"})
-        for task in failures
-        for skill in index.nearest(task.prompt, _SUSPECTS)
-        if skill.name in trained and skill not in use.skills[task.id]
-    ][: int(min(len(failures) * _SUSPECTS, job.budget.rollouts_left / 4))]
-    missed: dict[str, str] = {}
-    for trial, rollout in zip(trials, await job.rollouts(trials), strict=True):
-        if use.is_beaten_by(rollout):
-            missed.setdefault(trial.task.id, trial.skills[-1].name)
-
     laid: dict[tuple[Cause, str], list[str]] = defaultdict(list)
-    for task in failures:
-        if task.id in missed:
-            laid["missed", missed[task.id]].append(task.id)
+    for name, tasks in (await _missed(job, use, skills, trained)).items():
+        laid["missed", name] = tasks
+    for task in use.failed(use.tasks):
         if not use.skills[task.id] and "" in trained:  # unless a new description comes first
             laid["gap", ""].append(task.id)
         for skill in use.skills[task.id]:
@@ -86,3 +74,28 @@ async def blames(
                 laid["used", skill.name].append(task.id)
     found = [Blame(cause=cause, skill=name, tasks=tasks) for (cause, name), tasks in laid.items()]
     return sorted(found, key=lambda blame: (_ORDER.index(blame.cause), -len(blame.tasks)))
+
+
+async def _missed(
+    job: Job[Any], use: SkillUse, skills: Sequence[Skill], trained: Container[str]
+) -> dict[str, list[str]]:
+    """A skill should have fired if tasks go better with it forced in. The best has first claim."""
+    index = SkillIndex(skills)
+    trials = [
+        (rank, Request(task, job.agents[0], [*use.skills[task.id], skill], tags={"split": "train"}))
+        for task in use.failed(use.tasks)
+        for rank, skill in enumerate(index.nearest(task.prompt, _SUSPECTS))
+        if skill.name in trained and skill not in use.skills[task.id]
+    ]
+    affordable = int(min(len(trials), job.budget.rollouts_left / 4))
+    requests = [request for _, request in sorted(trials, key=lambda trial: trial[0])[:affordable]]
+    mended: dict[str, list[str]] = defaultdict(list)
+    for request, rollout in zip(requests, await job.rollouts(requests), strict=True):
+        if use.is_beaten_by(rollout):
+            mended[request.skills[-1].name].append(request.task.id)
+    claims: dict[str, list[str]] = {}
+    for name in sorted(mended, key=lambda name: -len(mended[name])):
+        taken = {task for tasks in claims.values() for task in tasks}
+        if len(tasks := [task for task in mended[name] if task not in taken]) >= _FEWEST_MISSES:
+            claims[name] = tasks
+    return claims
