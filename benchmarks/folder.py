@@ -21,7 +21,10 @@ SKILLS = {
         "Always begin the reply with the words: The capital is\n"
         "Use the English spelling.",
     ),
-    "house-style": ("Our usual way of doing things.", "Reply with only one word, and no other text."),
+    "house-style": (
+        "Our usual way of doing things.",
+        "Reply with only the one word that answers the question, and no other text.",
+    ),
     "sums": ("Add two numbers together.", "Reply with only the number, in digits, and no other word."),
     "pdf-forms": ("Fill in and merge PDF forms.", "Use pdftk, and keep the original file."),
 }

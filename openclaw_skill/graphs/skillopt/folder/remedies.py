@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Literal
 
 from openclaw_skill.errors import ModelError
-from openclaw_skill.graphs.method import Job
+from openclaw_skill.graphs.method import Job, StopReason
 from openclaw_skill.graphs.publishing import scrubber_for
 from openclaw_skill.graphs.skillopt.folder.blame import Blame, SkillUse
 from openclaw_skill.graphs.skillopt.folder.deletion import Deletion
@@ -101,14 +101,21 @@ class Workshop:
         tasks = TaskSet(self.train.of(name), self.val.of(name), name=self.job.tasks.name)
         if not self.val.failed(tasks.val):  # nothing could pass the gate
             return None
-        start = skill or starting_skill(None, tasks, self._neighbours)
-        method = replace(
-            method,
-            companions=[other for other in self._rest if other.name != name],
-            proposers=[*method.proposers, Deletion()] if skill else method.proposers,
-        )
-        part = replace(self.job, method=method, budget=self.budget, tasks=tasks, skills=[start])
-        best = self.job.run.store.skill((await part.graph().ainvoke({}))["skill"])
+        start = best = skill or starting_skill(None, tasks, self._neighbours)
+        method = replace(method, companions=[other for other in self._rest if other.name != name])
+        part = replace(self.job, method=method, budget=self.budget, tasks=tasks)
+        if skill:  # deleting comes first, since it leaves the smallest diff
+            settings = method.settings.model_copy(update={"styles": (Deletion.name,), "patience": 1})
+            deleting = replace(method, settings=settings, proposers=[Deletion()])
+            outcome = (
+                await replace(part, method=deleting, skills=[skill], prefix=f"{part.prefix}-")
+                .graph()
+                .ainvoke({})
+            )
+            [best] = part.kept([outcome["skill"]])
+            if outcome["stop_reason"] == StopReason.SOLVED:
+                return best
+        [best] = part.kept([(await replace(part, skills=[best]).graph().ainvoke({}))["skill"]])
         return None if best.content == start.content else best
 
     @property
