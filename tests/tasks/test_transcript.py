@@ -2,6 +2,8 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
 from openclaw_skill.tasks import Rubric, Task
 from openclaw_skill.tasks.reference import reference_of
+from openclaw_skill.tasks.suites.grading import PINCHBENCH_1, Grading
+from openclaw_skill.tasks.suites.judge import Judge
 from openclaw_skill.tasks.transcript import count_tokens, render_transcript
 from tests.support.models import tool_call
 
@@ -25,3 +27,7 @@ def test_a_reference_is_the_answer_and_the_rubric():
     task = Task("Greet", "Hello", verifier=Rubric(["Is polite", "Is short"]))
     assert reference_of(task) == "Correct answer: Hello\nRubric: Is polite; Is short"
     assert reference_of(Task("Tidy up")) == ""
+    graded = Grading(None, Judge("Greet", "It says hello.", "- Polite", PINCHBENCH_1.evidence))
+    assert (
+        reference_of(Task("Greet", verifier=graded)) == "Expected behaviour: It says hello.\nRubric: - Polite"
+    )

@@ -125,7 +125,7 @@ class Reflector:
                 self._aim(plan, minibatch, max(len(minibatches), _FEWEST_CALLS))
 
     async def _minibatches(self, batch: AsyncIterator[Case]) -> AsyncIterator[Sequence[Case]]:
-        size, failures = self.job.method.settings.minibatch_size, []
+        size, failures = self.job.method.settings.minibatch_size, list[Case]()
         for minibatch in chunks([trace for trace in self._traces if trace.failed], size):
             yield minibatch
         async for case in batch:

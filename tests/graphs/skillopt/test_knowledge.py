@@ -162,6 +162,14 @@ async def test_styles_without_work_cost_no_call_and_no_slot_and_no_prompt_is_sen
     assert "screened out" in asked[3]  # each step is an epoch here, and the buffer outlasts it
 
 
+async def test_a_rule_is_asked_for_with_the_skill_in_view(out):
+    teacher, model = optimizer(), Scripted(script=lambda _: "Well, I would say that it is Paris.")
+    tasks = TaskSet(*([Task(f"Where is {name}{n}?", "Paris") for n in range(2)] for name in "abc"))
+    options = {"skill": Skill("places", "Places.", "Be exact."), "settings": {"styles": "rule", "epochs": 1}}
+    await aoptimize(tasks, model, optimizer=teacher, out=out, **options)
+    assert "It had been told this already:\nBe exact." in prompts(teacher, "rule")[0]
+
+
 def test_coverage_takes_each_subject_before_a_second_of_any():
     texts = ["amber birch"] * 5 + ["cedar delta"] * 2 + ["ember flint"]
     assert list(by_coverage(texts, str))[:3] == ["amber birch", "cedar delta", "ember flint"]
