@@ -69,7 +69,8 @@ def main(out):
             optimize(tasks(), model, optimizer=optimizer, skill=folder, out=out / "run", observers=[progress])
         )
     apply(out / "run")
-    subprocess.run([*git, "--no-pager", "diff"], check=True)
+    for step in (["add", "--intent-to-add", "*SKILL.md"], ["--no-pager", "diff"]):  # a new skill shows too
+        subprocess.run([*git, *step], check=True)
 
 
 if __name__ == "__main__":

@@ -96,6 +96,9 @@ async def _missed(
     claims: dict[str, list[str]] = {}
     for name in sorted(mended, key=lambda name: -len(mended[name])):
         taken = {task for tasks in claims.values() for task in tasks}
-        if len(tasks := [task for task in mended[name] if task not in taken]) >= _FEWEST_MISSES:
-            claims[name] = tasks
+        tasks = [task for task in mended[name] if task not in taken]
+        # A task that got another skill may only need that one mended, so those that got none come first.
+        unserved = [task for task in tasks if not use.skills[task]]
+        if len(tasks) >= _FEWEST_MISSES:
+            claims[name] = unserved if len(unserved) >= _FEWEST_MISSES else tasks
     return claims
