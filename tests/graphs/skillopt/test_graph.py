@@ -200,7 +200,7 @@ def test_after_kill_9_only_the_calls_in_flight_are_repeated(tmp_path):
     with ModelServer(script) as server:
         unbroken = summary(json.loads(run(tmp_path / "whole")), tmp_path / "whole")
         needed = len(server.requests)
-        kills += ["Do not repeat them", "Job test-3"]
+        kills += ["lasting guidance", "Job test-3"]
         assert [run(tmp_path / "killed") for _ in range(2)] == [b"", b""]
         assert summary(json.loads(run(tmp_path / "killed")), tmp_path / "killed") == unbroken
         assert len(server.requests) - 2 * needed <= 2 * 4
