@@ -75,7 +75,7 @@ def test_a_401_stops_the_run_at_once(tasks, out):
     [
         (["--answer-column", "label"], "no 'label' column, only question, answer"),
         (["--optimizer", "nonsense"], "unknown model 'nonsense'"),
-        (["--skill", "{folder}"], "SKILL.md: it must start with front matter"),
+        (["--skill", "{folder}"], "save it as UTF-8"),
         (["--set", "epochs"], "NAME=VALUE"),
         (["--model", "other"], "takes one --model"),
         (["--skill", "{folder}", "--skill", "{folder}"], "takes one --skill"),
@@ -84,7 +84,7 @@ def test_a_401_stops_the_run_at_once(tasks, out):
     ],
 )
 def test_bad_input_gets_one_line_before_anything_is_spent(tasks, out, arguments, cause):
-    (tasks.parent / "SKILL.md").write_text("Be brief.")
+    (tasks.parent / "SKILL.md").write_bytes(b"Be br\xefef.")
     arguments = [argument.format(folder=tasks.parent) for argument in arguments]
     with ModelServer(echo) as server:
         done = cli("optimize", tasks, "--model", server.spec(), "--out", out, *arguments)
