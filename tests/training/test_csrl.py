@@ -50,7 +50,7 @@ def test_rollouts_start_from_their_layers_files_and_transcript(searched, base, o
 @pytest.mark.parametrize("updates", [1, 2])
 def test_an_interrupted_job_resumes_with_the_same_batches_and_samples(searched, base, tmp_path, updates):
     settings = {**QUICK, "tasks": rewarded_by(arbitrary), "trainer_args": {"save_steps": 1}}
-    settings["updates_per_batch"] = updates
+    settings |= {"updates_per_batch": updates, "concurrency": 1}  # who shares a batch changes the rounding
     whole = train_csrl(searched, base, out=tmp_path / "whole", **settings)
     with interrupted(CSRLTrainer, 2 * updates - 1):
         train_csrl(searched, base, out=tmp_path / "resumed", **settings)
