@@ -127,7 +127,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     if arguments.what == "one-run":
         tasks, started = questions(arguments.rollouts), time.perf_counter()
-        evaluate(tasks, InstantModel(), concurrency=256, out=arguments.out)
+        evaluate(tasks, InstantModel(), concurrency=256, out=arguments.out, reuse=True)
         print(json.dumps({"evaluate_seconds": round(time.perf_counter() - started, 2)}))
     else:
         runs = {"startup": startup, "throughput": throughput, "size": lambda: size(arguments.rollouts)}
