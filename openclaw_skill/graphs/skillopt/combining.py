@@ -57,7 +57,9 @@ class ByEvidence:
         merged = list(state["round"]["drafted"])
         for patch in sorted(state["patches"], key=lambda patch: (-patch.get("gain", 0), _is_lesson(patch))):
             fixed = {task for better in merged for task in better.get("fixed", ())}
-            adds_fixes = "fixed" not in patch or not fixed.issuperset(patch["fixed"])
+            # A patch for the whole batch was tried on only a few failures, so an overlap there shows little.
+            is_general = "fixed" not in patch or patch.get("reads") == "batch"
+            adds_fixes = is_general or not fixed.issuperset(patch["fixed"])
             if adds_fixes and not set(edits_of(patch)) <= set(edits_of(*merged)):
                 merged.append(patch)
         return merged

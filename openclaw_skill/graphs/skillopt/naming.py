@@ -1,6 +1,7 @@
 """A name and a description for a new skill. An outside agent chooses a skill by these alone."""
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from pydantic import BaseModel, Field
@@ -13,11 +14,13 @@ from openclaw_skill.graphs.skillopt.views import fit
 from openclaw_skill.graphs.triggers.descriptions import is_readable
 from openclaw_skill.skills import Skill, skill_name
 from openclaw_skill.skills.skill import free_name
-from openclaw_skill.skills.words import words
+from openclaw_skill.skills.words import excerpt, words
+from openclaw_skill.tasks import Task
 
 _REQUESTS_SHOWN = 6
 _BODY_TOKENS = 500
 _LONGEST_NAME = 5  # words
+_TASKS_READ, _RARE = 200, 0.125
 
 
 class _Label(BaseModel):
@@ -42,5 +45,13 @@ async def described(job: SkillOptJob, skill: Skill, taken: Collection[str] = ())
     is_private = any(scrub(text) != text for text in (label.name, description))
     if is_private or not is_readable(description) or subject.isdisjoint(words(description)):
         return skill
+    if _is_too_narrow(name, job.tasks.train):
+        return skill
     is_name = bool(words(name)) and name.count("-") < _LONGEST_NAME
     return replace(skill, name=free_name(name, taken) if is_name else skill.name, description=description)
+
+
+def _is_too_narrow(name: str, train: Sequence[Task]) -> bool:
+    """A small model names the subject of the first request that it reads, though few others share it."""
+    uses = Counter(word for task in train[:_TASKS_READ] for word in set(words(excerpt(task.prompt))))
+    return any(0 < uses[word] <= _RARE * min(len(train), _TASKS_READ) for word in words(name))
