@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -114,3 +115,11 @@ async def test_a_new_skill_is_named_and_described_by_the_optimizer_if_that_is_fi
     result = await run(out, optimizer(describe=label))
     [skill] = load_skills(out / "skills")
     assert (result.score, skill.name, skill.description == GOOD) == (1, name, written)
+
+
+async def test_a_skill_is_not_named_after_the_subject_of_one_request(out):
+    tasks = make_tasks()
+    train = [replace(tasks.train[0], prompt=f"{tasks.train[0].prompt} for windmills"), *tasks.train[1:]]
+    teacher = optimizer(describe={"name": "windmill-jobs", "description": GOOD})
+    result = await aoptimize(replace(tasks, train=train), target(), optimizer=teacher, out=out)
+    assert (result.score, result.skills[0].name) == (1, "jobs")

@@ -123,6 +123,11 @@ async def test_the_screen_ranks_by_gain_and_drops_repeats():
     assert [edit.text for edit in edits_of(*merged)] == ["best", "other", "unscreened"]
 
 
+async def test_a_patch_for_the_whole_batch_is_kept_though_its_small_screen_overlaps():
+    patches = [patch("best", gain=2, fixed=["a", "b"]), patch("form", gain=1, fixed=["a"], reads="batch")]
+    assert await ByEvidence().merge(None, {"patches": patches, "round": {"drafted": []}}) == patches
+
+
 async def test_clipping_keeps_patches_whole():
     def clip(patches, budget):
         return ByEvidence().rank(None, {"patches": patches}, budget)
