@@ -79,10 +79,9 @@ async def prove(
     after: Sequence[Skill],
     stop_reason: str,
 ) -> Json:
-    """Compare two sets of skills on the test split, save the second, and finish the job.
+    """Compare two sets of skills on the test split, save the second unless it is worse, and finish the job.
 
-    Hold `2 * len(splits.test) * len(agents)` rollouts for this from the start. Returns what
-    `Result.from_stored` takes.
+    It spends what `jobs.reserve` kept back. Returns what `Result.from_stored` takes.
     """
     await run.release_reserve()
     tasks, shaping = splits.test, [task_mark(task) for task in (*splits.train, *splits.val)]
@@ -113,8 +112,9 @@ async def prove(
         for number, agent in enumerate(agents)
         if (own := _compared(pairs[number * len(tasks) :][: len(tasks)], test.tries))
     }
-    errors = len({rollout.key for rollout in rollouts if rollout.score is None})
-    has_gaps = lost_too_many(errors, len({rollout.key for rollout in rollouts}))
+    scores = {rollout.key: rollout.score for rollout in rollouts}  # the sides may share a rollout
+    errors = list(scores.values()).count(None)
+    has_gaps = lost_too_many(errors, len(scores))
     after = [skill if skill in before else shaped_by(skill, shaping) for skill in after]
     company = [*after, *own_skills(agents)]
     after = [skill if skill in before else proven_with(skill, company) for skill in after] + marked

@@ -76,7 +76,7 @@ async def execute(
 ) -> Outcome:
     """Retries what may pass; replies already received come from the journal at no cost."""
     request, usage, outside_usage = work.request, Usage(), Usage()
-    started = time.monotonic()
+    metered, started = models.metered(usage, request.measurement), time.monotonic()
     score, error, progress = None, request.task.unrunnable or None, _Progress()
     for attempt in range(0 if error else _ATTEMPTS):
         progress = _Progress(outside_usage=outside_usage)
@@ -84,10 +84,7 @@ async def execute(
             await check(work)
             if not attempt:
                 started = time.monotonic()  # the checks are the run's, and would spoil its estimates
-            score, error = (
-                await _try(work, models.metered(usage, request.measurement), sandboxes, progress),
-                None,
-            )
+            score, error = await _try(work, metered, sandboxes, progress), None
             break
         except Unscorable as failure:
             error = redact(str(failure))
