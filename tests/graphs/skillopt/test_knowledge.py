@@ -81,7 +81,8 @@ async def test_the_default_finds_the_pasted_corrections_when_the_optimizer_has_n
     teacher = optimizer(failures=appends("be nice"))
     result = await learn(out, teacher)
     assert result.score == 1 and result.skills[0].body.count("Correction: The right query") == 12
-    assert not re.search(r"19[5-9]\d|20\d\d", result.skills[0].body + str(teacher.calls))
+    shown = "".join(message.text for call in teacher.calls for message in call)
+    assert not re.search(r"\b(19[5-9]\d|20\d\d)\b", result.skills[0].body + shown)
 
 
 async def test_facts_come_from_results_and_feedback_and_a_made_up_name_is_dropped(out):
