@@ -79,6 +79,7 @@ async def leave_out(job: Job[Audit], _: AuditState) -> AuditState:
         raise FatalError(f"no task could be scored: {rollouts[0].error}")
     for ablation in sorted(ablations, key=lambda one: (get_args(SkillVerdict).index(one.verdict), one.name)):
         job.record(ablation.name, ablation.finding())
+        job.run.record("ablation", ablation.name, {"pairs": [[a.key, b.key] for a, b in ablation.pairs]})
     for number, flaw in enumerate(job.method.flaws, 1):
         job.record(str(number), flaw)
     if not lost_too_many(errors, len(rollouts)):
