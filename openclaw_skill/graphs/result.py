@@ -56,6 +56,16 @@ def lost_too_many(lost: int, rollouts: int) -> bool:
     return 10 * lost > rollouts
 
 
+def headline(
+    verdict: str, baseline: float, score: float, interval: Sequence[float], tasks: int, tries: int = 1
+) -> str:
+    gain, low, high = (100 * value for value in (score - baseline, *interval))
+    return (
+        f"{verdict}: {baseline:.1%} -> {score:.1%} on {tasks} held-out tasks"
+        f" (gain {gain:+.1f} points, {100 * confidence(tries):.4g}% interval {low:+.1f} to {high:+.1f})"
+    )
+
+
 @dataclass(frozen=True)
 class PairedResult(Printable):
     """A verdict on a change. Scores are over the held-out tasks that were scored on both sides."""
@@ -79,12 +89,7 @@ class PairedResult(Printable):
         return []
 
     def __str__(self) -> str:
-        gain, low, high = (100 * value for value in (self.score - self.baseline, *self.interval))
-        level = f"{100 * confidence(self.tries):.4g}%"
-        lines = [
-            f"{self.verdict}: {self.baseline:.1%} -> {self.score:.1%} on {self.tasks} held-out tasks"
-            f" (gain {gain:+.1f} points, {level} interval {low:+.1f} to {high:+.1f})"
-        ]
+        lines = [headline(self.verdict, self.baseline, self.score, self.interval, self.tasks, self.tries)]
         if len(self.by_agent) > 1:
             lines += [
                 f"  {name}: {s['baseline']:.1%} -> {s['score']:.1%}" for name, s in self.by_agent.items()
