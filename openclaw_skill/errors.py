@@ -17,7 +17,7 @@ class BudgetExhausted(OpenClawSkillError):
     """The next piece of work does not fit in what is left of a budget.
 
     Args:
-        resource: "rollouts", "tokens" or "time".
+        resource: "rollouts", "tokens", "money" or "time"; or "interrupted", since Ctrl-C ends them all.
     """
 
     def __init__(self, resource: str) -> None:
@@ -25,7 +25,8 @@ class BudgetExhausted(OpenClawSkillError):
         self.resource = resource
 
     def __str__(self) -> str:
-        return f"the budget of {self.resource} is spent"
+        is_interrupt = self.resource == "interrupted"
+        return "the run was interrupted" if is_interrupt else f"the budget of {self.resource} is spent"
 
 
 class Unscorable(OpenClawSkillError):

@@ -32,3 +32,7 @@ def describe(error: BaseException) -> str:
     """An outside error as one safe line."""
     text = " ".join(redact(str(error)).split())[:500]
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def has_url_secret(text: str) -> bool:
+    return bool(_URL_CREDENTIALS.search(text) or _URL_SECRET.search(text))

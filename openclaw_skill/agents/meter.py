@@ -1,23 +1,26 @@
 """Watches the LangChain model and tool calls that a user's agent makes on its own."""
 
+import asyncio
 import threading
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterator, Set
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, ToolMessage, message_chunk_to_message
-from langchain_core.messages.utils import count_tokens_approximately
 from langchain_core.outputs import ChatGeneration, LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
+from openclaw_skill.agents.base import Episode
 from openclaw_skill.agents.equipment import Equipment
 from openclaw_skill.agents.fixtures import running_fixture
-from openclaw_skill.errors import FatalError, SandboxError
-from openclaw_skill.models import Usage
+from openclaw_skill.errors import FatalError, OpenClawSkillError, SandboxError
 from openclaw_skill.models.failures import is_outage, permanent_failure
 from openclaw_skill.models.misshapen import misshapen_reply
+from openclaw_skill.models.prices import REPLY_LIMITS, Tariff
+from openclaw_skill.models.purse import Purse, Quote
 from openclaw_skill.stopwatch import Stopwatch
 
 _BACK_OFF = "back-off"
@@ -38,7 +41,7 @@ class Meter(BaseCallbackHandler):
     run_inline = True
 
     def __init__(
-        self, usage: Usage, name: str, skill_text: Callable[[], str], watch: Stopwatch, fixtures: Set[str]
+        self, episode: Episode, name: str, skill_text: Callable[[], str], watch: Stopwatch, fixtures: Set[str]
     ) -> None:
         self.calls = self.turns_left = 0
         self.refused = self.saw_skills = False
@@ -47,9 +50,10 @@ class Meter(BaseCallbackHandler):
         self.real_tool: str | None = None
         self.steps: list[BaseMessage] = []  # replies and tool results, as they came
         self.equipment = Equipment()
-        self._usage, self._name, self._watch = usage, name, watch
+        self._usage, self._name, self._watch = episode.usage, name, watch
+        self.toll = Toll(episode.models.journal.purse)
         self._skill_text, self._fixtures = skill_text, fixtures
-        self._started: dict[UUID, tuple[str, int]] = {}
+        self._started: dict[UUID, tuple[str, Tariff, list[BaseMessage]]] = {}
         self._lock = threading.Lock()
 
     def on_chat_model_start(
@@ -67,8 +71,12 @@ class Meter(BaseCallbackHandler):
         system = "\n\n".join(message.text for message in messages[0] if message.type == "system")
         tools = (details.get("invocation_params") or {}).get("tools") or ()
         self.equipment.note(system.replace(self._skill_text(), ""), tools)
-        model = (details.get("metadata") or {}).get("ls_model_name") or self._name
-        self._started[run_id] = model, count_tokens_approximately(messages[0])
+        metadata, given = details.get("metadata") or {}, details.get("invocation_params") or {}
+        model, provider = metadata.get("ls_model_name") or self._name, metadata.get("ls_provider", "")
+        limits = metadata.get("ls_max_tokens"), *map(given.get, REPLY_LIMITS)
+        tariff = Tariff.named(model, provider, None, metadata, limits)
+        self._started[run_id] = model, tariff, messages[0]
+        self.toll.expect(run_id, lambda: Quote.of(tariff, model, "target", messages[0], tools))
         self._watch.pause(run_id)
         self._watch.resume(_BACK_OFF)
 
@@ -77,6 +85,7 @@ class Meter(BaseCallbackHandler):
         if reply := misshapen_reply(error):
             self._count(reply, run_id)
             return
+        self.toll.release(run_id)
         with self._lock:
             if self._started.pop(run_id, None):
                 self.turns_left += 1
@@ -105,17 +114,54 @@ class Meter(BaseCallbackHandler):
     def _count(self, reply: BaseMessage | None, run_id: UUID) -> None:
         self.failure = None
         self._watch.resume(run_id)
-        if run_id not in self._started or reply is None:
-            return
-        model, sent = self._started.pop(run_id)
-        # A model that reports no usage must not slip past the token budget.
-        counted = getattr(reply, "usage_metadata", None) or {
-            "input_tokens": sent,
-            "output_tokens": count_tokens_approximately([reply]),
-        }
-        with self._lock:
-            self.steps.append(message_chunk_to_message(reply))
-            self._usage.add(model, "target", 1, counted["input_tokens"], counted["output_tokens"])
+        if run_id in self._started and reply is not None:
+            model, tariff, prompt = self._started.pop(run_id)
+            with self._lock:
+                self.steps.append(message_chunk_to_message(reply))
+                self._usage.add(*tariff.bill(model, "target", prompt, reply))
+        self.toll.release(run_id)
+
+
+class Toll(BaseCallbackHandler):
+    """Holds each call until the limit on cost has room for it. Only an async handler can wait for that."""
+
+    raise_error = True
+
+    def __init__(self, purse: Purse) -> None:
+        self.refusal: OpenClawSkillError | None = None
+        self._purse = purse
+        self._due: dict[UUID, tuple[Callable[[], Quote], asyncio.AbstractEventLoop | None]] = {}
+        self._admitted: dict[UUID, Quote] = {}
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        token = _current_toll.set(self if self._purse.is_limited else None)
+        try:
+            yield
+        finally:
+            _current_toll.reset(token)
+            for run_id in list(self._admitted):  # cancelled calls
+                self.release(run_id)
+
+    def expect(self, run_id: UUID, quote: Callable[[], Quote]) -> None:
+        """Called where the call is made, which a handler that is async may not be."""
+        if self._purse.is_limited:
+            self._due[run_id] = quote, asyncio._get_running_loop()
+
+    async def on_chat_model_start(self, *_: Any, run_id: UUID, **details: Any) -> None:
+        make_quote, callers_loop = self._due.pop(run_id)
+        # A blocking call from async code holds up its loop, and with it the calls that it would wait for.
+        can_wait = callers_loop in (None, asyncio.get_running_loop())
+        try:
+            await self._purse.admit(quote := make_quote(), wait=can_wait)
+        except OpenClawSkillError as error:
+            self.refusal = error
+            raise Halted(str(error)) from None
+        self._admitted[run_id] = quote
+
+    def release(self, run_id: UUID) -> None:
+        if quote := self._admitted.pop(run_id, None):
+            self._purse.release(quote)
 
 
 def _is_outage(error: Exception) -> bool:
@@ -127,3 +173,5 @@ def _is_outage(error: Exception) -> bool:
 # LangChain adds it to every call in this context, also where the agent passes no config along.
 current_meter: ContextVar[Meter | None] = ContextVar("current_meter", default=None)
 register_configure_hook(current_meter, inheritable=True)
+_current_toll: ContextVar[Toll | None] = ContextVar("current_toll", default=None)
+register_configure_hook(_current_toll, inheritable=True)

@@ -91,7 +91,7 @@ class OwnAgent(Agent):
         target = await self._with_fixtures(trial, episode.task.id)
         text = "" if self.chooses_skills else episode.skill_text
         fixtures, strays = {tool.name for tool in trial.fixtures}, self._stray_calls()
-        meter = Meter(episode.usage, self.name, lambda: text or trial.selected_text, watch, fixtures)
+        meter = Meter(episode, self.name, lambda: text or trial.selected_text, watch, fixtures)
         episode.equipment = meter.equipment
         start = Invocation(
             target, replace(episode, tools=[*trial.fixtures, *trial.workspace_tools]), [], text
@@ -99,7 +99,8 @@ class OwnAgent(Agent):
         tokens, crash = (current_trial.set(trial), current_meter.set(meter)), None
         try:
             async with watch.limit():
-                await self._converse(episode, start, meter, trial)
+                with meter.toll.collecting():
+                    await self._converse(episode, start, meter, trial)
         except (Exception, Halted, BaseExceptionGroup) as error:
             if meter.refused or isinstance(error, GraphRecursionError):
                 episode.stop = "turns"
@@ -202,6 +203,8 @@ class OwnAgent(Agent):
                 f"agent {self.name} was stopped from running its real tool {meter.real_tool}, which"
                 f" the one of task {task_id} could not replace: {_TAKE_TOOLS}"
             )
+        if meter.toll.refusal:
+            raise meter.toll.refusal
         if meter.sandbox_failure:
             raise meter.sandbox_failure
         if meter.failure:

@@ -17,7 +17,8 @@ def main() -> None:
     try:
         app()
     except (OpenClawSkillError, OSError) as error:
-        print(f"error: {printable(' '.join(redact(str(error)).split()))}", file=sys.stderr)
+        text = ". ".join([str(error), *getattr(error, "__notes__", ())[:1]])
+        print(f"error: {printable(' '.join(redact(text).split()))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
 
 

@@ -80,6 +80,7 @@ class RunFlags:
     as_json: JsonFlag = False
     max_rollouts: Annotated[int | None, Option(metavar="N", help="The final test's included.")] = None
     max_tokens: Annotated[int | None, Option(metavar="N", help="Input and output, all models.")] = None
+    max_cost: Annotated[float | None, Option(metavar="DOLLARS", help="The final test's included.")] = None
     max_seconds: Annotated[float | None, Option(metavar="N", help="Wall time.")] = None
     concurrency: Annotated[int, Option(metavar="N", help="Rollouts at once, and calls to each model.")] = 16
     reuse: Annotated[bool, Option("--reuse", help="Replay a finished measurement.")] = False

@@ -13,7 +13,7 @@ from langgraph.types import Checkpointer
 from openclaw_skill.agents import Agent
 from openclaw_skill.agents.resolve import AgentLike, resolve_agent
 from openclaw_skill.bridge import blocking, in_thread
-from openclaw_skill.errors import FatalError, InputError
+from openclaw_skill.errors import BudgetExhausted, FatalError, InputError
 from openclaw_skill.fingerprint import digest
 from openclaw_skill.graphs.jobs import arun_method
 from openclaw_skill.graphs.method import Builder, Job, Method, job_node
@@ -125,7 +125,12 @@ async def roll_out(job: Job[Evaluate], _: EvaluationState) -> EvaluationState:
         for repeat in range(job.method.runs)
         for request in await in_thread(requests_for, tasks, job.agents, job.skills, repeat, measurement.id)
     ]
-    rollouts = await job.rollouts(requests)
+    try:
+        rollouts = await job.rollouts(requests)
+    except BudgetExhausted as error:
+        await run.release_reserve()  # calls that are still in flight get stored
+        error.add_note("What is finished is stored: run again with a higher limit")
+        raise
     if not lost_too_many(run.budget.outages, len(rollouts)):
         measurements.finish(run.store, measurement)
     run.tracer.experiment(requests, rollouts)

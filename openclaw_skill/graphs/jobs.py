@@ -94,7 +94,7 @@ def reserve(job: Job[Any]) -> int:
         raise InputError(
             f"{job.method.name} needs at least {least} rollouts{held}; the limit is {budget.limit}"
         )
-    budget.reserved = final_test
+    budget.reserved, budget.tested = final_test, {agent.name for agent in job.agents}
     return final_test
 
 

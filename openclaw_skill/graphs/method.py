@@ -43,14 +43,22 @@ class StopReason(StrEnum):
     MENDED = "every cause of failure had its remedies tried"
     ROLLOUTS = "the budget of rollouts is spent"
     TOKENS = "the budget of tokens is spent"
+    MONEY = "the budget of money is spent"
     TIME = "the budget of time is spent"
+    INTERRUPTED = "the run was interrupted"
 
     @classmethod
     def of(cls, error: BudgetExhausted) -> Self:
         return cls[error.resource.upper()]
 
 
-OUT_OF_BUDGET = (StopReason.ROLLOUTS, StopReason.TOKENS, StopReason.TIME)
+OUT_OF_BUDGET = (
+    StopReason.ROLLOUTS,
+    StopReason.TOKENS,
+    StopReason.MONEY,
+    StopReason.TIME,
+    StopReason.INTERRUPTED,
+)
 
 
 class Learned(TypedDict, total=False):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from openclaw_skill.errors import InputError
+from openclaw_skill.models.usage import dollars
 from openclaw_skill.rollouts import Json, RunStore
 from openclaw_skill.rollouts.causes import describe_failures
 from openclaw_skill.rollouts.statistics import Verdict, confidence
@@ -44,11 +45,24 @@ def _preformatted(text: str) -> str:
 
 
 def describe_usage(usage: Json) -> str:
+    """What 0.2.0 stored has none of the keys that are looked up with `get`."""
     tokens = usage["input_tokens"] + usage["output_tokens"]
     text = f"{usage['rollouts']:,} rollouts, {usage['calls']:,} model calls, {tokens:,} tokens"
+    kinds = [f"{n:,} {kind}" for kind in ("cached", "reasoning") if (n := usage.get(f"{kind}_tokens"))]
+    text += f" ({', '.join(kinds)})" if kinds else ""
+    text += f", {usage['seconds']:.0f} s"
+    if cost := usage.get("cost"):
+        text = f"{dollars(cost)} for {text}"
     rollouts, calls = usage.get("reused", 0), usage.get("reused_calls", 0)
-    replayed = f"; {rollouts:,} rollouts and {calls:,} calls were replayed from the run folder"
-    return f"{text}, {usage['seconds']:.0f} s{replayed if rollouts or calls else ''}"
+    if rollouts or calls:
+        saved = f", which saved {dollars(usage['reused_cost'])} of that" if usage.get("reused_cost") else ""
+        text += f"; {rollouts:,} rollouts and {calls:,} calls were replayed from the run folder{saved}"
+    rows = usage.get("by_model", ())
+    if len(rows) > 1 and any(row.get("cost") for row in rows):
+        for row in rows:
+            price = "no known price" if row["cost"] is None else dollars(row["cost"])
+            text += f"\n  {row['role']} {row['model']}: {price} for {row['calls']:,} calls"
+    return text
 
 
 def lost_too_many(lost: int, rollouts: int) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self, TypeVar
 
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from pydantic import BaseModel
 
@@ -13,6 +14,7 @@ from openclaw_skill.errors import UnreadableReply
 from openclaw_skill.fingerprint import digest
 from openclaw_skill.models.endpoint import Endpoint, ToolSchema
 from openclaw_skill.models.failures import Patience, RejectedRequest
+from openclaw_skill.models.purse import Purse
 from openclaw_skill.models.spec import ModelLike
 from openclaw_skill.models.structured import correction, parse_reply, response_format, with_schema
 from openclaw_skill.models.usage import Usage
@@ -30,10 +32,14 @@ class ModelCall:
     messages: Sequence[BaseMessage]
     meter: Usage | None  # of the rollout that makes the call
     send: Callable[[], Awaitable[AIMessage]]
+    chat: BaseChatModel
+    tools: Sequence[ToolSchema] = ()
 
 
 class Journal(Protocol):
     """Where replies are kept and paid for."""
+
+    purse: Purse
 
     async def answer(self, call: ModelCall) -> AIMessage:
         """The stored reply, or else a new one from `call.send`."""
@@ -122,7 +128,7 @@ class Model:
         if self.pool.measurement:
             content.append(self.pool.measurement)
         key = digest(json.dumps(content, default=str))
-        return ModelCall(key, self.name, self.role, messages, self.pool.meter, send)
+        return ModelCall(key, self.name, self.role, messages, self.pool.meter, send, endpoint.chat, tools)
 
 
 @dataclass(frozen=True)
@@ -143,6 +149,10 @@ class ModelPool:
         if key not in self._endpoints:
             self._endpoints[key] = Endpoint(model, self.concurrency, self.patience)
         return Model(self._endpoints[key], role, self)
+
+    @property
+    def endpoints(self) -> list[Endpoint]:
+        return list(self._endpoints.values())
 
     @property
     def identities(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""One ledger for rollouts, tokens and time.
+"""One ledger for rollouts, tokens, money and time.
 
 Work is charged the first time a run asks for it, whether or not it is already stored. So a resumed run
 meets each limit at the same step as an unbroken one.
@@ -7,13 +7,14 @@ meets each limit at the same step as an unbroken one.
 import asyncio
 import math
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 from contextlib import asynccontextmanager
 from statistics import fmean
 
 from openclaw_skill.errors import BudgetExhausted, InputError
 from openclaw_skill.models import Usage
+from openclaw_skill.models.purse import Purse
 from openclaw_skill.rollouts.rollout import Rollout
 
 _MARGIN = 1.5  # the final test's skill may be longer, and slower, than any seen so far
@@ -62,22 +63,32 @@ class Share:
 
 
 class Budget(Share):
-    """The whole, which also counts tokens and time."""
+    """The whole, which also counts tokens, money and time."""
 
     def __init__(
-        self, rollouts: int | None, tokens: int | None, seconds: float | None, concurrency: int
+        self,
+        rollouts: int | None,
+        tokens: int | None,
+        seconds: float | None,
+        concurrency: int,
+        cost: float | None = None,
     ) -> None:
-        for name, limit in {"rollouts": rollouts, "tokens": tokens, "seconds": seconds}.items():
+        for name, limit in {"rollouts": rollouts, "tokens": tokens, "seconds": seconds, "cost": cost}.items():
             if limit is not None and not limit > 0:  # NaN too
                 raise InputError(f"max_{name} must be above 0, not {limit}")
         super().__init__("", rollouts or math.inf)
         self.max_tokens = tokens or math.inf
         self.max_seconds = seconds or math.inf
-        # Rollouts that are kept back with their tokens and time: for the final test, and for a later step.
+        # Rollouts that are kept back with what they take: for the final test, and for a later step.
         self.reserved = self.held = 0
-        self.reused = self.reused_calls = 0  # of the rollouts and calls, those that came from the store
+        self.tested: Collection[str] = ()  # the names of the final test's agents
+        self.reused = 0  # of the rollouts, those that came from the store
         self.outages = 0  # rollouts that an outage left unscored
-        self.usage = Usage()
+        self.purse = Purse(cost or math.inf, self._money_held)
+        self.usage = self.purse.usage
+        self.replayed = Usage(self.usage)
+        self.interrupted = False
+        self._deadlines: set[asyncio.Timeout] = set()
         self._concurrency = concurrency
         self._started = time.monotonic()
         self._promised_tokens = 0
@@ -85,8 +96,9 @@ class Budget(Share):
         self._recent: deque[Rollout] = deque(maxlen=64)
 
     @property
-    def limits_tokens_or_time(self) -> bool:
-        return min(self.max_tokens, self.max_seconds) < math.inf
+    def is_metered(self) -> bool:
+        """Whether a limit can stop work that has been charged and started."""
+        return min(self.max_tokens, self.max_seconds, self.purse.limit) < math.inf
 
     @property
     def _held(self) -> int:
@@ -120,7 +132,18 @@ class Budget(Share):
         """What a rollout has cost of late."""
         return fmean([rollout.tokens for rollout in self._recent] or [0])
 
+    def _money_held(self) -> float:
+        """At the price of the dearest skills of late, since any of them may be the ones that are tested."""
+        costs, recent = defaultdict(list), list(self._recent) if self._held else []
+        for rollout in [one for one in recent if one.agent in self.tested] or recent:
+            costs[rollout.agent, *rollout.skills].append(rollout.cost or 0)
+        return _MARGIN * self._held * max(map(fmean, costs.values()), default=0)
+
     def require(self, tokens: int = 0) -> None:
+        if self.interrupted:
+            raise BudgetExhausted("interrupted")
+        if self.purse.left < 0:
+            raise BudgetExhausted("money")
         if tokens > self.tokens_left:
             raise BudgetExhausted("tokens")
         if self.seconds_left <= 0:
@@ -141,9 +164,30 @@ class Budget(Share):
             self._call_ended.set()
             self._call_ended.clear()
 
+    @asynccontextmanager
+    async def timed(self) -> AsyncIterator[None]:
+        """Ends the work within it when the time is up, or at `interrupt`."""
+        left = self.seconds_left
+        try:
+            async with asyncio.timeout(None if left == math.inf else left) as deadline:
+                self._deadlines.add(deadline)
+                try:
+                    yield
+                finally:
+                    self._deadlines.remove(deadline)
+        except TimeoutError:
+            raise BudgetExhausted("interrupted" if self.interrupted else "time") from None
+
+    def interrupt(self) -> None:
+        """To a method, this is a budget that ran out, so it ends with its best so far."""
+        self.interrupted = True
+        for deadline in self._deadlines:
+            if not deadline.expired():
+                deadline.reschedule(0)
+
     def observe(self, rollout: Rollout) -> None:
         self._recent.append(rollout)
 
     def to_json(self) -> dict[str, object]:
-        counts = {name: getattr(self, name) for name in ("rollouts", "reused", "reused_calls", "outages")}
-        return {**counts, **self.usage.to_json(), "seconds": round(self.seconds, 2)}
+        counts = {name: getattr(self, name) for name in ("rollouts", "reused", "outages")}
+        return {**counts, **self.usage.to_json(self.replayed), "seconds": round(self.seconds, 2)}

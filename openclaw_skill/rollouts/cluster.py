@@ -15,9 +15,11 @@ from ray.exceptions import ActorUnschedulableError, ObjectLostError, RayActorErr
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from openclaw_skill.agents import Agent
+from openclaw_skill.config import Config, current_config, use_config
 from openclaw_skill.errors import FatalError, InputError, OpenClawSkillError
-from openclaw_skill.models import ModelLike, ModelPool, Patience, Usage
+from openclaw_skill.models import ModelLike, ModelPool, Patience
 from openclaw_skill.models.client import ModelCall
+from openclaw_skill.models.purse import Purse
 from openclaw_skill.redaction import describe
 from openclaw_skill.rollouts.budget import Budget
 from openclaw_skill.rollouts.execution import Outcome, Work
@@ -31,10 +33,13 @@ _ATTEMPTS = 4
 class _Unstored:
     """A node's journal. The driver stores each rollout whole when it ends."""
 
+    def __init__(self) -> None:
+        self.purse = Purse()
+
     async def answer(self, call: ModelCall) -> AIMessage:
         reply = await call.send()
         if call.meter is not None:
-            call.meter.add(*usage_of(call, reply))
+            call.meter.add(*usage_of(call, reply, self.purse))
         return reply
 
     def forget(self, key: str) -> None:
@@ -43,8 +48,14 @@ class _Unstored:
 
 class _RayWorker:
     def __init__(
-        self, sandboxes: SandboxProvider, judge: ModelLike | None, concurrency: int, patience: Patience
+        self,
+        sandboxes: SandboxProvider,
+        judge: ModelLike | None,
+        concurrency: int,
+        patience: Patience,
+        config: Config,
     ) -> None:
+        self._config = config
         self._judge, self._models = judge, ModelPool(_Unstored(), concurrency, patience)
         self._executor = LocalExecutor(self._models, sandboxes)
         self._agents: dict[str, Agent] = {}
@@ -52,9 +63,10 @@ class _RayWorker:
     async def perform(self, work: Work) -> Outcome:
         # Each call brings its own copy of the agent; keeping the first keeps its model's connections.
         agent = self._agents.setdefault(work.agent_key, work.request.agent)
-        agent.register(self._models)
         work = replace(work, request=replace(work.request, agent=agent), judge=self._judge)
-        return await self._executor.perform(work)
+        with use_config(self._config):
+            agent.register(self._models)
+            return await self._executor.perform(work)
 
     async def aclose(self) -> None:
         await self._executor.aclose()
@@ -69,7 +81,11 @@ class RayExecutor:
         judge: ModelLike | None,
         budget: Budget,
     ) -> None:
-        self._settings = sandboxes, judge, models.concurrency, models.patience
+        if budget.purse.is_limited:
+            raise InputError(
+                "a limit on cost cannot be kept on a Ray cluster, whose nodes pay for themselves"
+            )
+        self._settings = sandboxes, judge, models.concurrency, models.patience, current_config()
         self._concurrency, self._budget = models.concurrency, budget
         self._actors: dict[str, Any] = {}
         self._load: Counter[str] = Counter()
@@ -92,8 +108,9 @@ class RayExecutor:
             except (RayActorError, ActorUnschedulableError, ObjectLostError) as error:
                 lost = error
             else:
-                usage = Usage({(row[0], row[1]): row[2:] for row in outcome.rollout.usage})
-                return replace(outcome, outside_usage=usage)
+                for row in outcome.rollout.usage:
+                    self._budget.usage.add(*row)
+                return outcome
         assert lost is not None
         raise FatalError(f"Ray lost {_ATTEMPTS} workers on task {work.request.task.id}: {describe(lost)}")
 

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from openclaw_skill.errors import FatalError, InputError
 
-FORMAT = 1
+FORMAT = 2  # its rows of usage go on after those of format 1, which therefore need no change
 FILE = "run.sqlite"
 _SCHEMA = f"""
 BEGIN;
@@ -70,6 +70,8 @@ class Database:
             if version == 0:
                 for statement in _SCHEMA.split(";"):
                     self.run(statement)
+            elif version < FORMAT:
+                self.run(f"PRAGMA user_version = {FORMAT}")
 
     def run(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
         try:

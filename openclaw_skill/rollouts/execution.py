@@ -56,7 +56,6 @@ class Outcome:
     rollout: Rollout
     messages: Sequence[BaseMessage]
     snapshot: Snapshot | None
-    outside_usage: Usage  # the part of the rollout's usage that no journal has counted
     skills: Sequence[Skill]  # those that `rollout.skills` names
 
 
@@ -68,14 +67,14 @@ class _Progress:
     snapshot: Snapshot | None = None
     answer: str = ""
     cause: str = ""
-    outside_usage: Usage = field(default_factory=Usage)
+    outside_usage: Usage = field(default_factory=Usage)  # of calls that pass no journal
 
 
 async def execute(
     work: Work, models: ModelPool, sandboxes: SandboxProvider, check: Callable[[Work], Awaitable[None]]
 ) -> Outcome:
     """Retries what may pass; replies already received come from the journal at no cost."""
-    request, usage, outside_usage = work.request, Usage(), Usage()
+    request, usage, outside_usage = work.request, Usage(), Usage(models.journal.purse.usage)
     metered, started = models.metered(usage, request.measurement), time.monotonic()
     score, error, progress = None, request.task.unrunnable or None, _Progress()
     for attempt in range(0 if error else _ATTEMPTS):
@@ -117,7 +116,7 @@ async def execute(
         cause=progress.cause,
     )
     messages = episode.equipment.attached_to(episode.messages) if episode else []
-    return Outcome(rollout, messages, progress.snapshot, outside_usage, used)
+    return Outcome(rollout, messages, progress.snapshot, used)
 
 
 async def _try(work: Work, models: ModelPool, sandboxes: SandboxProvider, progress: _Progress) -> Score:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from openclaw_skill.agents import Agent
-from openclaw_skill.models.usage import UsageRow
+from openclaw_skill.models.usage import UsageRow, total_cost
 from openclaw_skill.skills import Skill
 from openclaw_skill.tasks import Task
 
@@ -36,7 +36,7 @@ class Rollout:
     answer: str = ""
     error: str | None = None
     stop: str = "done"  # or one of `causes.CAUSES`
-    usage: Sequence[UsageRow] = ()
+    usage: Sequence[UsageRow] = ()  # plain lists, once stored
     seconds: float = 0.0
     repeat: int = 0
     after: str | None = None
@@ -48,3 +48,8 @@ class Rollout:
     @property
     def tokens(self) -> int:
         return sum(row[3] + row[4] for row in self.usage)
+
+    @property
+    def cost(self) -> float | None:
+        """Dollars, or None without a price."""
+        return total_cost(self.usage)

@@ -15,6 +15,8 @@ from openclaw_skill.bridge import run_sync
 from openclaw_skill.errors import FatalError, InputError
 from openclaw_skill.fingerprint import fingerprint
 from openclaw_skill.models import Model, ModelLike, ModelPool, Patience
+from openclaw_skill.models.prices import Tariff
+from openclaw_skill.models.usage import UsageRow
 from openclaw_skill.options import check_options
 from openclaw_skill.rollouts.budget import Budget, Share
 from openclaw_skill.rollouts.causes import StartCheck
@@ -41,6 +43,7 @@ class RunOptions(TypedDict, total=False):
     Attributes:
         max_rollouts: A hard limit, the final test's rollouts included.
         max_tokens: A limit on the input and output of all models.
+        max_cost: A hard limit in dollars, the final test included. Every model needs a known price.
         max_seconds: A limit on the wall time of this call.
         concurrency: Rollouts at once, and calls to each model; 16 by default.
         reuse: Replay a finished measurement in place of a new one.
@@ -55,6 +58,7 @@ class RunOptions(TypedDict, total=False):
 
     max_rollouts: int | None
     max_tokens: int | None
+    max_cost: float | None
     max_seconds: float | None
     concurrency: int
     reuse: bool
@@ -84,7 +88,11 @@ class Run:
         self.concurrency, self.judge, self.observers = concurrency, judge, list(options.get("observers", ()))
         self.reuse = options.get("reuse", False)
         self.budget = Budget(
-            options.get("max_rollouts"), options.get("max_tokens"), options.get("max_seconds"), concurrency
+            options.get("max_rollouts"),
+            options.get("max_tokens"),
+            options.get("max_seconds"),
+            concurrency,
+            options.get("max_cost"),
         )
         self.sandboxes = resolve_sandbox(options.get("sandbox"), network=options.get("network", False))
         if web_search and not self.sandboxes.network:
@@ -104,6 +112,7 @@ class Run:
         self._workers: Workers[Rollout] = Workers(concurrency)
         self._asked: dict[str, asyncio.Future[Rollout] | Rollout] = {}
         self._start_check = StartCheck()
+        self._tariffs: dict[str, Tariff] = {}
 
     def _choose_executor(self, ray: str | None) -> Executor:
         if ray is None:
@@ -124,7 +133,11 @@ class Run:
         for task in tasks:
             if self.judge is None and getattr(task.verifier, "needs_judge", False):
                 raise InputError(f"task {task.id} is scored by a judge: name a judge model")
-        limits = self.budget.limit, self.budget.max_tokens
+        limits: tuple[float, ...] = self.budget.limit, self.budget.max_tokens
+        if self.budget.purse.is_limited:
+            limits += (self.budget.purse.limit,)
+            for endpoint in self.models.endpoints:
+                self.tariff(endpoint.name).require(endpoint.name)
         contents = "".join(map(self.keys.of, [*agents, *tasks]))
         job = fingerprint(kind, config, contents, limits, self.models.identities)
         self.store.begin_job(job, kind, {"agents": [agent.name for agent in agents], **config})
@@ -138,7 +151,7 @@ class Run:
                 self.budget.reused += 1
                 self.budget.observe(rollout)
         for key, row in self.store.reply_usage().items():
-            self._journal.charge(key, row, reused=True)
+            self._journal.charge(key, self.tariff(row.model).repriced(row), reused=True)
         for charge in self.store.records(_CHARGE).values():
             share: Share = self.budget
             for name, limit in charge["shares"]:
@@ -146,6 +159,13 @@ class Run:
 
     def model(self, model: ModelLike, role: str) -> Model:
         return self.models.get(model, role)
+
+    def tariff(self, model: str) -> Tariff:
+        """By the name that usage has for a model, which may be one that only a user's agent calls."""
+        if model not in self._tariffs:
+            chat = next((one.chat for one in self.models.endpoints if one.name == model), None)
+            self._tariffs[model] = self.budget.purse.tariffs.of(chat) if chat else Tariff.named(model)
+        return self._tariffs[model]
 
     def record(self, kind: str, record_id: str, data: Json) -> None:
         """Write down a step of the job, in place of any earlier record with this kind and id."""
@@ -211,8 +231,7 @@ class Run:
                 self._asked[key] = self._workers.submit(self._perform, key, request, self.tracer.step())
                 continue
             for row in stored.usage:
-                self.budget.usage.add(*row)
-                self.budget.reused_calls += row[2]
+                self.budget.replayed.add(*self.tariff(row[0]).repriced(UsageRow(*row)))
             self.budget.reused += 1
             self._finish(stored)
         return [self._asked[key] for key in keys]
@@ -237,8 +256,6 @@ class Run:
         for skill in outcome.skills:
             self.store.add_skill(skill)
         self.store.add_rollout(outcome.rollout, outcome.messages)
-        for row in outcome.outside_usage.rows:
-            self.budget.usage.add(*row)
         if outcome.rollout.score is None and not request.task.unrunnable:
             self.budget.outages += 1
         self._finish(outcome.rollout)

@@ -145,7 +145,7 @@ class RunStore:
     def reply_usage(self) -> dict[str, UsageRow]:
         """What the current job has paid for, by reply."""
         rows = self._run("SELECT key, usage FROM replies WHERE job = ?", (self.job_id,))
-        return {key: json.loads(usage) for key, usage in rows}
+        return {key: UsageRow(*json.loads(usage)) for key, usage in rows}
 
     def add_skill(self, skill: Skill) -> str:
         """Returns the version, which is what graph state and records hold."""

@@ -17,6 +17,7 @@ from openclaw_skill.rollouts import RunStore
 from openclaw_skill.skills import load_skills
 from tests.support import learnable
 from tests.support.server import ModelServer, Raw, request_text
+from tests.support.usage import work_done
 
 CLI = [sys.executable, "-m", "openclaw_skill"]
 
@@ -172,13 +173,11 @@ def test_a_killed_and_moved_run_with_a_fifth_of_calls_failing_equals_the_clean_r
 
     def outcome(folder):
         result = json.loads(cli(*arguments, tmp_path / folder).stdout)
-        del (
-            result["out"],
-            result["usage"]["seconds"],
-            result["usage"]["reused"],
-            result["usage"]["reused_calls"],
-        )
-        return result | {"skills": load_skills(result["skills"])}
+        return result | {
+            "out": None,
+            "usage": work_done(result["usage"]),
+            "skills": load_skills(result["skills"]),
+        }
 
     with ModelServer(lambda request: learnable.reply(request_text(request)), models=("a", "b")) as server:
         tasks = learnable.write_tasks(tmp_path / "tasks.csv", range(12))

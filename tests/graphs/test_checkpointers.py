@@ -15,6 +15,7 @@ from openclaw_skill import FatalError, aoptimize
 from openclaw_skill.rollouts import Observer
 from tests.support.learnable import learner, reply, write_tasks
 from tests.support.models import text_of
+from tests.support.usage import work_done
 
 
 @contextmanager
@@ -78,6 +79,5 @@ async def test_resume(connect, tmp_path, out):
 
     assert not any(line.startswith("Step 1 ") for line in log.lines), "it replayed from the start"
     assert (resumed.skills, resumed.score, resumed.verdict) == (unbroken.skills, 1, "improved")
-    ignored = dict.fromkeys(["seconds", "reused", "reused_calls"])
-    assert resumed.usage | ignored == unbroken.usage | ignored and resumed.usage["reused"] > 0
+    assert work_done(resumed.usage) == work_done(unbroken.usage) and resumed.usage["reused"] > 0
     assert len(answered) == len(unbroken_model.calls)

@@ -16,6 +16,7 @@ from openclaw_skill.rollouts import Observer, Request, Run, RunStore
 from openclaw_skill.skills import Skill
 from openclaw_skill.tasks import Command, Task, token_f1
 from tests.support.models import Scripted, text_of, tool_call
+from tests.support.usage import work_done
 
 TASKS = [Task(f"Say {n}", str(n)) for n in range(40)]
 
@@ -37,7 +38,8 @@ def test_reuse_pays_nothing_and_says_so_even_after_the_folder_moved(out, tmp_pat
     model = echo()
     again = evaluate(TASKS, model, out=shutil.move(out, tmp_path / "moved"), reuse=True)
     assert (model.calls, again.tasks, again.score) == ([], first.tasks, 1)
-    assert {**again.usage, "seconds": 0} == {**first.usage, "seconds": 0, "reused": 40, "reused_calls": 40}
+    assert work_done(again.usage) == work_done(first.usage)
+    assert (again.usage["reused"], again.usage["reused_calls"]) == (40, 40)
     assert "40 rollouts and 40 calls were replayed" in str(again) and "replayed" not in str(first)
 
 

@@ -101,7 +101,7 @@ def _affordable(job: Search, tasks: Sequence[Task]) -> Sequence[Task]:
     So a budget leaves whole trees, not many half-grown ones.
     """
     settings, models = job.method.settings, len(job.agents)
-    if job.run.budget.limits_tokens_or_time:
+    if job.run.budget.is_metered:
         tasks = tasks[: max(1, job.run.concurrency // models)]
     attempts, targets = models if models > 1 else settings.self_samples, max(1, settings.siblings)
     candidates = 2 * attempts if settings.examples else attempts

@@ -219,7 +219,7 @@ async def admit(job: Job[Learn], state: LearnState) -> LearnState:
 def _turns(job: Job[Learn]) -> list[list[int]]:
     """All families at once, or under a budget one by one, so that a replay stops at the same place."""
     budget, everyone = job.run.budget, list(range(len(job.method.families)))
-    is_limited = budget.limit < math.inf or budget.limits_tokens_or_time
+    is_limited = budget.limit < math.inf or budget.is_metered
     return [[index] for index in everyone] if is_limited else [everyone]
 
 

@@ -25,6 +25,7 @@ from openclaw_skill.skills import Skill
 from tests.support.models import Scripted, text_of
 from tests.support.server import ModelServer, request_text
 from tests.support.skillopt import answer, decisions, make_tasks, optimizer, propose, target
+from tests.support.usage import work_done
 
 BLANK = Skill("jobs", "Does jobs.", metadata={"always": "true"})
 TOPICS = ("amber", "birch", "cedar", "delta", "ember", "flint", "grove", "heron", "inlet")
@@ -130,8 +131,7 @@ async def test_approval_may_be_async_and_must_give_an_answer(out):
 
 
 def summary(result, out):
-    of_this_process = ("seconds", "reused", "reused_calls")
-    usage = {name: value for name, value in result["usage"].items() if name not in of_this_process}
+    usage = work_done(result["usage"])
     report = (Path(out) / "edit_apply_report.json").read_text()
     return result["score"], result["stop_reason"], usage, report, (Path(out) / "best_skill.md").read_text()
 
