@@ -7,7 +7,6 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage, convert_to_messages
 from pydantic import BaseModel
 
-from openclaw_skill.agents.base import AgentStopped
 from openclaw_skill.errors import InputError
 
 _ANSWER_KEYS = ("structured_response", "answer", "output", "response", "result", "reply", "generation")
@@ -17,8 +16,6 @@ def new_messages(output: Any, given: Sequence[BaseMessage], request_key: str) ->
     """What the agent added to the conversation. The last reply is its answer."""
     if isinstance(output, BaseModel) and hasattr(output, "messages"):
         output = dict(output)
-    if isinstance(output, Mapping) and output.get("__interrupt__"):
-        raise AgentStopped("the agent stopped to wait for a person, and nobody answers in a rollout")
     if isinstance(output, Iterator | AsyncIterator):
         raise InputError("the agent returned a stream: pass a function that returns its whole answer")
     if _is_message(output):
@@ -42,6 +39,10 @@ def new_messages(output: Any, given: Sequence[BaseMessage], request_key: str) ->
         }
         answer = next(iter(rest.values())) if len(rest) == 1 else rest or None
     return new if answer is None else [*new, _reply(answer)]
+
+
+def is_paused(output: object) -> bool:
+    return isinstance(output, Mapping) and bool(output.get("__interrupt__"))
 
 
 def with_ending_of(reply: AIMessage, messages: Sequence[BaseMessage]) -> list[BaseMessage]:

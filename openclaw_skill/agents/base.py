@@ -1,7 +1,7 @@
 """The contract of whatever attempts a task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Literal
@@ -11,6 +11,7 @@ from langchain_core.tools import BaseTool
 
 from openclaw_skill.agents.equipment import Equipment
 from openclaw_skill.agents.prompt import render_skills, user_message
+from openclaw_skill.errors import InputError
 from openclaw_skill.models import ModelPool, Usage
 from openclaw_skill.sandboxes.base import SKILLS_DIR, Sandbox, SandboxProvider
 from openclaw_skill.sandboxes.snapshot import Snapshot
@@ -41,6 +42,7 @@ class Episode:
     offered: bool = False  # the agent is to choose among `skills` and its own, as it does when deployed
     used: SkillSet | None = None  # what it then chose, its own skills too
     equipment: Equipment = field(default_factory=Equipment)  # as far as it can be seen, for an optimizer
+    conversed: bool = False  # the agent took its prompts from here, and not straight from the task
 
     @property
     def skill_text(self) -> str:
@@ -50,16 +52,47 @@ class Episode:
     def opens_files(self) -> bool:
         return self.sandbox is not None and bool(self.tools)
 
-    def requests(self) -> Iterator[tuple[Sequence[BaseMessage], int]]:
-        """Adds each prompt to `messages`, and yields its history and where its conversation starts."""
-        history, start = self.history, 0
-        for number, turn in enumerate(self.task.turns):
+    async def requests(self) -> AsyncIterator[tuple[Sequence[BaseMessage], int]]:
+        """Adds each prompt to `messages`, and yields its history and where its conversation starts.
+
+        The task's own history comes first, and what its simulated user says comes last.
+        """
+        task, history, start = self.task, self.history, 0
+        self.messages += task.history
+        for number, turn in enumerate(task.turns):
             if turn.fresh:
                 history, start = (), len(self.messages)
-            self.messages.append(user_message(turn.prompt, () if number else self.task.pictures))
+            text = turn.prompt if number else await self.opening()
+            self.messages.append(user_message(text, () if number else task.pictures))
             yield history, start
             if self.stop != "done":
                 return
+        async for text in self.user_replies(start):
+            self.messages.append(user_message(text))
+            yield history, start
+
+    def require_conversation(self, agent: str) -> None:
+        if (self.task.history or self.task.user) and not self.conversed:
+            raise InputError(
+                f"task {self.task.id} is a conversation, and agent {agent} does not read episode.requests()"
+            )
+
+    async def opening(self) -> str:
+        self.conversed = True
+        user = self.task.user
+        said = await user.speak((), self.models, self.repeat) if user and user.opens else None
+        return said or self.task.prompt
+
+    async def user_replies(self, start: int) -> AsyncIterator[str]:
+        """The simulated user's next message, each time that the agent has answered."""
+        if (user := self.task.user) is None:
+            return
+        for _ in range(1 if user.opens else 0, user.max_turns):
+            if self.stop != "done":
+                return
+            if (text := await user.speak(self.messages[start:], self.models, self.repeat)) is None:
+                return
+            yield text
 
 
 class Agent(ABC):
@@ -74,7 +107,7 @@ class Agent(ABC):
 
     @abstractmethod
     async def run(self, episode: Episode) -> None:
-        """Work through `episode.task.turns`. An exception is a failure, unless it tells of an outage."""
+        """Answer each of `episode.requests()`. An exception is a failure, unless it is an outage."""
 
     def own_skills(self) -> SkillSet:
         """The skills that the agent has now, apart from any that a rollout brings."""

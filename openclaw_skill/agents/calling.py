@@ -3,21 +3,26 @@
 import inspect
 import uuid
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.retry import RunnableRetry
+from langgraph.channels import LastValue
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.errors import GraphRecursionError
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 
 from openclaw_skill.agents.base import Episode
+from openclaw_skill.agents.interrupts import Approvals
 from openclaw_skill.bridge import in_thread
 from openclaw_skill.errors import InputError
 from openclaw_skill.skills import SkillSet
+from openclaw_skill.tasks import Task
 
 _REQUEST_KEYS = ("question", "input", "prompt", "query", "request", "task", "text")
 _SUPPLIED = ("messages", "state", "skills", "task", "tools", "sandbox")
@@ -32,6 +37,15 @@ class SkillsArgument(SkillSet):
         return self.text
 
 
+@dataclass
+class GraphThread:
+    """One conversation's checkpoints, which are kept in memory."""
+
+    approvals: Approvals | None
+    saver: InMemorySaver = field(default_factory=InMemorySaver)
+    id: str = ""
+
+
 @dataclass(frozen=True)
 class Invocation:
     target: Any  # the agent, or its copy with the task's tools
@@ -39,6 +53,7 @@ class Invocation:
     messages: Sequence[BaseMessage]  # the last is the request
     skill_text: str  # to hand over, unless a skill-aware part does that
     state: Any = None  # what the previous turn returned
+    thread: GraphThread | None = None
 
     @property
     def text(self) -> str:
@@ -65,6 +80,7 @@ class Caller:
         self.inputs = _input_names(target)
         self.request_key = _request_key(self.inputs, isinstance(target, Runnable))
         self._sync_only = False
+        self._has_memory = isinstance(target, Pregel) and bool(target.checkpointer)
 
     @property
     def route(self) -> Literal["parameter", "system message", "prompt"]:
@@ -73,28 +89,61 @@ class Caller:
             return "parameter"
         return "system message" if self.request_key in ("messages", "state") else "prompt"
 
-    async def outputs(self, call: Invocation) -> AsyncIterator[Any]:
+    def thread_for(self, task: Task, approvals: Approvals | None) -> GraphThread | None:
+        """Only where it is needed, since checkpoints cost time and not every state can be stored."""
+        is_needed = approvals or (self._has_memory and (task.followups or task.user))
+        return GraphThread(approvals) if is_needed and isinstance(self.target, Pregel) else None
+
+    async def outputs(self, call: Invocation, note: Callable[[str], None]) -> AsyncIterator[Any]:
         """The result, after any states on the way to it, which show how far an unfinished graph got."""
         if not isinstance(call.target, Runnable):
             yield await _call(call.target, self._arguments(call))
             return
-        value = self._input(call)
-        config: RunnableConfig = {
-            "configurable": {"thread_id": str(uuid.uuid4()), "tools": call.episode.tools}
-        }
+        target, thread, value = call.target, call.thread, self._input(call)
+        thread_id = str(uuid.uuid4())
+        if thread:
+            assert isinstance(target, Pregel)
+            target = target.copy({"checkpointer": thread.saver})
+            if thread.id and self._gathers_messages:
+                value, thread_id = {"messages": call.messages[-1:]}, thread.id
+            thread.id = thread_id
+        config: RunnableConfig = {"configurable": {"thread_id": thread_id, "tools": call.episode.tools}}
+        for _ in range(call.episode.task.max_turns + 1):
+            async for state in self._states(target, value, config):
+                yield state
+            if not (thread and thread.approvals and isinstance(target, Pregel)):
+                return
+            if (paused := await target.aget_state(config)).interrupts:
+                value = thread.approvals.resume(paused.interrupts, note)
+            elif paused.next and thread.approvals.lets_pass():
+                value = None
+            else:
+                return
+        raise GraphRecursionError("the graph does not stop asking")
+
+    @property
+    def _gathers_messages(self) -> bool:
+        """Then the thread keeps the conversation and the rest of the state, as it does when deployed."""
+        channel = self.target.channels.get("messages")
+        return self.request_key == "messages" and not isinstance(channel, LastValue | None)
+
+    async def _states(
+        self, target: Runnable[Any, Any], value: object, config: RunnableConfig
+    ) -> AsyncIterator[Any]:
         try:
             if self._sync_only:
-                yield await in_thread(call.target.invoke, value, config)
-            elif isinstance(call.target, CompiledStateGraph):
-                async for state in call.target.astream(value, config, stream_mode="values"):
+                yield await in_thread(target.invoke, value, config)
+            elif isinstance(target, CompiledStateGraph):
+                async for state in target.astream(value, config, stream_mode="values"):
                     yield state
             else:
-                yield await call.target.ainvoke(value, config)
+                yield await target.ainvoke(value, config)
         except NotImplementedError as error:
             if "Asynchronous implementation" not in str(error):
                 raise
             self._sync_only = True  # it has middleware with sync hooks only
-            yield await in_thread(call.target.invoke, value, config)
+            is_saved = isinstance(target, Pregel) and target.checkpointer
+            yield await in_thread(target.invoke, None if is_saved else value, config)
 
     def _input(self, call: Invocation) -> Any:
         if not self.inputs:

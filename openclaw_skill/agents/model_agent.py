@@ -75,7 +75,7 @@ class ModelAgent(Agent):
         schemas = [convert_to_openai_tool(tool) for tool in tools.values()]
         episode.equipment.note(self.system_prompt, schemas)
         clock = _Clock(task.timeout or math.inf)
-        for history, start in episode.requests():
+        async for history, start in episode.requests():
             while (move := next_move(messages, task.max_turns)) == "ask":
                 prompt = compose(skill_text, messages[start:], history, self.system_prompt)
                 reply = await model.reply(prompt, tools=schemas, sample=episode.repeat, **self.hints)

@@ -14,22 +14,25 @@ from langchain_core.runnables import Runnable
 from langgraph.errors import GraphRecursionError
 from langgraph.graph import StateGraph
 
-from openclaw_skill.agents.answers import new_messages, with_ending_of, with_steps
-from openclaw_skill.agents.base import Agent, Episode
+from openclaw_skill.agents.answers import is_paused, new_messages, with_ending_of, with_steps
+from openclaw_skill.agents.base import Agent, AgentStopped, Episode
 from openclaw_skill.agents.calling import Caller, Invocation
 from openclaw_skill.agents.fixtures import Fixture
 from openclaw_skill.agents.holdings import Holdings
 from openclaw_skill.agents.identity import Survey
+from openclaw_skill.agents.inner_steps import InnerSteps, current_steps
+from openclaw_skill.agents.interrupts import Approvals
 from openclaw_skill.agents.meter import Halted, Meter, current_meter
-from openclaw_skill.agents.prompt import user_message
 from openclaw_skill.agents.rewiring import Wiring
 from openclaw_skill.agents.trial import SkillTrial, current_trial
 from openclaw_skill.bridge import in_thread
-from openclaw_skill.errors import FatalError, ModelError, Unscorable
+from openclaw_skill.errors import FatalError, InputError, ModelError, Unscorable
+from openclaw_skill.models import ModelLike
 from openclaw_skill.models.failures import permanent_failure
 from openclaw_skill.redaction import describe
 from openclaw_skill.skills import SkillSet
 from openclaw_skill.stopwatch import Stopwatch
+from openclaw_skill.tasks import Task
 from openclaw_skill.tools.base import SandboxTool
 
 logger = logging.getLogger(__name__)
@@ -58,6 +61,7 @@ class OwnAgent(Agent):
         self._caller, self._version = Caller(target), version
         self._warnings: set[str] = set()
         self._in_job = False
+        self.model: ModelLike | None = None  # one that was named beside it, for the job's other roles
         own_name = getattr(target, "name", None) or getattr(target, "__name__", None)
         self.name = name or (own_name if isinstance(own_name, str) else type(target).__name__)
         self._look()
@@ -96,7 +100,7 @@ class OwnAgent(Agent):
         start = Invocation(
             target, replace(episode, tools=[*trial.fixtures, *trial.workspace_tools]), [], text
         )
-        tokens, crash = (current_trial.set(trial), current_meter.set(meter)), None
+        crash = None
         try:
             async with watch.limit():
                 with meter.toll.collecting():
@@ -108,8 +112,6 @@ class OwnAgent(Agent):
                 crash, episode.messages[:] = error, with_steps(episode.messages, meter.steps)
         finally:
             meter.turns_left = 0  # a thread cannot be cancelled, but it can be kept from spending
-            current_trial.reset(tokens[0])
-            current_meter.reset(tokens[1])
         if self.chooses_skills:
             episode.used = SkillSet(
                 sorted(trial.used.values(), key=lambda skill: (skill.name, skill.version))
@@ -178,23 +180,45 @@ class OwnAgent(Agent):
             return target
 
     async def _converse(self, episode: Episode, start: Invocation, meter: Meter, trial: SkillTrial) -> None:
-        task, conversation, state = episode.task, _with_ids(episode.history), None
-        for number, turn in enumerate(task.turns):
-            if turn.fresh:
-                conversation, state = [], None
-            (request,) = _with_ids([user_message(turn.prompt, () if number else task.pictures)])
-            call = replace(start, messages=[*conversation, request], state=state)
-            meter.turns_left, meter.steps, new = task.max_turns, [], []
-            try:
-                async for state in self._caller.outputs(call):
-                    new = new_messages(state, call.messages, self._caller.request_key)
-            finally:
-                replies = [step for step in meter.steps if isinstance(step, AIMessage)]
-                episode.messages += [request, *(with_ending_of(replies[-1], new) if replies else new)]
+        task, call = episode.task, start
+        approvals = Approvals(task) if task.interrupts else None
+        async for history, first in episode.requests():
+            if call is start or first == len(episode.messages) - 1:  # a new conversation
+                earlier = _with_ids([*history, *episode.messages[first:-1]])
+                call = replace(start, messages=earlier, thread=self._caller.thread_for(task, approvals))
+            call = replace(call, messages=[*call.messages, *_with_ids(episode.messages[-1:])])
+            call = await self._answer(call, episode, meter, trial)
             if meter.refused or trial.out_of_turns:
                 episode.stop = "turns"
-                return
-            conversation = [*call.messages, *_with_ids(new)]
+
+    async def _answer(
+        self, call: Invocation, episode: Episode, meter: Meter, trial: SkillTrial
+    ) -> Invocation:
+        """The call, with what the agent added. Only this is metered, and so no simulated user is."""
+        meter.turns_left, meter.steps, steps = episode.task.max_turns, [], InnerSteps()
+        state, new = None, []
+        tokens = current_trial.set(trial), current_meter.set(meter), current_steps.set(steps)
+        try:
+            async for state in self._caller.outputs(call, steps.note):
+                if not is_paused(state):
+                    new = new_messages(state, call.messages, self._caller.request_key)
+                elif not (call.thread and call.thread.approvals):
+                    raise self._unanswered(episode.task)
+        finally:
+            for token in tokens:
+                token.var.reset(token)  # type: ignore[arg-type]
+            replies = [step for step in meter.steps if isinstance(step, AIMessage)]
+            episode.messages += steps.woven_into(with_ending_of(replies[-1], new) if replies else new)
+        return replace(call, messages=[*call.messages, *_with_ids(new)], state=state)
+
+    def _unanswered(self, task: Task) -> Exception:
+        if task.interrupts:
+            return InputError(
+                f"agent {self.name} hides a graph that waits for a person: pass the graph itself"
+            )
+        return AgentStopped(
+            "the agent stopped to wait for a person, and the task has no `interrupts` to answer"
+        )
 
     def _raise_if_not_its_doing(self, meter: Meter, watch: Stopwatch, task_id: str) -> None:
         """Also where the agent caught the error, since its answer is then an apology or a guess."""

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeAlias, TypeVar, cast, runtime_checkable
+from typing import Protocol, TypeAlias, TypeGuard, TypeVar, cast, runtime_checkable
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable
@@ -15,7 +15,7 @@ from openclaw_skill.fingerprint import fingerprint
 from openclaw_skill.models import ModelLike
 
 T = TypeVar("T")
-# A spec or chat model, an `Agent`, a graph (compiled or not) or other runnable, or a function.
+# A spec or chat model, an `Agent`, a graph (compiled or not) or other runnable, a function, or its name.
 AgentLike: TypeAlias = ModelLike | Agent | Runnable | StateGraph | Callable[..., object]  # type: ignore[type-arg]
 AgentsLike: TypeAlias = AgentLike | Sequence[AgentLike]
 
@@ -30,7 +30,7 @@ class Changeable(Protocol):
 
 def resolve_agent(model: AgentLike | None = None, agent: AgentLike | None = None) -> Agent:
     """`agent` is an outside CLI's name (which runs `model`), or else takes the place of `model`."""
-    if isinstance(agent, str):
+    if isinstance(agent := _loaded(agent), str):
         from openclaw_skill.agents.outside import outside_agent
 
         if not isinstance(model, str | BaseChatModel | None):
@@ -45,12 +45,35 @@ def resolve_agent(model: AgentLike | None = None, agent: AgentLike | None = None
         return ModelAgent(target)
     from openclaw_skill.agents.own import OwnAgent
 
-    return OwnAgent(target)
+    own = OwnAgent(target)
+    own.model = next(iter(chat_models(model)), None)
+    return own
+
+
+def is_outside(agent: object) -> TypeGuard[str]:
+    """Whether it names an outside CLI, which runs any model that it is given."""
+    if not isinstance(agent, str):
+        return False
+    from openclaw_skill.agents.outside import FORCED, PROGRAMS
+
+    return agent.removesuffix(FORCED) in PROGRAMS
+
+
+def _loaded(agent: AgentLike | None) -> AgentLike | None:
+    if not isinstance(agent, str) or is_outside(agent):
+        return agent
+    from openclaw_skill.agents.named import load_agent
+
+    if isinstance(found := load_agent(agent), str | None):
+        raise InputError(f"agent {agent} must be a graph, a function or a chat model, not {found!r:.40}")
+    return cast(AgentLike, found)
 
 
 def resolve_agents(models: AgentsLike | None, agent: AgentLike | None = None) -> list[Agent]:
     """Refuses an agent that is given twice, and numbers different agents that share a name."""
-    each: list[AgentLike | None] = as_list(models) if agent is None or isinstance(agent, str) else []
+    each: list[AgentLike | None] = as_list(models)
+    if agent is not None and not is_outside(agent):
+        each = each[:1]
     named: dict[str, Agent] = {}
     for number, one in enumerate((resolve_agent(model, agent) for model in each or [None]), 1):
         if one.name in named:

@@ -131,9 +131,10 @@ class StagedAgent(ModelAgent):
         return super().identity, "stages", self.verify
 
     async def run(self, episode: Episode) -> None:
-        task, plan = episode.task, Plan.of(episode.task.prompt, episode.skills, self.verify)
+        task, plan = episode.task, Plan.of(await episode.opening(), episode.skills, self.verify)
         if plan is None:
             return await super().run(episode)
+        episode.messages += task.history
         cue = plan.start(0)
         while cue:
             await self._answer(episode, cue.text, plan.skills(cue.stage))
@@ -146,11 +147,13 @@ class StagedAgent(ModelAgent):
                 break
             start = len(episode.messages) if turn.fresh else start
             await self._answer(episode, turn.prompt, episode.skills, start)
+        async for text in episode.user_replies(start):
+            await self._answer(episode, text, episode.skills, start)
         return None
 
     async def _answer(self, episode: Episode, text: str, skills: SkillSet, start: int = 0) -> None:
-        pictures = () if episode.messages else episode.task.pictures
-        task = replace(episode.task, prompt=text, pictures=pictures, followups=())
+        pictures = () if len(episode.messages) > len(episode.task.history) else episode.task.pictures
+        task = replace(episode.task, prompt=text, pictures=pictures, followups=(), history=(), user=None)
         history = episode.messages[start:] if start else [*episode.history, *episode.messages]
         part = replace(episode, task=task, skills=skills, history=history, messages=[], stop="done")
         try:

@@ -27,7 +27,7 @@ _GATE_FAILED = 3
 def audit(
     source: TaskFlags,
     run: RunFlags,
-    model: ModelSpec,
+    model: ModelSpec = None,
     skill: SkillPath = None,
     runs: Annotated[int, Option(metavar="N", help=_RUNS)] = 4,
     agent: AgentName = None,
@@ -54,7 +54,7 @@ def audit(
 def compare(
     source: TaskFlags,
     run: RunFlags,
-    model: ModelSpec,
+    model: ModelSpec = None,
     skill: SkillPath = None,
     against: Annotated[list[str] | None, Option(metavar="OLD", help=_AGAINST)] = None,
     against_model: Annotated[list[str] | None, Option(metavar="SPEC", help="The old side's model.")] = None,

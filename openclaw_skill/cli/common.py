@@ -26,14 +26,15 @@ SPEC = "provider:model, NAME@http://host/v1 or local:HUB_ID_OR_FOLDER."
 JsonFlag = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 # Lists, so that `only` can refuse a second value, which would otherwise replace the first unseen.
-ModelSpec = Annotated[list[str], Option(metavar="SPEC", help=SPEC)]
+ModelSpec = Annotated[list[str] | None, Option(metavar="SPEC", help=SPEC)]
 SkillPath = Annotated[list[Path] | None, Option(metavar="PATH", help="A SKILL.md, or a folder of skills.")]
 Preset = Annotated[Literal["default", "paper"], Option(help="`paper` follows the paper to the letter.")]
 AgentName = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="Run the model inside openclaw, codex or claude-code, which chooses among the skills."
+        help="Your own agent: module:object, path/file.py:object or a graph in langgraph.json."
+        " Or run the model inside openclaw, codex or claude-code, which chooses among the skills."
         " NAME:forced puts those that fit a task into its instructions.",
     ),
 ]
@@ -48,7 +49,15 @@ class TaskFlags:
     answers_column: Annotated[str | None, Option(metavar="NAME", help="Holds a list of alternatives.")] = None
     context_column: Annotated[str | None, Option(metavar="NAMES", help="In place of `context`.")] = None
     id_column: Annotated[str | None, Option(metavar="NAME", help="In place of `id`.")] = None
-    verifier: Annotated[str | None, Option(metavar="NAME", help="exact, squad, f1, number or choice.")] = None
+    verifier: Annotated[
+        str | None, Option(metavar="NAME", help="exact, squad, f1, number, choice or module:object.")
+    ] = None
+    environment: Annotated[
+        str | None, Option(metavar="MODULE:OBJECT", help="Opens each rollout's tools and state.")
+    ] = None
+    user_model: Annotated[
+        str | None, Option(metavar="SPEC", help="Plays simulated users. [default: the judge or model]")
+    ] = None
     judge: Annotated[str | None, Option(metavar="SPEC", help="The model that grades rubrics.")] = None
     no_judge: Annotated[bool, Option("--no-judge", help="Use a benchmark's automated checks only.")] = False
     task_skills: Annotated[
@@ -69,6 +78,8 @@ class TaskFlags:
             self.tasks,
             columns=columns,
             verifier=self.verifier,
+            environment=self.environment,
+            user_model=self.user_model,
             judge=not self.no_judge,
             task_skills=self.task_skills,
         )

@@ -21,7 +21,7 @@ from openclaw_skill.cli.common import (
 def evaluate(
     source: TaskFlags,
     run: RunFlags,
-    model: ModelSpec,
+    model: ModelSpec = None,
     skill: SkillPath = None,
     runs: Annotated[int, Option(metavar="N", help="Rollouts for each task.")] = 1,
     agent: AgentName = None,

@@ -22,7 +22,7 @@ from openclaw_skill.cli.common import (
 )
 from openclaw_skill.errors import InputError
 
-Models = Annotated[list[str], Option("--model", metavar="SPEC", help=f"Repeat it for several. {SPEC}")]
+Models = Annotated[list[str] | None, Option("--model", metavar="SPEC", help=f"Repeat it for several. {SPEC}")]
 Optimizer = Annotated[str | None, Option(metavar="SPEC", help="Writes the edits. [default: the last model]")]
 Synthesizer = Annotated[
     str | None, Option(metavar="SPEC", help="Writes the skills. [default: the last model]")
@@ -44,7 +44,7 @@ StageSettings = Annotated[
 def optimize(
     source: TaskFlags,
     run: RunFlags,
-    model: ModelSpec,
+    model: ModelSpec = None,
     optimizer: Optimizer = None,
     skill: SkillPath = None,
     train: Annotated[
@@ -81,7 +81,7 @@ def optimize(
 def search(
     source: TaskFlags,
     run: RunFlags,
-    models: Models,
+    models: Models = None,
     synthesizer: Synthesizer = None,
     judges: SkillJudges = None,
     library: LibraryFolder = None,
@@ -97,7 +97,7 @@ def search(
     with run.running(source.judge) as options:
         result = csts.search(
             tasks,
-            models,
+            models or [],
             synthesizer=synthesizer,
             judges=judges,
             library=library,
@@ -116,7 +116,7 @@ def search(
 def learn(
     source: TaskFlags,
     run: RunFlags,
-    models: Models,
+    models: Models = None,
     target: Targets = None,
     optimizer: Optimizer = None,
     synthesizer: Synthesizer = None,
@@ -138,7 +138,7 @@ def learn(
     with run.running(source.judge) as options:
         result = learn_skills(
             tasks,
-            models,
+            models or [],
             target=target,
             optimizer=optimizer,
             synthesizer=synthesizer,

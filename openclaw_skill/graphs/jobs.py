@@ -12,7 +12,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Checkpointer, Command
 
-from openclaw_skill.agents.resolve import AgentLike, AgentsLike, resolve_agents
+from openclaw_skill.agents.resolve import AgentLike, AgentsLike, chat_models, resolve_agents
 from openclaw_skill.bridge import blocking, in_thread
 from openclaw_skill.errors import InputError
 from openclaw_skill.graphs.method import Job, Method
@@ -21,6 +21,7 @@ from openclaw_skill.options import checked
 from openclaw_skill.rollouts import Json, Run, RunOptions
 from openclaw_skill.skills import SkillsLike, load_skills
 from openclaw_skill.tasks import TaskSet, TasksLike, load_tasks
+from openclaw_skill.tasks.loading import with_user_model
 
 R = TypeVar("R")
 Approver = Callable[[Json], bool | str | Awaitable[bool | str]]
@@ -58,6 +59,7 @@ async def arun_method(
     has_rollouts = any(part is not None for part in (tasks, models, agent))
     agents, given = resolve_agents(models, agent) if has_rollouts else [], load_skills(skills)
     loaded = load_tasks(() if tasks is None else tasks) if has_rollouts else TaskSet()
+    loaded = with_user_model(loaded, options.get("judge") or next(iter(chat_models(models, agent)), None))
     splits = method.split(loaded, seed, seen_by(agents, given))
     async with Run(out or Path("runs", method.name), **options) as run:
         job = Job(method, run, run.budget, splits, agents, given, seed)

@@ -27,6 +27,7 @@ from openclaw_skill.sandboxes.base import SKILLS_DIR, Sandbox, SandboxProvider
 from openclaw_skill.sandboxes.snapshot import Snapshot
 from openclaw_skill.skills import Skill, SkillSet
 from openclaw_skill.tasks.checking import SETUP_SECONDS
+from openclaw_skill.tasks.history import without_history
 from openclaw_skill.tasks.score import Attempt, HungVerifier, Score, verify
 from openclaw_skill.tasks.task import Environment, Task
 from openclaw_skill.tools import NETWORK_TOOLS, WORKSPACE_TOOLS, sandbox_tools
@@ -140,9 +141,12 @@ async def _try(work: Work, models: ModelPool, sandboxes: SandboxProvider, progre
         error = ""
         try:
             await request.agent.run(episode)
+            episode.require_conversation(request.agent.name)
         except Exception as raised:
             episode.stop, error = failure_of(raised, request.agent.name)
-        last = next((m for m in reversed(episode.messages) if isinstance(m, AIMessage)), None)
+        last = next(
+            (m for m in reversed(without_history(episode.messages)) if isinstance(m, AIMessage)), None
+        )
         progress.answer = visible_text(last) if last else ""
         if last and episode.stop == "done":
             episode.stop = unfinished(last) or "done"

@@ -6,9 +6,10 @@ from operator import attrgetter
 from openclaw_skill.fingerprint import digest, fingerprint
 from openclaw_skill.rollouts.rollout import Request
 from openclaw_skill.tasks import Task
+from openclaw_skill.tasks.task import CONVERSATION_FIELDS
 
-_TEXT = ("id", "prompt", "answers")
-_other_fields = attrgetter(*(field.name for field in fields(Task) if field.name not in _TEXT))
+_APART = ("id", "prompt", "answers", *CONVERSATION_FIELDS)
+_other_fields = attrgetter(*(field.name for field in fields(Task) if field.name not in _APART))
 
 
 class Keys:
@@ -39,4 +40,6 @@ class Keys:
             (value if isinstance(value, str | int | float) else self.of(value)) if value else value is None
             for value in _other_fields(task)
         ]
+        if conversation := task.conversation:
+            rest.append(fingerprint(conversation))
         return digest(repr((task.id, task.prompt, task.answers, rest)))

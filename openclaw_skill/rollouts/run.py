@@ -133,6 +133,8 @@ class Run:
         for task in tasks:
             if self.judge is None and getattr(task.verifier, "needs_judge", False):
                 raise InputError(f"task {task.id} is scored by a judge: name a judge model")
+            if task.user:
+                task.user.player(self.models)
         limits: tuple[float, ...] = self.budget.limit, self.budget.max_tokens
         if self.budget.purse.is_limited:
             limits += (self.budget.purse.limit,)

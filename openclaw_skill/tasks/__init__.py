@@ -1,24 +1,34 @@
 """Tasks, verifiers, task files and splits."""
 
+from openclaw_skill.tasks.all_of import AllOf
 from openclaw_skill.tasks.command import Command
+from openclaw_skill.tasks.environments import FinalState
 from openclaw_skill.tasks.loading import TasksLike, load_tasks
+from openclaw_skill.tasks.open_eval import OpenEval
 from openclaw_skill.tasks.rubric import Rubric
 from openclaw_skill.tasks.score import Attempt, Score, Verifier
+from openclaw_skill.tasks.simulated_user import SimulatedUser
 from openclaw_skill.tasks.splits import TaskSet, split_tasks
 from openclaw_skill.tasks.task import Subtask, Task, Turn
+from openclaw_skill.tasks.tool_calls import ToolCalls
 from openclaw_skill.tasks.verifiers import Number, Regex, choice, exact_match, squad, token_f1
 
 __all__ = [
+    "AllOf",
     "Attempt",
     "Command",
+    "FinalState",
     "Number",
+    "OpenEval",
     "Regex",
     "Rubric",
     "Score",
+    "SimulatedUser",
     "Subtask",
     "Task",
     "TaskSet",
     "TasksLike",
+    "ToolCalls",
     "Turn",
     "Verifier",
     "choice",

@@ -12,7 +12,11 @@ from openclaw_skill.tasks.tables import SPLIT_NAMES
 OWN_CHECKS = ("check", "regex", "rubric")
 _CONTENT = ("question", "answer", "context")
 _LABELS = ("id", "family", "split")
-_OTHERS = ("choices", "followups", "files", "setup", "subtasks", "verifier", *OWN_CHECKS, "check_files")
+_ACTION_CHECKS = ("tool_calls", "never", "final_state")
+_OTHERS = (
+    *("choices", "files", "setup", "subtasks", "verifier", *OWN_CHECKS, "check_files"),
+    *("followups", "history", "user", "interrupts", *_ACTION_CHECKS, "in_order", "environment"),
+)
 _FIELDS = (*_CONTENT, "answers", *_LABELS, *_OTHERS)
 _NAMES = {
     "question": ("question", "prompt"),
@@ -58,13 +62,14 @@ class Layout:
 class Columns:
     """The names that a file uses for `question`, `answer`, `context`, `id` and so on."""
 
-    def __init__(self, renamed: Mapping[str, str]) -> None:
+    def __init__(self, renamed: Mapping[str, str], ignored: Collection[str] = ()) -> None:
         if unknown := [field for field in renamed if field not in _FIELDS]:
             raise InputError(f"the keys of `columns` are among {', '.join(_FIELDS)}, not {unknown[0]!r}")
         if {"answer", "answers"} <= renamed.keys():
             raise InputError("name a column for the answer or for the answers, not both")
         self._alternatives = column_name(renamed.get("answers", "answers"))
         self._renamed = {"answer" if field == "answers" else field: name for field, name in renamed.items()}
+        self._ignored = ignored
         self._layouts: dict[tuple[str, ...], Layout] = {}
 
     def names(self, field: str) -> list[str]:
@@ -75,12 +80,12 @@ class Columns:
     @property
     def question_words(self) -> list[str]:
         """A table's header holds one of these."""
-        others = () if "question" in self._renamed else (*_REQUEST, *_CHATS, *_LAST_REQUESTS)
+        others = () if "question" in self._renamed else (*_REQUEST, *_CHATS, *_LAST_REQUESTS, "user")
         return [*self.names("question"), *others]
 
     @property
     def answer_words(self) -> list[str]:
-        return [*self.names("answer"), *_OTHER_ANSWERS, *_CHOICE_ANSWERS, *OWN_CHECKS]
+        return [*self.names("answer"), *_OTHER_ANSWERS, *_CHOICE_ANSWERS, *OWN_CHECKS, *_ACTION_CHECKS]
 
     def layout(self, row: Row) -> Layout:
         if (header := tuple(row.cells)) not in self._layouts:
@@ -138,12 +143,13 @@ class Columns:
 
         fields = {field: named.get(field) or free(self.names(field)) for field in ("answer", *_OTHERS)}
         fields |= {field: [name for name in self.names(field) if name in header] for field in _LABELS}
+        fields |= {field: [] for field in self._ignored if field not in named}
         options = {} if fields["choices"] else _option_columns(free(header))
         if not (fields["answer"] or fields["check"] or fields["regex"]):
             for_choices = _CHOICE_ANSWERS if options or fields["choices"] else ()
             fields["answer"] = free((*for_choices, *_OTHER_ANSWERS))[:1]
         request = named.get("question") or free(_REQUEST)
-        checked = any(fields[field] for field in ("answer", *OWN_CHECKS))
+        checked = any(fields[field] for field in ("answer", *OWN_CHECKS, *_ACTION_CHECKS))
         chat = None if "question" in named or (request and checked) else next(iter(free(_CHATS)), None)
         return Layout(
             preamble=free(_PREAMBLE),

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence, Set
 from dataclasses import dataclass
 
-from openclaw_skill.tasks.marks import folded, settings_of, task_mark
+from openclaw_skill.tasks.marks import conversation_texts, folded, settings_of, task_mark
 from openclaw_skill.tasks.task import Task
 from openclaw_skill.unspaced import UNSPACED
 
@@ -151,7 +151,9 @@ def _is_short_text(content: str | bytes) -> bool:
 
 def _beyond_prompt(task: Task) -> str:
     files = (str(content) for _, content in sorted(task.files.items()) if _is_short_text(content))
-    return " ".join([*(turn.prompt for turn in task.turns[1:]), task.setup, *files])
+    return " ".join(
+        [*(turn.prompt for turn in task.turns[1:]), task.setup, *files, *conversation_texts(task)]
+    )
 
 
 def _words(task: Task) -> list[str]:

@@ -3,17 +3,20 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from openclaw_skill.errors import InputError
+from openclaw_skill.models import ModelLike
+from openclaw_skill.named_objects import import_object
 from openclaw_skill.sandboxes.base import Limits
 from openclaw_skill.tasks.cells import Row, column_name
 from openclaw_skill.tasks.columns import Columns
+from openclaw_skill.tasks.conversation_cells import is_goal
 from openclaw_skill.tasks.rows import first_position, named_verifier, task_from_row
 from openclaw_skill.tasks.score import Verifier
-from openclaw_skill.tasks.splits import TaskSet
+from openclaw_skill.tasks.splits import SHARES, TaskSet
 from openclaw_skill.tasks.tables import SPLIT_NAMES, SUFFIXES, read_rows
 from openclaw_skill.tasks.task import Task
 
@@ -28,6 +31,8 @@ def load_tasks(
     *,
     columns: Mapping[str, str] | None = None,
     verifier: str | Verifier | None = None,
+    environment: str | Callable[..., object] | None = None,
+    user_model: ModelLike | None = None,
     judge: bool = True,
     task_skills: bool = False,
     memory_mb: int = Limits.memory_mb,
@@ -37,18 +42,20 @@ def load_tasks(
     Args:
         source: Its path. `Task` objects and a `TaskSet` pass through.
         columns: The file's names by ours, as in `{"question": "text"}`.
-        verifier: Scores each row that has no check of its own.
+        verifier: Scores each row that has no check of its own. A name, or `module:object`.
+        environment: Opens a rollout's tools and state, given its row's `environment`. Also `module:object`.
+        user_model: Plays the simulated users.
         judge: If false, a benchmark's tasks get only their automated grading.
         task_skills: Keep the skills that a Harbor task brings.
         memory_mb: What the sandbox has. A Harbor task that needs more cannot run.
     """
     if isinstance(source, TaskSet):
-        return source
+        return with_user_model(source, user_model)
     if not isinstance(source, str | Path):
         tasks = tuple(source)
         if not tasks or not all(isinstance(task, Task) for task in tasks):
             raise InputError("tasks must be a path, a TaskSet, or one or more Task objects")
-        return TaskSet(unsplit=tasks)
+        return with_user_model(TaskSet(unsplit=tasks), user_model)
     path = Path(source).expanduser()
     if not path.exists():
         raise InputError(f"there is no task file or folder at {path}")
@@ -61,8 +68,30 @@ def load_tasks(
         files = _split_files(path / "data") or _split_folders(path)
     if not files:
         raise _no_tasks(path)
-    check = named_verifier(verifier) if isinstance(verifier, str) else verifier
-    return _load_files(files, Columns(columns or {}), check, str(path))
+    if isinstance(verifier, str):
+        verifier = _function(verifier) if ":" in verifier else named_verifier(verifier)
+    opens = _function(environment) if isinstance(environment, str) else environment
+    return with_user_model(_load_files(files, columns or {}, verifier, opens, str(path)), user_model)
+
+
+def with_user_model(tasks: TaskSet, model: ModelLike | None) -> TaskSet:
+    """`model` plays each simulated user that has none."""
+    if model is None or not any(task.user for task in tasks):
+        return tasks
+
+    def cast(task: Task) -> Task:
+        if task.user is None or task.user.model is not None:
+            return task
+        return replace(task, user=replace(task.user, model=model))
+
+    train, val, test, unsplit = (list(map(cast, getattr(tasks, split))) for split in (*SHARES, "unsplit"))
+    return TaskSet(train, val, test, unsplit, tasks.name)
+
+
+def _function(spec: str) -> Callable[..., object]:
+    if not callable(found := import_object(spec)):
+        raise InputError(f"{spec} must be a function, not {type(found).__name__}")
+    return found
 
 
 def _split_files(folder: Path) -> dict[str, list[Path]]:
@@ -100,8 +129,13 @@ def _no_tasks(path: Path) -> InputError:
 
 
 def _load_files(
-    files: Mapping[str, Sequence[Path]], columns: Columns, verifier: Verifier | None, name: str
+    files: Mapping[str, Sequence[Path]],
+    renamed: Mapping[str, str],
+    verifier: Verifier | None,
+    environment: Callable[..., object] | None,
+    name: str,
 ) -> TaskSet:
+    columns = Columns(renamed)
     placed: list[tuple[str, Row]] = []
     for split, paths in files.items():
         for path in paths:
@@ -111,11 +145,13 @@ def _load_files(
                 )
             placed += [(split or columns.split(row), row) for row in rows]
     rows = [row for _, row in placed]
+    is_meant = {"environment": bool(environment), "user": any(is_goal(row.cells.get("user")) for row in rows)}
+    columns = Columns(renamed, ignored=[field for field, meant in is_meant.items() if not meant])
     first = first_position(rows, columns)
     splits: dict[str, list[Task]] = defaultdict(list)
     for split, row in placed:
         default_id = f"{split}-{len(splits[split]) + 1}".lstrip("-")
-        splits[split].append(task_from_row(row, columns, verifier, default_id, first))
+        splits[split].append(task_from_row(row, columns, verifier, default_id, first, environment))
     if "" in splits and len(splits) > 1:
         raise InputError(f"{name}: task {splits[''][0].id} has no split, although other rows do")
     explain_columns(name, rows, columns)

@@ -25,8 +25,19 @@ def task_mark(task: Task) -> str:
     """A hash of what the agent is given, whatever the task's id, check, case and white space."""
     texts = [task.prompt, task.setup, *(turn.prompt for turn in task.turns[1:])]
     files = sorted((path, _file_text(content)) for path, content in task.files.items())
-    mark = _hash([list(map(folded, texts)), files, list(task.pictures)])
+    given: list[object] = [list(map(folded, texts)), files, list(task.pictures)]
+    if task.conversation:
+        given += [list(map(folded, conversation_texts(task))), settings_of(task.interrupts)]
+    mark = _hash(given)
     return mark + _hash(settings_of(task.environment)) if task.environment else mark
+
+
+def conversation_texts(task: Task) -> list[str]:
+    """The words of its history and of its simulated user."""
+    calls = [call for message in task.history for call in getattr(message, "tool_calls", ())]
+    made = [f"{call['name']} {json.dumps(call['args'], sort_keys=True, default=str)}" for call in calls]
+    user = [task.user.goal, *task.user.known] if task.user else []
+    return [*(message.text for message in task.history), *made, *user]
 
 
 def without_environment(mark: str) -> str:

@@ -1,20 +1,31 @@
 """From one row of a task file to a `Task`."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from openclaw_skill.errors import InputError
+from openclaw_skill.tasks.all_of import AllOf
 from openclaw_skill.tasks.cells import LIST_OF_TEXT, Row, as_text, is_blank, parse_json, unpacked
 from openclaw_skill.tasks.chats import ChatLine, chat_text, read_chat
 from openclaw_skill.tasks.choices import Choices, choices_in_columns, read_choices
 from openclaw_skill.tasks.columns import OWN_CHECKS, Columns, Layout
 from openclaw_skill.tasks.command import Command
+from openclaw_skill.tasks.conversation_cells import (
+    action_checks,
+    followups_in,
+    history_in,
+    interrupts_in,
+    plain,
+    user_in,
+)
+from openclaw_skill.tasks.environments import environment_from
 from openclaw_skill.tasks.expected import PLAIN_NUMBER, accepted_answers, one_answer, result_of
 from openclaw_skill.tasks.rubric import Rubric
 from openclaw_skill.tasks.score import Verifier
-from openclaw_skill.tasks.task import Subtask, Task, Turn
+from openclaw_skill.tasks.task import Subtask, Task
 from openclaw_skill.tasks.verifiers import (
     Number,
     Regex,
@@ -38,7 +49,12 @@ _QUOTED_IN_FULL = 20  # characters: a shorter text may be inside another by chan
 
 
 def task_from_row(
-    row: Row, columns: Columns, verifier: Verifier | None, default_id: str, first: int | None = None
+    row: Row,
+    columns: Columns,
+    verifier: Verifier | None,
+    default_id: str,
+    first: int | None = None,
+    environment: Callable[..., object] | None = None,
 ) -> Task:
     """`first` is the `first_position` of the row's file."""
     with _naming(row):
@@ -51,7 +67,15 @@ def task_from_row(
         chats = {name: lines for name in requests if (lines := read_chat(row.cells[name]))}
         replies = [reply for lines in chats.values() if (reply := _take_reply(lines))]
         choices = _choices(row, layout, cells)
-        if not (prompt := _prompt(row, layout, chats)):
+        user = user_in(cells["user"]) if "user" in cells else None
+        history: list[Any] = []
+        if earlier := read_chat(cells.get("history")):  # any other history is context
+            history = history_in(cells["history"], earlier)
+            layout = replace(layout, context=[name for name in layout.context if name != "history"])
+        prompt = _prompt(row, layout, chats)
+        if not prompt and earlier and earlier[-1].role == "user":
+            prompt, history = earlier[-1].text, history[:-1]
+        if not (prompt or user):
             raise InputError("its question is empty") if requests else columns.missing("question", row.cells)
         if shown := str(choices) if choices else text("choices"):
             prompt = f"{prompt}\n\n{shown}"
@@ -60,24 +84,33 @@ def task_from_row(
         verifier = verifier or (named_verifier(text("verifier")) if "verifier" in cells else None)
         answers = _answers(row, layout, cells) or replies[-1:]
         answers, verifier = _scoring(answers, verifier, choices, first, "problem" in layout.request)
-        if not answers and verifier in VERIFIERS.values():
+        checks = action_checks(cells)
+        if answers or verifier not in VERIFIERS.values():
+            checks.insert(0, verifier)
+        if not checks:
             has_column = "answer" in layout.fields or chats
             raise InputError("its answer is empty") if has_column else columns.missing("answer", row.cells)
         if isinstance(verifier, Number):
             for expected in answers:
                 if expected_number(expected) is None:
                     raise InputError(f"its answer {expected!r} is not a number")
+        if "final_state" in cells and environment is None:
+            raise InputError("it checks a final_state: name the environment with --environment")
         return Task(
             prompt,
             answers,
             id=text("id") or default_id,
-            verifier=verifier,
+            verifier=AllOf(*checks) if len(checks) > 1 else checks[0],
             family=text("family"),
             files=_files(cells["files"], "files") if "files" in cells else {},
             setup=text("setup"),
             subtasks=tuple(map(_subtask, _nested(cells.get("subtasks"), list, "subtasks"))),
             pictures=tuple(url for lines in chats.values() for line in lines for url in line.pictures),
-            followups=_followups(cells["followups"]) if "followups" in cells else (),
+            followups=followups_in(cells["followups"]) if "followups" in cells else (),
+            history=history or (),
+            user=user,
+            interrupts=interrupts_in(cells["interrupts"]) if "interrupts" in cells else (),
+            environment=environment_from(environment, _settings(cells)) if environment else None,
         )
 
 
@@ -209,6 +242,10 @@ def _nested(value: Any, kind: type, field: str) -> Any:
     return value
 
 
+def _settings(cells: Mapping[str, Any]) -> dict[str, object]:
+    return dict(_nested(plain(cells.get("environment"), "environment"), dict, "environment"))
+
+
 def _files(value: Any, field: str) -> dict[str, str]:
     files: dict[str, Any] = _nested(value, dict, field)
     for path, content in files.items():
@@ -240,19 +277,3 @@ def _subtask(item: object) -> Subtask:
     if not (prompt := as_text(cells.get("prompt")).strip()):
         raise InputError("one of its subtasks has no prompt")
     return Subtask(prompt, _own_check(cells), as_text(cells.get("name")))
-
-
-def _followups(cell: object) -> tuple[Turn, ...]:
-    listed = unpacked(cell)
-    turns = []
-    for item in listed if isinstance(listed, list) else [cell]:
-        match item:
-            case str():
-                turns.append(Turn(item.strip()))
-            case {"prompt": str(prompt), "fresh": True}:
-                turns.append(Turn(prompt.strip(), fresh=True))
-            case {"prompt": str(prompt)} | {"role": "user", "content": str(prompt)}:
-                turns.append(Turn(prompt.strip()))
-            case _:
-                raise InputError("each of its followups must be text, or an object with a prompt")
-    return tuple(turns)

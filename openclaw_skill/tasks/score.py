@@ -78,7 +78,7 @@ async def verify(attempt: Attempt) -> Score:
     try:
         with off_the_clock():  # of any verifier that calls this one
             async with watch.limit():
-                score = await _score(attempt)
+                score = await score_with(attempt.task.verifier, attempt)
     except Exception:
         if not watch.ran_out:
             raise
@@ -89,8 +89,7 @@ async def verify(attempt: Attempt) -> Score:
     return score
 
 
-async def _score(attempt: Attempt) -> Score:
-    verifier = attempt.task.verifier
+async def score_with(verifier: Verifier, attempt: Attempt) -> Score:
     try:
         if inspect.iscoroutinefunction(verifier) or inspect.iscoroutinefunction(type(verifier).__call__):
             result = verifier(attempt)

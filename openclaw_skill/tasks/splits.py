@@ -136,7 +136,7 @@ def _repeated_ids(tasks: Sequence[Task]) -> dict[str, int]:
 
 
 def _with_own_id(task: Task) -> Task:
-    """The default id leaves out the follow-ups, setup and environment, by which tasks may also differ."""
+    """The default id leaves out the conversation, setup and environment, by which tasks may also differ."""
     return replace(task, id=f"{task.id}-{task_mark(task)[-6:]}") if task.id == task.default_id else task
 
 

@@ -2,17 +2,24 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncContextDecorator
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from numbers import Integral, Real
 from pathlib import PurePosixPath
 from typing import Any, Protocol
 
+from langchain_core.messages import BaseMessage
 from langchain_core.tools import BaseTool
 
 from openclaw_skill.errors import InputError
 from openclaw_skill.fingerprint import fingerprint
+from openclaw_skill.tasks.history import as_history
+from openclaw_skill.tasks.open_eval import as_verifier
 from openclaw_skill.tasks.score import Verifier
+from openclaw_skill.tasks.simulated_user import SimulatedUser
 from openclaw_skill.tasks.verifiers import exact_match
+
+# They enter a key only when they are set, so that other tasks' stored results stay theirs.
+CONVERSATION_FIELDS = ("history", "user", "interrupts")
 
 
 @dataclass(frozen=True)
@@ -57,6 +64,9 @@ class Task:
     timeout: float | None = None  # seconds of the agent's own work
     unrunnable: str = ""  # why the task cannot run here; it is then reported, not scored
     metadata: Mapping[str, Any] = field(default_factory=dict)
+    history: Sequence[BaseMessage] = field(default=(), repr=False)  # also as dicts or (role, text) pairs
+    user: SimulatedUser | None = None  # or its goal, as text; with an empty prompt it speaks first
+    interrupts: Sequence[object] = ()  # the answers to a graph's interrupts, in order; the last one repeats
 
     def __post_init__(self) -> None:
         if not isinstance(self.prompt, str):
@@ -68,6 +78,9 @@ class Task:
             if (value := getattr(self, name)) is not _DEFAULTS[name] and not holds(value):
                 task = self.id or repr(self.prompt[:40])
                 raise InputError(f"task {task}: {name} must be {wanted}, not {value!r:.60}")
+        if self.user and not self.prompt.strip():
+            object.__setattr__(self, "prompt", self.user.goal)
+            object.__setattr__(self, "user", replace(self.user, opens=True))
         if not self.id:
             object.__setattr__(self, "id", self.default_id)
         if not self.prompt.strip():
@@ -79,6 +92,19 @@ class Task:
     @property
     def default_id(self) -> str:
         return fingerprint(self.prompt, self.files, self.pictures)[:12]
+
+    @property
+    def identity(self) -> object:
+        values = [getattr(self, name) for name in _DEFAULTS if name not in CONVERSATION_FIELDS]
+        return type(self), [*values, self.conversation] if self.conversation else values
+
+    @property
+    def conversation(self) -> dict[str, object]:
+        """The `CONVERSATION_FIELDS` as they enter a key, if any is set."""
+        if not (self.history or self.user or self.interrupts):
+            return {}
+        said = [(m.type, m.content, getattr(m, "tool_calls", [])) for m in self.history]
+        return {"history": said, "user": self.user, "interrupts": self.interrupts}
 
     @property
     def turns(self) -> tuple[Turn, ...]:
@@ -126,7 +152,10 @@ _DEFAULTS = {one.name: one.default for one in fields(Task)}  # they need no chec
 _TIDIED: dict[str, Callable[[Any], object]] = {
     "answers": lambda v: tuple(map(str, _listed(v))),
     **dict.fromkeys(("id", "family"), lambda v: str(v) if isinstance(v, int) else v),
-    **dict.fromkeys(("pictures", "tools"), _listed),
+    **dict.fromkeys(("pictures", "tools", "interrupts"), _listed),
+    "verifier": as_verifier,
+    "history": lambda v: as_history(_listed(v)),
+    "user": lambda v: SimulatedUser(v) if isinstance(v, str) else v,
     "followups": lambda v: _listed(v, Turn),
     "subtasks": lambda v: _listed(v, Subtask),
 }
@@ -146,5 +175,6 @@ _FIELDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "environment": ("a function that opens an environment", _opens_environment),
     "max_turns": ("a whole number above 0", lambda v: isinstance(v, Integral) and int(v) > 0),
     "timeout": ("seconds above 0", lambda v: v is None or (isinstance(v, Real) and float(v) > 0)),
+    "user": ("a goal as text, or a SimulatedUser", lambda v: isinstance(v, SimulatedUser)),
     "metadata": ("a mapping", lambda v: isinstance(v, Mapping)),
 }

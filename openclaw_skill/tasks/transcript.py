@@ -8,6 +8,8 @@ from typing import Literal
 
 from langchain_core.messages import BaseMessage, ToolCall, ToolMessage
 
+from openclaw_skill.tasks.history import is_history
+
 _Kind = Literal["result", "step", "essential", "aside"]
 
 BYTES_PER_TOKEN = 3.5
@@ -82,6 +84,11 @@ def _turns(messages: Sequence[BaseMessage], is_aside: Callable[[BaseMessage], bo
             turns.append([])
             aside = is_aside(message)
         calls, speaker = getattr(message, "tool_calls", ()), _SPEAKERS.get(message.type, message.type)
+        if is_history(message):  # not the agent's work, so it must get neither the credit nor the blame
+            made = "".join(f" (calls {call['name']}: {_arguments(call)})" for call in calls)
+            kind: _Kind = "result" if message.type == "tool" else "step"
+            turns[-1].append(_Part(f"{speaker}, earlier: {message.text}{made}", kind))
+            continue
         if message.text or not calls:
             kind = "aside" if aside else _KINDS.get(message.type, "step")
             speaker = "Another step" if aside and message.type == "ai" else speaker

@@ -6,7 +6,7 @@ from openclaw_skill.agents.outside.programs import PROGRAMS
 from openclaw_skill.errors import InputError
 from openclaw_skill.models import ModelLike
 
-__all__ = ["outside_agent"]
+__all__ = ["FORCED", "PROGRAMS", "outside_agent"]
 
 
 def outside_agent(name: str, model: ModelLike | None) -> Agent:

@@ -110,14 +110,15 @@ class OutsideAgent(Agent):
         offered = episode.skills if episode.offered else ()
         installed = await InstalledSkills.install(offered, sandbox, self.program.skills_folder)
         server = _ModelServer(self.model, episode, installed, task.timeout or _LONGEST_TASK)
-        for number, (history, start) in enumerate(episode.requests()):
+        is_first = True
+        async for history, start in episode.requests():
             # Each prompt is a new run of the program, which is given what was said before.
             *earlier, request = [*history, *episode.messages[start:]]
-            if task.pictures and not number:
+            if task.pictures and is_first:
                 earlier.append(
                     user_message("These pictures go with the request that follows.", task.pictures)
                 )
-            if task.turns[number].fresh:
+            if start == len(episode.messages) - 1:  # a new conversation
                 installed.injected.clear()
             traffic = Traffic()
             try:
@@ -125,12 +126,13 @@ class OutsideAgent(Agent):
                     episode.stop = await server.serve(link, traffic, earlier)
             except (BrokenLink, _ProgramFailed) as error:
                 # It passed its check, so once a model has steered it, what breaks it is the agent's doing.
-                if traffic.turns or number:
+                if traffic.turns or not is_first:
                     raise AgentStopped(str(error)) from None
                 raise
             finally:
                 episode.messages += traffic.messages
                 episode.used = installed.loaded if episode.offered else None
+            is_first = False
 
 
 @dataclass

@@ -8,7 +8,7 @@ from typing import Self, TypedDict, Unpack
 
 from langgraph.graph import START, StateGraph
 
-from openclaw_skill.agents.resolve import AgentLike, resolve_agent
+from openclaw_skill.agents.resolve import AgentLike, is_outside, resolve_agent
 from openclaw_skill.bridge import blocking
 from openclaw_skill.errors import BudgetExhausted, FatalError, InputError
 from openclaw_skill.fingerprint import digest, fingerprint
@@ -167,7 +167,7 @@ async def acompare(
         raise InputError("there is nothing to compare against: name the old skills or the old model")
     agents = [resolve_agent(model, agent)]
     if against_model is not None:
-        rival = resolve_agent(against_model, agent if isinstance(agent, str) else None)
+        rival = resolve_agent(against_model, agent if is_outside(agent) else None)
         agents += [rival] if fingerprint(rival) != fingerprint(agents[0]) else []
     new = read_side(skills)
     old = new if against is None else read_side(against, skills)

@@ -99,7 +99,7 @@ def step_task(task: Task, steps: Sequence[Step], depth: int, model: ModelLike) -
 
 def can_be_split(task: Task) -> bool:
     """A game cannot be forked, and a conversation's later turns cannot be moved."""
-    return not (task.environment or task.followups or task.unrunnable)
+    return not (task.environment or task.followups or task.conversation or task.unrunnable)
 
 
 def _step(task: Task, name: str, text: str, done_when: str, checked: bool, settings: SearchSettings) -> Step:

@@ -9,7 +9,14 @@ from typing import Any, Self, Unpack
 from langgraph.types import Checkpointer
 
 from openclaw_skill.agents import Agent
-from openclaw_skill.agents.resolve import AgentLike, AgentsLike, as_list, chat_models, resolve_agents
+from openclaw_skill.agents.resolve import (
+    AgentLike,
+    AgentsLike,
+    as_list,
+    chat_models,
+    is_outside,
+    resolve_agents,
+)
 from openclaw_skill.bridge import blocking
 from openclaw_skill.errors import FatalError, InputError
 from openclaw_skill.graphs.csts.collective import Searcher
@@ -80,7 +87,7 @@ class CSTS(Searcher[SearchResult]):
         given, chats = as_list(models), chat_models(models, agent)
         if not given and agent is None:
             raise InputError("give at least one model")
-        if (len(given) < 2 or not isinstance(agent, str | None)) and not settings.self_samples:
+        if (len(given) < 2 or not (agent is None or is_outside(agent))) and not settings.self_samples:
             raise InputError(
                 "the paper's search needs at least two models: add one, or use the default preset"
             )

@@ -7,7 +7,7 @@ from typing import Unpack
 from langgraph.types import Checkpointer
 
 from openclaw_skill.agents import Agent
-from openclaw_skill.agents.resolve import AgentLike, AgentsLike, resolve_agents
+from openclaw_skill.agents.resolve import AgentLike, AgentsLike, is_outside, resolve_agents
 from openclaw_skill.bridge import blocking
 from openclaw_skill.graphs.csts import CSTS, SearchSettings
 from openclaw_skill.graphs.jobs import Approver, arun_method, reserve
@@ -74,9 +74,7 @@ async def alearn(
         optimizer or csts.synthesizer, settings, approval=approve is not None, proposers=proposers
     )
     searchers = resolve_agents(models, agent)
-    targets = (
-        searchers if target is None else resolve_agents(target, agent if isinstance(agent, str) else None)
-    )
+    targets = searchers if target is None else resolve_agents(target, agent if is_outside(agent) else None)
     return await arun_method(
         Learn(csts, skillopt, searchers), tasks, targets,
         seed=seed, approve=approve, checkpointer=checkpointer, out=out, **options,

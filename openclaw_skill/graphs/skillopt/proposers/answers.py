@@ -81,7 +81,9 @@ def worked_examples(tasks: Sequence[Task], solved: Sequence[Case], body: str, sc
 
 def _is_plain(task: Task) -> bool:
     """Whether its answer follows from its words alone."""
-    return bool(task.answers) and not (task.needs_sandbox or task.environment or task.pictures)
+    return bool(task.answers) and not (
+        task.needs_sandbox or task.environment or task.pictures or task.conversation
+    )
 
 
 def _varied(examples: Iterable[tuple[str, T]]) -> Iterator[T]:
