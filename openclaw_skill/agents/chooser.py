@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +58,15 @@ class SkillChooser:
             return _joined(self._trial_index(own).select(latest, earlier), self.forced())
         chosen = self.index().select(latest, earlier)
         return self.index().select(latest, earlier) if self.is_stale(chosen) else chosen
+
+    def named(self, names: Collection[str]) -> dict[str, Skill]:
+        """Those of these skills that still exist."""
+
+        def look() -> dict[str, Skill]:
+            return {skill.name: skill for skill in self.index().skills if skill.name in names}
+
+        found = look() if names else {}
+        return look() if found and self.is_stale([*found.values()]) else found
 
     def forced(self) -> SkillSet:
         """The skills that a rollout makes this node use, whatever the request."""

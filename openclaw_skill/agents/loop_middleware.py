@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from openclaw_skill.agents.conversations import WORKSPACE_KEY
 from openclaw_skill.agents.fixtures import injected_into
 from openclaw_skill.agents.middleware import Request, Response, SkillMiddleware, ToolResult
+from openclaw_skill.agents.threads import RECORD
 from openclaw_skill.agents.tool_loop import (
     bad_arguments,
     has_turns_left,
@@ -64,7 +65,7 @@ class LoopMiddleware(AgentMiddleware[Any, Any, Any]):
         text = f"I stopped unfinished after {self.max_turns} turns."
         last = next(message for message in reversed(messages) if isinstance(message, AIMessage))
         kept = {
-            key: value for key, value in last.response_metadata.items() if key in ("skills", WORKSPACE_KEY)
+            key: value for key, value in last.response_metadata.items() if key in (*RECORD, WORKSPACE_KEY)
         }
         details = {"finish_reason": OUT_OF_TURNS, "skills": {}, **kept}
         response.result.append(AIMessage(text, response_metadata=details))

@@ -18,9 +18,10 @@ from langchain_core.tools import BaseTool
 from langgraph.types import Command
 from pydantic import ValidationError
 
-from openclaw_skill.agents.chooser import SkillChooser, SourceLike, requests_in, versions_of
+from openclaw_skill.agents.chooser import SkillChooser, SourceLike, requests_in
 from openclaw_skill.agents.conversations import WORKSPACE_KEY, WorkspaceState, conversation_id
 from openclaw_skill.agents.fixtures import Fixture
+from openclaw_skill.agents.prompt import preceded_by
 from openclaw_skill.agents.skill_reader import (
     READER,
     READER_SCHEMA,
@@ -28,10 +29,12 @@ from openclaw_skill.agents.skill_reader import (
     present_skills,
     skill_reader,
 )
+from openclaw_skill.agents.threads import additions_to, record_of
 from openclaw_skill.agents.trial import SkillTrial, current_trial
 from openclaw_skill.agents.workspaces import SandboxLike, Workspaces, install_skills
 from openclaw_skill.bridge import in_thread, run_sync
 from openclaw_skill.models.misshapen import recover_reply
+from openclaw_skill.models.providers import adapted
 from openclaw_skill.skills import Skill, SkillSet
 from openclaw_skill.tools import WORKSPACE_TOOLS, sandbox_tools, tool_schemas
 from openclaw_skill.tools.base import SandboxTool
@@ -43,9 +46,10 @@ ToolResult = ToolMessage | Command[Any]
 
 
 class SkillMiddleware(AgentMiddleware[Any, Any, Any]):
-    """Puts the bodies of the current request's skills in the system prompt. It adds no model call.
+    """Puts the bodies of the current request's skills in the prompt. It adds no model call.
 
-    Each reply's `response_metadata["skills"]` maps their names to their versions.
+    A thread's first skills go in the system prompt, and later ones in front of their request. Each reply's
+    `response_metadata["skills"]` maps their names to their versions.
 
     Args:
         skills: A folder, a library, a LangGraph store or `Skill` objects.
@@ -110,15 +114,25 @@ class SkillMiddleware(AgentMiddleware[Any, Any, Any]):
 
     def show(self, request: Request) -> tuple[Request, Sequence[Skill]]:
         """The request with skills in it, and which those are."""
-        skills = self.skills_for(request.messages)
-        return with_instructions(*self.present(request, skills)), skills
+        skills, shown = self.skills_for(request.messages), request
+        messages: list[Any] = list(request.messages)
+        for addition in additions_to(messages, skills, self.chooser.named):
+            equipped, text = self.present(request, addition.skills)
+            shown = shown.override(tools=max(shown.tools, equipped.tools, key=len))
+            if (place := addition.place) is None:
+                shown = with_instructions(shown, text)
+            else:
+                text = "\n\n".join(filter(None, [addition.note, text]))
+                messages[place] = preceded_by(text, messages[place])
+        return shown.override(messages=messages), skills
 
     def skills_for(self, messages: Sequence[BaseMessage]) -> SkillSet:
         return self.chooser.choose(requests_in(messages))
 
     def skills_in_use(self, messages: Sequence[BaseMessage]) -> Sequence[Skill]:
         """The skills whose files must be in the sandbox."""
-        return self.skills_for(messages)
+        additions = additions_to(messages, self.skills_for(messages), self.chooser.named)
+        return [skill for addition in additions for skill in addition.skills]
 
     def present(self, request: Request, skills: Sequence[Skill]) -> tuple[Request, str]:
         """The request with the tool that these skills need, if any, and their text."""
@@ -160,10 +174,10 @@ class SkillMiddleware(AgentMiddleware[Any, Any, Any]):
         if trial:
             trial.in_middleware = True
             trial.note_use(used)
-        return request, used
+        return request.override(model=adapted(request.model)), used
 
     def _recorded(self, request: Request, response: Response, skills: Sequence[Skill]) -> Recorded:
-        notes: dict[str, object] = {"skills": versions_of(skills)}
+        notes = record_of(skills)
         if self.workspaces and not current_trial.get():
             notes[WORKSPACE_KEY] = self.workspaces.tickets.for_reply(request.state)
         # Copies, since a cached reply is one object for all callers.

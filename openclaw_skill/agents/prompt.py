@@ -71,12 +71,17 @@ def compose(
 ) -> list[BaseMessage]:
     """The model's input. After a shared history the skills follow it, so rival skills share that prefix."""
     if history and skill_text:
-        request, *rest = messages
-        text = f"{skill_text}\n\n"
-        content = text + request.content if isinstance(request.content, str) else [text, *request.content]
-        messages, skill_text = [HumanMessage(content), *rest], ""
+        messages, skill_text = [preceded_by(skill_text, messages[0]), *messages[1:]], ""
     instructions = "\n\n".join(filter(None, [system, skill_text]))
     return [*([SystemMessage(instructions)] if instructions else []), *history, *messages]
+
+
+def preceded_by(text: str, request: BaseMessage) -> BaseMessage:
+    if not text:
+        return request
+    start, own = f"{text}\n\n", request.content
+    content = start + own if isinstance(own, str) else [{"type": "text", "text": start}, *own]
+    return request.model_copy(update={"content": content})
 
 
 def user_message(prompt: str, pictures: Sequence[str] = ()) -> HumanMessage:

@@ -7,7 +7,6 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRetryMiddleware
 from langchain.agents.structured_output import ResponseFormat
 from langchain_core.embeddings import Embeddings
-from langchain_core.exceptions import ModelError
 from langchain_core.messages import SystemMessage
 from langchain_core.tools import BaseTool
 from langgraph.cache.base import BaseCache
@@ -24,6 +23,7 @@ from openclaw_skill.agents.tool_loop import MAX_TURNS
 from openclaw_skill.agents.workspaces import SandboxLike
 from openclaw_skill.errors import InputError
 from openclaw_skill.models import ModelLike, resolve_model
+from openclaw_skill.models.failures import is_outage, permanent_failure
 from openclaw_skill.options import checked
 
 
@@ -96,4 +96,4 @@ def skill_agent(
 
 
 def _is_passing(error: Exception) -> bool:
-    return isinstance(error, ModelError) and error.is_retryable
+    return is_outage(error) and not permanent_failure(error, "")

@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage
 
 from openclaw_skill.agents.base import Stop
 from openclaw_skill.errors import ContextOverflow, OpenClawSkillError, Unscorable
-from openclaw_skill.models.failures import RejectedRequest, agents_model_failure, is_outage
+from openclaw_skill.models.failures import RejectedRequest, agents_model_failure, is_outage, refuse_broken_off
 from openclaw_skill.redaction import describe, redact
 from openclaw_skill.rollouts.rollout import Rollout
 
@@ -46,7 +46,11 @@ def failure_of(error: Exception, agent: str) -> tuple[Stop, str]:
 
 
 def unfinished(reply: AIMessage) -> Stop | None:
-    """Why this reply is no answer, if the provider says that it is none."""
+    """Why this reply is no answer, if the provider says that it is none. Raises if the server failed."""
+    try:
+        refuse_broken_off(reply)
+    except ConnectionError as error:
+        raise Unscorable(str(error)) from None
     details = reply.response_metadata
     reasons = [*map(details.get, _REASON_KEYS), (details.get("incomplete_details") or {}).get("reason")]
     reason = str(next(filter(None, reasons), "")).lower()

@@ -34,6 +34,13 @@ class ModelServer(ThreadingHTTPServer):
     def spec(self, name="m"):
         return f"{name}@{self.url}"
 
+    def answer(self, path, headers, request):
+        self.requests.append(request)
+        self.keys.append(headers["Authorization"])
+        known = request["model"] in self.models
+        reply = self.script(request) if known else Raw(404, '{"error": {"message": "no such model"}}')
+        return reply if isinstance(reply, Raw) else _completion(request, reply)
+
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
         return self
@@ -55,11 +62,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.requests.append(request)
-        self.server.keys.append(self.headers["Authorization"])
-        known = request["model"] in self.server.models
-        reply = self.server.script(request) if known else Raw(404, '{"error": {"message": "no such model"}}')
-        self._send(reply if isinstance(reply, Raw) else _completion(request, reply))
+        self._send(self.server.answer(self.path, self.headers, request))
 
     def _send(self, reply):
         body = reply.body.encode()
