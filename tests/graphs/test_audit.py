@@ -149,9 +149,7 @@ def test_bad_input_costs_nothing(out):
 def test_an_audit_is_reported_and_is_no_learned_result(out, tmp_path):
     audit(tasks_on(), obedient(), skills=SKILLS, out=out)
     page = report(out).read_text()
-    assert '1 <span class="badge bad">hurts' in page and re.search(
-        r"<td>\s*guitar\s.*<td>\s*hurts", page, re.S
-    )
+    assert re.search(r'<span class="badge bad">hurts</span>\s*<b>guitar', page)
     for take in (Result.load, lambda run: export_skills(run, tmp_path, force=True)):
         with pytest.raises(InputError, match="holds no finished"):
             take(out)

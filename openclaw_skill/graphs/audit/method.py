@@ -101,8 +101,9 @@ async def _plan(job: Job[Audit], measurement: str) -> list[Ablation]:
         for name in got:
             users[name].append(request)
 
-    ablations = []
-    for skill in _in_play(agent.own_skills(), job.skills):
+    ablations, audited = [], _in_play(agent.own_skills(), job.skills)
+    job.run.record("audited", "audited", {"skills": job.keep(audited)})
+    for skill in audited:
         with_it, without = users[skill.name], []
         if with_it:
             rest = [*(other for other in job.skills if other.name != skill.name), left_out(skill.name)]

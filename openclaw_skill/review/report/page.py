@@ -1,26 +1,20 @@
 """Reads a job from the store and fills the page's templates."""
 
-import functools
 import json
 import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
 from pathlib import Path, PurePath
-
-from jinja2 import Environment, PackageLoader
 
 from openclaw_skill.errors import InputError
 from openclaw_skill.models import Usage
-from openclaw_skill.review.report import charts, diffs, transcripts, trees
+from openclaw_skill.review.report import charts, decisions, tasks
+from openclaw_skill.review.report.rendering import render
+from openclaw_skill.review.report.skills import SkillShelf
 from openclaw_skill.review.report.tables import plain_tables, viewed
 from openclaw_skill.rollouts import Json, Rollout, RunStore
-from openclaw_skill.rollouts.causes import CAUSES, describe_failures
-from openclaw_skill.rollouts.statistics import confidence
 from openclaw_skill.rollouts.store import StoredJob
-from openclaw_skill.tasks.transcript import shorten
-
-_MISSING = "\N{EN DASH}"
+from openclaw_skill.skills.tree import Tree
 
 
 def report(run: str | Path, out: str | Path | None = None, *, job: str | None = None) -> Path:
@@ -58,42 +52,39 @@ def _choose(store: RunStore, prefix: str | None) -> StoredJob:
 
 
 def _render(store: RunStore, job: StoredJob) -> str:
-    result = job.result or {}
-    rollouts = list(store.rollouts(job_only=True))
-    # An id's prefix tells apart the skills that `learn` trains, which may share a name across families.
-    updates = [{**data, "series": key.rpartition("/")[0]} for key, data in viewed(store, "update").items()]
-    forest = list(viewed(store, "tree").values())
-    test, evaluation = store.record("test", "test"), store.record("evaluation", "evaluation")
-    so_far = _latest_skills(updates) or job.config.get("given", [])
-    versions = {"skills": so_far, **job.config, **result}["skills"]
-    if test:
-        groups = transcripts.compared(store, test["pairs"])
-    else:
-        # Stored rollouts that an evaluation reuses belong to an earlier job.
-        shown = list(map(store.rollout, evaluation["rollouts"])) if evaluation else rollouts
-        groups = transcripts.by_outcome(shown)
+    result, rollouts = job.result or {}, list(store.rollouts(job_only=True))
+    series, measured = decisions.by_series(viewed(store, "update")), tasks.measured(store)
+    lines = tasks.in_order([tasks.TaskLine([one]) for one in rollouts] if measured is None else measured)
+    audited, test = store.record("audited", "audited") or {}, store.record("test", "test") or {}
+    given = audited.get("skills", job.config.get("given", []))
+    before = test.get("before", job.config.get("against", given))
+    after = result["skills"] if "skills" in result else [*given, *_latest_skills(series)]
+    evaluation = store.record("evaluation", "evaluation")
     source = job.config.get("tasks", "tasks").partition(":{")[0]  # generated tasks carry their settings
-    template = _templates().get_template("page.html")
-    return template.render(
+    return render(
+        "page.html",
+        store=store,
+        job=job,
+        result=result,
         tasks_name=PurePath(source).name or source,
         short=_shortener(job.config["agents"]),
-        job=job,
         other_jobs=[other for other in store.jobs() if other.id != job.id],
-        result=result,
         usage=result.get("usage") or _usage_so_far(store, rollouts),
-        interval=charts.interval(result) if "verdict" in result else None,
-        curve=charts.selection_curve(updates),
-        skills=[store.skill(version) for version in versions],
-        updates=updates,
+        shelf=SkillShelf(store, before, after, lines, is_measured=measured is not None),
+        lines=lines,
+        is_measured=measured is not None,
+        paid_here={rollout.key for rollout in rollouts},
+        series=series,
         proposals=list(viewed(store, "proposal").values()),
         memos=list(viewed(store, "meta").values()),
         admissions=list(viewed(store, "admission").values()),
-        forest=forest,
+        remedies=list(viewed(store, "remedy").values()),
+        findings=viewed(store, "skillaudit"),
+        flaws=list(viewed(store, "flaw").values()),
+        forest=list(map(Tree.model_validate, viewed(store, "tree").values())),
         tables=plain_tables(store),
-        breakdown=transcripts.breakdown(evaluation["tasks"]) if evaluation else {},
-        groups=groups,
+        breakdown=tasks.breakdown(evaluation["tasks"]) if evaluation else {},
         errors=_errors(rollouts),
-        store=store,
     )
 
 
@@ -107,8 +98,8 @@ def _render_training(path: Path) -> str:
     logs: list[list[Json]] = [state["log_history"] for state in states]
     history = record.get("history") or max([[], *logs], key=len)
     curves = {name: charts.training_curve(history, name) for name in ("reward", "loss")}
-    template = _templates().get_template("training.html")
-    return template.render(folder=path.resolve().parent.name, record=record, history=history, curves=curves)
+    folder = path.resolve().parent.name
+    return render("training.html", folder=folder, record=record, history=history, curves=curves)
 
 
 def _shortener(agents: Sequence[str]) -> Callable[[str], str]:
@@ -118,8 +109,9 @@ def _shortener(agents: Sequence[str]) -> Callable[[str], str]:
     return lambda name: short.get(name, name) if distinct else name
 
 
-def _latest_skills(updates: Sequence[Json]) -> list[str]:
-    return list({u["series"]: u["candidate"] for u in updates if u["decision"] == "accepted"}.values())
+def _latest_skills(series: Sequence[dict[int, Json]]) -> list[str]:
+    kept = ([u["candidate"] for u in one.values() if u["decision"] == "accepted"] for one in series)
+    return [versions[-1] for versions in kept if versions]
 
 
 def _usage_so_far(store: RunStore, rollouts: Sequence[Rollout]) -> Json:
@@ -140,37 +132,3 @@ def _errors(rollouts: Sequence[Rollout]) -> list[tuple[str, list[str]]]:
         if rollout.error:
             tasks[rollout.error].append(rollout.task_id)
     return sorted(tasks.items(), key=lambda item: -len(item[1]))
-
-
-def _figure(pattern: str, factor: float = 1) -> object:
-    return lambda value: (
-        pattern.format(value * factor).replace("-", "\N{MINUS SIGN}")
-        if isinstance(value, int | float)
-        else _MISSING
-    )
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
-
-
-@functools.cache
-def _templates() -> Environment:
-    # Autoescaping is what keeps the text of models and users from becoming markup.
-    templates = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True)
-    templates.lstrip_blocks = True
-    templates.globals |= {"diffs": diffs, "transcripts": transcripts, "trees": trees}
-    templates.globals |= {"causes": CAUSES, "failures": describe_failures, "confidence": confidence}
-    templates.filters |= {
-        "percent": _figure("{:.1f}%", 100),
-        "points": _figure("{:+.1f}", 100),
-        "decimal": _figure("{:.2f}"),
-        "signed": _figure("{:+.2f}"),
-        "whole": _figure("{:,.0f}"),
-        "duration": _duration,
-        "date": lambda time: f"{datetime.fromtimestamp(time, UTC):%d %b %Y, %H:%M} UTC",
-        "shorten": shorten,
-    }
-    return templates

@@ -12,7 +12,7 @@ from openclaw_skill.rollouts import Json, RunStore
 from openclaw_skill.skills import Skill
 from openclaw_skill.tasks.transcript import shorten
 
-_INTERNAL = {"charge", "test", "evaluation", "measurement"}
+_INTERNAL = {"charge", "test", "evaluation", "measurement", "ablation", "audited"}
 # The fields that tell our records from another method's of the same name.
 _VIEWS = {
     "update": {"stage", "decision", "candidate"},
@@ -20,6 +20,9 @@ _VIEWS = {
     "meta": {"epoch", "memo"},
     "admission": {"stage", "passed"},
     "tree": {"layers", "path", "status"},
+    "remedy": {"laid_to", "remedy", "kept"},
+    "skillaudit": {"name", "used", "verdict"},
+    "flaw": {"kind", "skills", "detail"},
 }
 _TABLES, _ROWS, _COLUMNS, _SKILLS_IN_A_CELL, _CHARACTERS = 20, 200, 16, 8, 400
 

@@ -112,7 +112,7 @@ def test_a_wrong_line_and_a_silent_skill_are_mended_and_nothing_else_changes(out
         ("helper, which should have fired", "new description"),
         ("refunds, which was used", "edit"),
     ]
-    assert "should have fired" in report(out).read_text()
+    assert "helper, which should have been chosen" in report(out).read_text()
 
     apply(out)
     assert git(folder, "diff", "--numstat").split() == [

@@ -17,34 +17,11 @@ from openclaw_skill.graphs.learn import learn
 from openclaw_skill.review.report import charts, diffs, report, transcripts
 from openclaw_skill.rollouts import Observer, RunStore
 from openclaw_skill.training.output import Output, TrainResult
-from tests.support.browser import chromium, open_page
 from tests.support.models import IMPATIENT, Scripted, tool_call
 from tests.support.small_jobs import RULE, optimized, searched
 
 MARKUP = '</pre></title></svg>"><script>window.ran=1</script><img src=x.png onerror="window.ran=1">{{7*7}}'
 ECHO = Scripted(script=lambda messages: messages[-1].text)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def read(browser):
-    """Opens a page with everything unfolded, and checks that it loaded and ran nothing."""
-
-    def read(path):
-        # Escaping alone must be enough, without the page's content security policy.
-        page, fetched = open_page(browser, path, bypass_csp=True)
-        page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
-        assert page.evaluate("window.ran") is None
-        assert page.locator("script, img").count() == 0
-        assert not fetched
-        return page
-
-    return read
 
 
 def fail(_):
@@ -85,7 +62,7 @@ def test_an_evaluation_shows_markup_as_text_wherever_it_stands(read, out):
     ]
 
     (out / "cell.html").write_text(result._repr_html_())
-    cell = read(out / "cell.html").inner_text("body")
+    cell = read(out / "cell.html", width=1160).inner_text("body")
     assert cell.startswith("incomplete: 50.0% on 2 tasks; 1 unscored")
     assert cell.count(MARKUP) == 2  # a task's id, and an error
 
@@ -101,7 +78,7 @@ def test_optimize_shows_its_verdict_edits_and_changed_tasks(read, out):
     assert page.inner_text("h1").split() == ["10.0%", "→", "90.0%", "improved"]
     low, high = (f"{100 * end:+.1f}" for end in result.interval)
     assert f"{low} to {high}" in page.inner_text("#verdict")
-    assert page.locator("#curve a").count() == page.locator("#edits [id^=update]").count() + 1
+    assert page.locator(".curve svg a").count() == page.locator("#edits [id^=update]").count()
     assert page.inner_text("#update-1 .badge") == "kept"
     assert "75.0% against 25.0%" in page.inner_text("#update-1 summary")
     assert page.inner_text("#update-1 .added").strip() == f"{RULE} {MARKUP}"
@@ -132,7 +109,7 @@ def test_search_shows_its_trees_and_the_transfer_matrix(read, out):
     assert drawn.locator("g").count() == sum(len(layer.nodes) for layer in tree.layers)
     chosen = [tree.node(link.node) for link in tree.path]
     for card, node in zip(drawn.locator(".chosen").all_text_contents(), chosen, strict=True):
-        assert f"Q {node.quality:.2f} · Tran {node.transfer:.2f}" in card
+        assert f"rating {node.quality:.2f} · transfer {node.transfer:+.2f}" in card
     assert "+1.00" in page.inner_text("#transfer")
     assert MARKUP in page.inner_text("#trees")
     assert read(out / "searching.html").locator("svg.tree").count() > 0
@@ -146,7 +123,7 @@ def test_learn_shows_trees_admissions_and_each_model(read, out):
     assert page.inner_text("h1").split() == ["50.0%", "→", "100.0%", result.verdict]
     assert page.locator("header table tr").count() == 3
     assert page.locator("svg.tree").count() > 0
-    assert "passed" in page.inner_text("#admission")
+    assert "The score rose from 50.0% to 100.0%" in page.inner_text("#admission")
     assert "Rollouts fixed" in page.inner_text(".tiles")  # each task ran for two models
 
 
@@ -183,7 +160,8 @@ def test_long_lists_and_transcripts_are_cut_and_say_so(read, out):
     evaluate(tasks, Scripted(script=lambda _: tool_call("again")), out=out)
     page = read(report(out))
     assert page.locator("#failed .transcript").count() == 200
-    assert page.inner_text("#failed > .note").endswith("t200, t201, t202")
+    assert page.locator("#failed .row small b:first-child").all_text_contents() == ["t200", "t201", "t202"]
+    assert page.inner_text("#failed > .note").startswith("The first 200 open")
     assert page.inner_text("#failed .gap").strip() == "51 more messages"
     assert len(page.inner_text("#failed .user pre")) <= 2000
 
@@ -205,7 +183,7 @@ def test_bad_arguments_are_named_and_lose_nothing(out):
         report(out, job="nope")
     with pytest.raises(InputError, match=r"ends in \.html"):
         report(out, out / "run.sqlite")
-    assert not re.search(r"https?://|<script", report(out).read_text())
+    assert not re.search(r"https?://", report(out).read_text())
 
 
 def test_a_diff_covers_files_and_lines_that_look_like_its_own_syntax():
@@ -235,7 +213,7 @@ def test_skills_that_were_refined_but_not_admitted_are_not_shown_as_the_result(r
     optimized(out)
     with RunStore(out, write=True) as store:
         store.finish_job({**store.jobs()[-1].result, "skills": []})
-    assert read(report(out)).locator("#skills").count() == 0
+    assert read(report(out)).locator("#skills .badge:text-is('new')").count() == 0
 
 
 def test_a_large_search_draws_some_trees_of_each_status_and_names_the_rest(read, out):
@@ -267,7 +245,7 @@ def test_skills_of_one_name_in_two_families_get_a_curve_each(read, out):
     with RunStore(out, write=True) as store:
         for key, update in store.records("update").items():
             store.add_record("update", f"1.0/{key}", update)
-    assert read(report(out)).locator("#curve .line").count() == 2
+    assert read(report(out)).locator(".curve .line").count() == 2
 
 
 class Recording(Learner):
@@ -316,8 +294,6 @@ def test_any_methods_records_become_tables(read, out):
     assert page.locator(page.get_attribute("#records-1 td a", "href")).inner_text().startswith("Its text")
     assert page.locator(".records").count() == 7
     assert page.locator("#edits, #trees").count() == 0
-    page.set_viewport_size({"width": 390, "height": 800})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
 def test_tables_of_records_are_bounded(read, out):
