@@ -28,7 +28,7 @@ from openclaw_skill.agents.trial import SkillTrial, current_trial
 from openclaw_skill.bridge import in_thread
 from openclaw_skill.errors import FatalError, InputError, ModelError, Unscorable
 from openclaw_skill.models import ModelLike
-from openclaw_skill.models.failures import permanent_failure
+from openclaw_skill.models.failures import model_failure
 from openclaw_skill.redaction import describe
 from openclaw_skill.skills import SkillSet
 from openclaw_skill.stopwatch import Stopwatch
@@ -233,7 +233,7 @@ class OwnAgent(Agent):
             raise meter.sandbox_failure
         if meter.failure:
             outage = Unscorable(f"a model of agent {self.name} failed: {describe(meter.failure)}")
-            raise permanent_failure(meter.failure, self.name) or outage
+            raise model_failure(meter.failure, self.name) or outage
         if watch.waited_too_long:
             raise ModelError(f"a model of agent {self.name} gave no reply in {watch.longest_wait:g} s")
 

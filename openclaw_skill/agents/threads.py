@@ -6,6 +6,8 @@ skills are in the system prompt, and a later one's are in front of that request.
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
 
 from langchain_core.messages import BaseMessage
 
@@ -36,9 +38,7 @@ def additions_to(
     """An earlier request's skills are shown as they are now, so an edit or a deletion reaches every thread."""
     places = [place for place, message in enumerate(messages) if is_request(message)]
     records = {
-        start: replies[-1].response_metadata
-        for start, end in zip(places, places[1:], strict=False)
-        if (replies := [message for message in messages[start:end] if message.type == "ai"])
+        start: record for start, end in pairwise(places) if (record := _record_in(messages[start + 1 : end]))
     }
     if not records:
         return [Addition(None, current)]
@@ -57,7 +57,14 @@ def additions_to(
     return additions
 
 
-def _recorded(record: Mapping[str, Mapping[str, int]], known: Mapping[str, Skill]) -> list[Skill]:
+def _record_in(answer: Sequence[BaseMessage]) -> Mapping[str, Any] | None:
+    """None for a history that the caller brought, and for a path, whose stages each showed another skill."""
+    if any(message.type == "human" for message in answer):
+        return None
+    return next((m.response_metadata for m in reversed(answer) if _SKILLS in m.response_metadata), None)
+
+
+def _recorded(record: Mapping[str, Any], known: Mapping[str, Skill]) -> list[Skill]:
     skills, rooms = (known[name] for name in record.get(_SKILLS, ()) if name in known), record.get(_ROOMS, {})
     return [skill.within(rooms[skill.name]) if skill.name in rooms else skill for skill in skills]
 

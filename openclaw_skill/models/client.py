@@ -17,6 +17,7 @@ from openclaw_skill.models.failures import Patience, RejectedRequest
 from openclaw_skill.models.purse import Purse
 from openclaw_skill.models.spec import ModelLike
 from openclaw_skill.models.structured import correction, parse_reply, response_format, with_schema
+from openclaw_skill.models.throttle import Throttle
 from openclaw_skill.models.usage import Usage
 from openclaw_skill.stopwatch import off_the_clock
 
@@ -122,7 +123,9 @@ class Model:
                     return await endpoint.call(messages, tools, {"extra_body": body})
                 except RejectedRequest:
                     endpoint.enforces_schemas = False
-            return await endpoint.call(messages, tools, options)
+            # The target's prompts go out exactly as a deployed agent sends them.
+            sent = messages if self.role == "target" else endpoint.with_shared_start(messages)
+            return await endpoint.call(sent, tools, options)
 
         content = [self.identity, [_content(message) for message in messages], tools, sample, options]
         if self.pool.measurement:
@@ -143,12 +146,19 @@ class ModelPool:
     # By spec or object id. Each endpoint holds its chat model, so an id is never reused.
     _endpoints: dict[str | int, Endpoint] = field(default_factory=dict)
     _checks: dict[Endpoint, asyncio.Future[None]] = field(default_factory=dict)
+    _throttles: dict[str, Throttle] = field(default_factory=dict)
 
     def get(self, model: ModelLike, role: str) -> Model:
         key = model if isinstance(model, str) else id(model)
         if key not in self._endpoints:
             self._endpoints[key] = Endpoint(model, self.concurrency, self.patience)
         return Model(self._endpoints[key], role, self)
+
+    def throttle(self, agent: str) -> Throttle:
+        """For the rollouts of an agent, whose own models' calls cannot be held back one by one."""
+        if agent not in self._throttles:
+            self._throttles[agent] = Throttle(f"agent {agent}", self.concurrency, self.patience)
+        return self._throttles[agent]
 
     @property
     def endpoints(self) -> list[Endpoint]:

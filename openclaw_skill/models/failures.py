@@ -160,10 +160,12 @@ def agents_model_failure(error: Exception, agent: str) -> OpenClawSkillError | N
         or type(error).__module__.startswith(_SDKS)
         or getattr(error, "operation_name", "").startswith(("Converse", "InvokeModel"))
     )
-    if not from_sdk and status_of(error) not in (None, 401):
-        return None
-    limited = RateLimited(agent, error) if is_rate_limit(error) else None
-    return permanent_failure(error, agent) or limited
+    return model_failure(error, agent) if from_sdk or status_of(error) in (None, 401) else None
+
+
+def model_failure(error: Exception, agent: str) -> OpenClawSkillError | None:
+    """What a failed call of an agent's own model means, or None if it is an ordinary outage."""
+    return permanent_failure(error, agent) or (RateLimited(agent, error) if is_rate_limit(error) else None)
 
 
 class RejectedRequest(ModelError):

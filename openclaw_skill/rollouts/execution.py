@@ -19,6 +19,7 @@ from openclaw_skill.errors import (
     Unscorable,
 )
 from openclaw_skill.models import ModelLike, ModelPool, Usage
+from openclaw_skill.models.failures import RateLimited
 from openclaw_skill.models.structured import visible_text
 from openclaw_skill.redaction import describe, redact
 from openclaw_skill.rollouts.causes import explain, failure_of, unfinished
@@ -84,7 +85,7 @@ async def execute(
             await check(work)
             if not attempt:
                 started = time.monotonic()  # the checks are the run's, and would spoil its estimates
-            score, error = await _try(work, metered, sandboxes, progress), None
+            score, error = await _try_in_turn(work, metered, sandboxes, progress), None
             break
         except Unscorable as failure:
             error = redact(str(failure))
@@ -118,6 +119,22 @@ async def execute(
     )
     messages = episode.equipment.attached_to(episode.messages) if episode else []
     return Outcome(rollout, messages, progress.snapshot, used)
+
+
+async def _try_in_turn(
+    work: Work, models: ModelPool, sandboxes: SandboxProvider, progress: _Progress
+) -> Score:
+    """A rate limit that the agent's own model meets costs no attempt."""
+    throttle = models.throttle(work.request.agent.name)
+    while True:
+        async with throttle.slot() as started:
+            try:
+                score = await _try(work, models, sandboxes, progress)
+            except RateLimited as limited:
+                throttle.failed(started, limited.error)
+            else:
+                throttle.answered(started)
+                return score
 
 
 async def _try(work: Work, models: ModelPool, sandboxes: SandboxProvider, progress: _Progress) -> Score:

@@ -14,7 +14,7 @@ from openclaw_skill.agents.store_skills import StoreSkills
 from openclaw_skill.errors import InputError
 from openclaw_skill.skills import Library, Skill, SkillSet
 from tests.support.apps import PDF, REFUNDS, ask
-from tests.support.models import Scripted
+from tests.support.models import Scripted, text_of
 
 WEATHER = Skill("weather", "Forecast the weather.", "Look outside.")
 
@@ -45,21 +45,20 @@ def settled(monkeypatch):
 def test_changes_take_effect_on_a_running_thread(place, sync):
     source, put, remove = place
     put(PDF), put(WEATHER)
-    graph = skill_agent(
-        Scripted(script=lambda messages: messages[0].text), skills=source, checkpointer=InMemorySaver()
-    )
+    model = Scripted(script=lambda messages: text_of([m for m in messages if m.type != "ai"]))
+    graph = skill_agent(model, skills=source, checkpointer=InMemorySaver())
 
     def shown():
         reply = ask(graph, "Refund my order", "thread", sync=sync)["messages"][-1]
-        return reply.text, reply.response_metadata["skills"]
+        return reply.text.replace("Refund my order", "").strip(), reply.response_metadata["skills"]
 
-    assert shown() == ("Refund my order", {})
+    assert shown() == ("", {})
     put(REFUNDS)
     assert shown() == (REFUNDS.body, {"refunds": REFUNDS.version})
     put(changed := replace(REFUNDS, body="Refund within ninety days."))
     assert shown() == (changed.body, {"refunds": changed.version})
     remove("refunds")
-    assert shown() == ("Refund my order", {})
+    assert shown() == ("", {})
 
 
 def test_files_survive_every_source(place):

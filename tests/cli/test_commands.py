@@ -50,8 +50,8 @@ def test_eval_prints_one_json_object_and_an_error_is_null(tasks, out):
     assert "Task 1 is unscored" in done.stderr
 
 
-def test_a_command_that_a_rate_limit_starved_prints_what_it_has_and_fails(tasks, out):
-    with ModelServer(lambda request: echo(request) if len(server.requests) <= 10 else Raw(429)) as server:
+def test_a_command_that_an_outage_starved_prints_what_it_has_and_fails(tasks, out):
+    with ModelServer(lambda request: echo(request) if len(server.requests) <= 10 else Raw(503)) as server:
         arguments = ["eval", tasks, "--model", server.spec(), "--out", out, "--concurrency", 20]
         done = cli(*arguments)
         assert done.returncode == 1 and "outages left 1" in done.stderr

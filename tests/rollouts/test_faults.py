@@ -23,7 +23,7 @@ from tests.support.server import ModelServer, Raw, request_text
 TASKS = [Task(f"Say {n}", str(n if n % 3 else -1), id=str(n)) for n in range(30)]
 FAULTS = {
     "500": (Raw(500), "500"),
-    "429": (Raw(429, headers={"Retry-After": "0.01"}), "429"),
+    "503": (Raw(503, headers={"Retry-After": "0.01"}), "503"),
     "not JSON": (Raw(200, '{"choices": [{"mess'), "failed 8 times"),
     "no choices": (Raw(200, '{"choices": []}'), "failed 8 times"),
 }
@@ -61,7 +61,11 @@ def test_with_a_fifth_of_calls_failing_the_result_equals_the_clean_runs(tmp_path
     def flaky(request):
         tries[echo(request)] += 1
         rng = random.Random(f"{echo(request)} {tries[echo(request)]}")
-        return rng.choice(list(FAULTS.values()))[0] if rng.random() < 0.2 else echo(request)
+        return (
+            rng.choice([Raw(429), *(fault for fault, _ in FAULTS.values())])
+            if rng.random() < 0.2
+            else echo(request)
+        )
 
     with ModelServer(echo) as server:
         clean = evaluate(TASKS, server.spec(), out=tmp_path / "clean")

@@ -178,7 +178,7 @@ async def test_running_out_of_turns_or_time_or_words_is_the_agents_failure(insta
     assert [[m.type for m in messages].count("tool") for _, messages in results] == [2, 1, 0]
 
 
-@pytest.mark.parametrize("status", [429, 500])
+@pytest.mark.parametrize("status", [500, 503])
 async def test_a_failing_server_leaves_the_rollout_unscored(installed, out, status):
     with ModelServer(lambda _: Raw(status)) as server:
         ((rollout, _),) = await roll_out(out, Request(TASK, installed("codex", server.spec())))
