@@ -9,6 +9,7 @@ from openclaw_skill.agents.skill_agent import skill_agent
 from openclaw_skill.agents.staged_middleware import StagedSkillMiddleware
 from openclaw_skill.agents.stages import StagedAgent
 from openclaw_skill.agents.store_skills import StoreSkills
+from openclaw_skill.config import use_config
 from openclaw_skill.errors import BudgetExhausted, FatalError, InputError, OpenClawSkillError
 from openclaw_skill.graphs.audit import AuditResult, aaudit, audit
 from openclaw_skill.graphs.compare import CompareResult, acompare, compare
@@ -113,4 +114,5 @@ __all__ = [
     "train_csrl",
     "train_sft",
     "triggers",
+    "use_config",
 ]

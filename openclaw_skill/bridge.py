@@ -6,7 +6,7 @@ import contextvars
 import functools
 import os
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from queue import SimpleQueue
 from typing import Any, ParamSpec, TypeVar
@@ -17,6 +17,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _starting = threading.Lock()
+_handlers: contextvars.ContextVar[list[Callable[[], bool]]] = contextvars.ContextVar("interrupt_handlers")
 
 
 class _Threads(ThreadPoolExecutor):
@@ -77,6 +78,17 @@ async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
     return await asyncio.wrap_future(call)
 
 
+@contextlib.contextmanager
+def on_interrupt(handler: Callable[[], bool]) -> Iterator[None]:
+    """Under `run_sync`, the first Ctrl-C calls this in the waiting thread. True means: do not cancel."""
+    handlers = _handlers.get([])
+    handlers.append(handler)
+    try:
+        yield
+    finally:
+        handlers.remove(handler)
+
+
 def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
     """Wait for a coroutine. Ctrl-C cancels it, and lets it free its sandboxes before returning."""
     with _starting:
@@ -86,13 +98,21 @@ def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
         raise RuntimeError("a blocking call was made from async code: await its async twin instead")
     finished: Future[asyncio.Task[T]] = Future()
     tasks: list[asyncio.Task[T]] = []
+    handlers: list[Callable[[], bool]] = []
 
     def start() -> None:
+        _handlers.set(handlers)
         tasks.append(loop.create_task(coroutine))
         tasks[0].add_done_callback(finished.set_result)
 
     loop.call_soon_threadsafe(start)
     try:
+        try:
+            wait([finished])
+        except KeyboardInterrupt:
+            waiting = list(handlers)
+            if len(waiting) != 1 or not waiting[0]():  # jobs side by side have no one best so far
+                raise
         return finished.result().result()
     except KeyboardInterrupt:
         loop.call_soon_threadsafe(lambda: tasks[0].cancel())

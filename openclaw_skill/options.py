@@ -25,15 +25,18 @@ def checked(function: F) -> F:
     return cast(F, acall if inspect.iscoroutinefunction(function) else call)
 
 
-def check_options(name: str, function: Callable[..., object], given: Collection[str]) -> None:
-    if not given:
-        return
-    known: list[str] = []
+def option_names(function: Callable[..., object]) -> list[str]:
+    names: list[str] = []
     for parameter in inspect.signature(function).parameters.values():
         if parameter.kind is parameter.VAR_KEYWORD:
-            known += get_args(parameter.annotation)[0].__annotations__
+            names += get_args(parameter.annotation)[0].__annotations__
         else:
-            known.append(parameter.name)
+            names.append(parameter.name)
+    return names
+
+
+def check_options(name: str, function: Callable[..., object], given: Collection[str]) -> None:
+    known = option_names(function) if given else []
     for option in given:
         if option not in known:
             hint = "".join(

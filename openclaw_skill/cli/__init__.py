@@ -5,9 +5,9 @@ import logging
 import os
 import sys
 
-from openclaw_skill.cli.terminal import printable
 from openclaw_skill.errors import InputError, OpenClawSkillError
 from openclaw_skill.redaction import redact
+from openclaw_skill.terminal import printable
 
 
 def main() -> None:

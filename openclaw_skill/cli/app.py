@@ -5,6 +5,7 @@ from typer import Typer
 from openclaw_skill.cli import train
 from openclaw_skill.cli.apply import apply
 from openclaw_skill.cli.audit import audit, compare
+from openclaw_skill.cli.config import add_config_option
 from openclaw_skill.cli.demo import demo
 from openclaw_skill.cli.evaluate import evaluate
 from openclaw_skill.cli.export import export
@@ -24,3 +25,4 @@ app.command("eval")(evaluate)
 for command in (audit, compare, optimize, search, learn, triggers, report, export, apply):
     app.command()(command)
 app.add_typer(train.app, name="train")
+add_config_option(app)

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from typer import Argument, Option
 
-from openclaw_skill.cli.terminal import printable
 from openclaw_skill.errors import FatalError, InputError
+from openclaw_skill.terminal import printable
 
 if TYPE_CHECKING:
     from openclaw_skill import AuditResult, Evaluation, SearchResult
@@ -98,6 +98,12 @@ class RunFlags:
     sandbox: Annotated[str | None, Option(metavar="NAME", help="local, docker, podman or e2b.")] = None
     network: Annotated[bool, Option("--network", help="Let sandboxes reach the network.")] = False
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="Run rollouts on this Ray cluster.")] = None
+    on_interrupt: Annotated[
+        Literal["ask", "test", "export"],
+        Option(
+            help="At Ctrl-C, test the best skills so far or export them. With no terminal, `ask` exports."
+        ),
+    ] = "ask"
 
     def folder(self, command: str) -> Path:
         return self.out or Path("runs", command)
@@ -105,12 +111,10 @@ class RunFlags:
     @contextmanager
     def running(self, judge: str | None = None) -> Iterator["RunOptions"]:
         """A run's options, with its progress shown on stderr meanwhile."""
-        from openclaw_skill.cli.progress import ProgressDisplay
-
         options: Any = {name: value for name, value in vars(self).items() if name not in ("out", "as_json")}
         try:
-            with ProgressDisplay() as display, redirect_stdout(sys.stderr):
-                yield options | {"judge": judge, "observers": [display]}
+            with redirect_stdout(sys.stderr):
+                yield options | {"judge": judge, "progress": True}
         except KeyboardInterrupt:
             print("Interrupted. Finished work is stored: run the same command to go on.", file=sys.stderr)
             raise

@@ -31,9 +31,13 @@ class Config:
         shared = dict(self.shared)
         if command in _WRITERS and "optimizer" in shared:
             shared["model"] = shared["optimizer"]
-        if command == "demo" or command.startswith("train"):  # they run weights on this machine
+        if command in ("", "demo") or command.startswith("train"):  # one's own method, or local weights
             shared.pop("model", None)
         return {**shared, **self.commands.get(command, {})}
+
+    def without_defaults(self) -> "Config":
+        """For what a command calls once it has applied them."""
+        return Config(self.path, self.models)
 
     def price_of(self, model: str, url: str | None) -> Price | None:
         """For a model that the user's own code built: the price that the file gives a model of that name."""
@@ -51,7 +55,7 @@ _in_force: ContextVar[Config | None] = ContextVar("config", default=None)
 
 def current_config() -> Config:
     """The one that `use_config` set, or else the current folder's."""
-    return _in_force.get() or (_read(Path(FILE)) if Path(FILE).exists() else Config())
+    return _in_force.get() or (read_config(FILE) if Path(FILE).exists() else Config())
 
 
 @contextmanager
@@ -61,7 +65,7 @@ def use_config(file: str | Path | Config | None) -> Iterator[Config]:
     Args:
         file: In place of openclaw-skill.toml in the current folder. None keeps the one in force.
     """
-    config = _read(Path(file).expanduser()) if isinstance(file, str | Path) else file or current_config()
+    config = file if isinstance(file, Config) else read_config(file)
     token = _in_force.set(config)
     try:
         yield config
@@ -69,7 +73,10 @@ def use_config(file: str | Path | Config | None) -> Iterator[Config]:
         _in_force.reset(token)
 
 
-def _read(path: Path) -> Config:
+def read_config(file: str | Path | None) -> Config:
+    if file is None:
+        return current_config()
+    path = Path(file).expanduser()
     try:
         return _parse(str(path), path.read_text(encoding="utf-8-sig"))
     except OSError as error:

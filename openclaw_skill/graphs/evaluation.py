@@ -15,12 +15,12 @@ from openclaw_skill.agents.resolve import AgentLike, resolve_agent
 from openclaw_skill.bridge import blocking, in_thread
 from openclaw_skill.errors import BudgetExhausted, FatalError, InputError
 from openclaw_skill.fingerprint import digest
+from openclaw_skill.graphs.configured import configured
 from openclaw_skill.graphs.jobs import arun_method
 from openclaw_skill.graphs.method import Builder, Job, Method, job_node
 from openclaw_skill.graphs.result import Printable, describe_usage, lost_too_many
 from openclaw_skill.graphs.running import Graph
 from openclaw_skill.graphs.verdict import requests_for, used_names
-from openclaw_skill.options import checked
 from openclaw_skill.rollouts import Json, Rollout, Run, RunOptions, measurements
 from openclaw_skill.rollouts.causes import count_failures, describe_failures
 from openclaw_skill.rollouts.measurements import Measurement
@@ -198,7 +198,7 @@ def evaluation_graph(
     return Job(Evaluate(runs), run, run.budget, TaskSet(test=tasks), [agent], skills).graph(checkpointer)
 
 
-@checked
+@configured("eval")
 async def aevaluate(
     tasks: TasksLike,
     model: AgentLike | None = None,

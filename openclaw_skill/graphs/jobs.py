@@ -4,6 +4,7 @@ import inspect
 import math
 import os
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, Unpack
@@ -15,10 +16,12 @@ from langgraph.types import Checkpointer, Command
 from openclaw_skill.agents.resolve import AgentLike, AgentsLike, chat_models, resolve_agents
 from openclaw_skill.bridge import blocking, in_thread
 from openclaw_skill.errors import InputError
+from openclaw_skill.graphs.configured import configured
+from openclaw_skill.graphs.interruption import Interruption
 from openclaw_skill.graphs.method import Job, Method
 from openclaw_skill.graphs.verdict import seen_by
-from openclaw_skill.options import checked
 from openclaw_skill.rollouts import Json, Run, RunOptions
+from openclaw_skill.rollouts.progress import display_for
 from openclaw_skill.skills import SkillsLike, load_skills
 from openclaw_skill.tasks import TaskSet, TasksLike, load_tasks
 from openclaw_skill.tasks.loading import with_user_model
@@ -27,7 +30,7 @@ R = TypeVar("R")
 Approver = Callable[[Json], bool | str | Awaitable[bool | str]]
 
 
-@checked
+@configured("")
 async def arun_method(
     method: Method[R],
     tasks: TasksLike | None = None,
@@ -62,6 +65,9 @@ async def arun_method(
     loaded = with_user_model(loaded, options.get("judge") or next(iter(chat_models(models, agent)), None))
     splits = method.split(loaded, seed, seen_by(agents, given))
     async with Run(out or Path("runs", method.name), **options) as run:
+        display = display_for(run.budget, options.get("progress"))
+        run.observers += [display] if display else []
+        counting = display.counting if display else nullcontext
         job = Job(method, run, run.budget, splits, agents, given, seed)
         final_test = reserve(job)
         config: Json = {"tasks": splits.name, "seed": seed, "given": job.keep(given)}
@@ -75,7 +81,12 @@ async def arun_method(
             working = replace(working, tasks=replace(working.tasks, test=()))
             if (most := min(final_test + method.most_rollouts(job), run.budget.limit)) < math.inf:
                 run.say(f"Estimate: up to {most:,} rollouts, {final_test} of them for the final test")
-        return await method.conclude(job, await _drive(working, checkpointer, approve))
+        interruption = Interruption(job)
+        with counting(), interruption.watching():
+            outcome = await _drive(working, checkpointer, approve)
+        await interruption.offer(outcome)
+        with counting():
+            return await method.conclude(job, outcome)
 
 
 run_method = blocking(arun_method)

@@ -175,6 +175,10 @@ class Learner(Method[Result]):
     def final_test(self, job: Job[Self]) -> int:
         return 2 * len(job.tasks.test) * len(job.agents)
 
+    def best(self, job: Job[Self], outcome: Json) -> Sequence[Skill]:
+        """The skills that the graph ended with, found without any model."""
+        return job.kept(outcome["skills"])
+
     async def conclude(self, job: Job[Self], outcome: Json) -> Result:
         after, reason = job.kept(outcome["skills"]), outcome.get("stop_reason") or StopReason.FINISHED
         stored = await prove(job.run, job.tasks, job.agents, job.skills, after, reason)

@@ -15,11 +15,13 @@ from openclaw_skill.skills.folder import is_unchanged_export, read_skill, remove
 
 logger = logging.getLogger(__name__)
 
+UNPROVEN = "unproven"  # the folder for the best so far of a job that was interrupted
 
-def save_skills(store: RunStore, skills: Sequence[Skill]) -> list[str]:
+
+def save_skills(store: RunStore, skills: Sequence[Skill], name: str = "skills") -> list[str]:
     """Write the run's `skills/`, and clear away what earlier jobs left there. Returns the versions."""
     versions = [store.add_skill(skill) for skill in skills]
-    folder = store.folder / "skills"
+    folder = store.folder / name
     exports = {old: read_skill(old).version for old in folder.glob("*/") if is_unchanged_export(old)}
     current = {old for old, version in exports.items() if version in versions}
     for old in exports.keys() - current:

@@ -7,7 +7,7 @@ from openclaw_skill.agents import Agent
 from openclaw_skill.errors import BudgetExhausted, FatalError
 from openclaw_skill.fingerprint import digest
 from openclaw_skill.graphs.result import Result, lost_too_many
-from openclaw_skill.graphs.saving import save_skills
+from openclaw_skill.graphs.saving import UNPROVEN, save_skills
 from openclaw_skill.rollouts import Json, Request, Rollout, Run, RunStore, measurements
 from openclaw_skill.rollouts.causes import count_failures
 from openclaw_skill.rollouts.statistics import Pair, compare
@@ -84,7 +84,7 @@ async def prove(
     It spends what `jobs.reserve` kept back. Returns what `Result.from_stored` takes.
     """
     await run.release_reserve()
-    tasks, shaping = splits.test, [task_mark(task) for task in (*splits.train, *splits.val)]
+    tasks = splits.test
     run.say(f"Final test on {len(tasks)} held-out tasks")
     without = requests_for(tasks, agents, before, split="test", arm="baseline")
     marked = [] if set(after) == set(before) else kept_on(after, agents)
@@ -115,10 +115,10 @@ async def prove(
     scores = {rollout.key: rollout.score for rollout in rollouts}  # the sides may share a rollout
     errors = list(scores.values()).count(None)
     has_gaps = lost_too_many(errors, len(scores))
-    after = [skill if skill in before else shaped_by(skill, shaping) for skill in after]
-    company = [*after, *own_skills(agents)]
-    after = [skill if skill in before else proven_with(skill, company) for skill in after] + marked
+    after = with_provenance(before, after, splits, agents)
     save_skills(run.store, before if overall["verdict"] == "worse" else after)
+    if (run.store.folder / UNPROVEN).is_dir():
+        save_skills(run.store, (), UNPROVEN)
     result = {
         **overall,
         "errors": errors,
@@ -135,6 +135,17 @@ async def prove(
         measurements.finish(run.store, test)
     run.say(str(Result.from_stored(result, run.store)).partition("\n")[0])
     return result
+
+
+def with_provenance(
+    before: Sequence[Skill], after: Sequence[Skill], splits: TaskSet, agents: Sequence[Agent]
+) -> list[Skill]:
+    """`after` as it is saved: each new skill knows the tasks that shaped it, and the skills beside it."""
+    shaping = [task_mark(task) for task in (*splits.train, *splits.val)]
+    marked = [] if set(after) == set(before) else kept_on(after, agents)
+    after = [skill if skill in before else shaped_by(skill, shaping) for skill in after]
+    company = [*after, *own_skills(agents)]
+    return [skill if skill in before else proven_with(skill, company) for skill in after] + marked
 
 
 def _compared(pairs: Sequence[Pair], tries: int) -> Json | None:

@@ -179,7 +179,6 @@ class Budget(Share):
             raise BudgetExhausted("interrupted" if self.interrupted else "time") from None
 
     def interrupt(self) -> None:
-        """To a method, this is a budget that ran out, so it ends with its best so far."""
         self.interrupted = True
         for deadline in self._deadlines:
             if not deadline.expired():

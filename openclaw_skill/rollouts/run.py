@@ -6,13 +6,14 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Self, TypedDict, Unpack
+from typing import Literal, Self, TypedDict, Unpack
 
 from langchain_core.tools import BaseTool
 
 from openclaw_skill.agents import Agent
 from openclaw_skill.bridge import run_sync
-from openclaw_skill.errors import FatalError, InputError
+from openclaw_skill.config import use_config
+from openclaw_skill.errors import BudgetExhausted, FatalError, InputError
 from openclaw_skill.fingerprint import fingerprint
 from openclaw_skill.models import Model, ModelLike, ModelPool, Patience
 from openclaw_skill.models.prices import Tariff
@@ -53,6 +54,9 @@ class RunOptions(TypedDict, total=False):
         ray: The address of a Ray cluster that runs the rollouts.
         judge: The model that grades rubrics.
         patience: How often and how long to retry a model's server.
+        config: A file in place of openclaw-skill.toml in the current folder.
+        progress: Show progress. By default, only in a terminal or a notebook.
+        on_interrupt: What Ctrl-C does with a learner's best so far: "test" it, "export" it, or "ask".
         observers: Are told of each rollout, record and step.
     """
 
@@ -68,6 +72,9 @@ class RunOptions(TypedDict, total=False):
     ray: str | None
     judge: ModelLike | None
     patience: Patience | None
+    config: str | Path | None
+    progress: bool | None
+    on_interrupt: Literal["ask", "test", "export"]
     observers: Sequence[Observer]
 
 
@@ -86,7 +93,9 @@ class Run:
         if concurrency < 1:
             raise InputError(f"concurrency must be at least 1, not {concurrency}")
         self.concurrency, self.judge, self.observers = concurrency, judge, list(options.get("observers", ()))
-        self.reuse = options.get("reuse", False)
+        self.reuse, self.on_interrupt = options.get("reuse", False), options.get("on_interrupt", "ask")
+        if self.on_interrupt not in ("ask", "test", "export"):
+            raise InputError(f"on_interrupt is ask, test or export, not {self.on_interrupt!r}")
         self.budget = Budget(
             options.get("max_rollouts"),
             options.get("max_tokens"),
@@ -103,8 +112,9 @@ class Run:
         self.models = ModelPool(self._journal, concurrency, options.get("patience") or Patience())
         try:
             workplace = (self.sandboxes, web_search) if web_search else self.sandboxes
-            self.keys = Keys(self.model(judge, "judge") if judge else None, workplace)
-            self._executor = self._choose_executor(options.get("ray"))
+            with use_config(options.get("config")) as self._config:
+                self.keys = Keys(self.model(judge, "judge") if judge else None, workplace)
+                self._executor = self._choose_executor(options.get("ray"))
         except BaseException:
             self.store.close()
             raise
@@ -212,6 +222,19 @@ class Run:
         await self._drain()
         self.budget.reserved = self.budget.held = 0
 
+    def interrupt(self) -> None:
+        """End all work at once. To a method, a budget has run out, so it ends with its best so far."""
+        self.say("Stopping. Press Ctrl-C again to quit at once")
+        self.budget.interrupt()
+        self._workers.stop(BudgetExhausted("interrupted"))
+
+    async def go_on(self) -> None:
+        """Accept work again after `interrupt`."""
+        await self._workers.aclose()
+        self._asked = {key: item for key, item in self._asked.items() if isinstance(item, Rollout)}
+        self._workers, self.budget.interrupted = Workers(self.concurrency), False
+        self.budget.keys.intersection_update(self._asked)
+
     async def _drain(self) -> None:
         if queued := [item for item in self._asked.values() if not isinstance(item, Rollout)]:
             await asyncio.wait(queued)
@@ -298,6 +321,7 @@ class Run:
         await self.aclose()
 
     def __enter__(self) -> Self:
+        self._scope.enter_context(use_config(self._config))
         self._scope.enter_context(self.tracer.scope())
         return self
 

@@ -50,10 +50,10 @@ class Workers(Generic[T]):
         else:
             _fail(future, error)
             if not isinstance(error, BudgetExhausted):
-                self._stop(error)
+                self.stop(error)
         self._fill()
 
-    def _stop(self, error: BaseException) -> None:
+    def stop(self, error: BaseException) -> None:
         if self._fatal:
             return  # cancelling twice would interrupt the clean-up of sandboxes
         self._fatal = error
@@ -63,7 +63,7 @@ class Workers(Generic[T]):
             task.cancel()
 
     async def aclose(self) -> None:
-        self._stop(asyncio.CancelledError())
+        self.stop(asyncio.CancelledError())
         await asyncio.gather(*self._running, return_exceptions=True)
 
 

@@ -15,12 +15,12 @@ from openclaw_skill.errors import BudgetExhausted, FatalError, InputError
 from openclaw_skill.graphs.audit.ablation import Ablation
 from openclaw_skill.graphs.audit.findings import AuditResult, Flaw, SkillAudit, SkillVerdict
 from openclaw_skill.graphs.audit.flaws import flaws_in, unreadable_in
+from openclaw_skill.graphs.configured import configured
 from openclaw_skill.graphs.evaluation import held_out, measurement_of
 from openclaw_skill.graphs.jobs import arun_method
 from openclaw_skill.graphs.method import Builder, Job, Method, StopReason, job_node
 from openclaw_skill.graphs.result import lost_too_many
 from openclaw_skill.graphs.verdict import left_out, requests_for, used_names
-from openclaw_skill.options import checked
 from openclaw_skill.rollouts import Json, Request, Rollout, RunOptions, measurements
 from openclaw_skill.rollouts.causes import count_failures
 from openclaw_skill.skills import Skill, SkillsLike, load_skills
@@ -146,7 +146,7 @@ def _in_play(own: Sequence[Skill], given: Sequence[Skill]) -> list[Skill]:
     return list({skill.name: skill for skill in (*own, *given)}.values())
 
 
-@checked
+@configured("audit")
 async def aaudit(
     tasks: TasksLike,
     model: AgentLike | None = None,

@@ -14,12 +14,12 @@ from openclaw_skill.errors import BudgetExhausted, FatalError, InputError
 from openclaw_skill.fingerprint import digest, fingerprint
 from openclaw_skill.graphs.compare.outcome import CompareResult
 from openclaw_skill.graphs.compare.sides import read_side
+from openclaw_skill.graphs.configured import configured
 from openclaw_skill.graphs.evaluation import held_out
 from openclaw_skill.graphs.jobs import arun_method
 from openclaw_skill.graphs.method import Builder, Job, Method, StopReason, job_node
 from openclaw_skill.graphs.result import lost_too_many
 from openclaw_skill.graphs.verdict import as_change, requests_for
-from openclaw_skill.options import checked
 from openclaw_skill.rollouts import Json, Request, RunOptions, measurements
 from openclaw_skill.rollouts.causes import count_failures
 from openclaw_skill.rollouts.statistics import Pair, compare_so_far, looks
@@ -137,7 +137,7 @@ def _changes(old: Sequence[Skill], new: Sequence[Skill]) -> dict[str, str]:
     }
 
 
-@checked
+@configured("compare")
 async def acompare(
     tasks: TasksLike,
     model: AgentLike | None = None,

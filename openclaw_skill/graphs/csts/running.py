@@ -19,6 +19,7 @@ from openclaw_skill.agents.resolve import (
 )
 from openclaw_skill.bridge import blocking
 from openclaw_skill.errors import FatalError, InputError
+from openclaw_skill.graphs.configured import configured
 from openclaw_skill.graphs.csts.collective import Searcher
 from openclaw_skill.graphs.csts.export import load_trees, path_skills
 from openclaw_skill.graphs.csts.graph import search_graph
@@ -29,7 +30,6 @@ from openclaw_skill.graphs.result import Printable, describe_usage, lost_too_man
 from openclaw_skill.graphs.running import Graph
 from openclaw_skill.graphs.saving import save_skills
 from openclaw_skill.models import ModelLike
-from openclaw_skill.options import checked
 from openclaw_skill.rollouts import Json, Run, RunOptions
 from openclaw_skill.skills import Library, Skill, SkillSet, merge_skills
 from openclaw_skill.skills.provenance import shaped_by
@@ -179,7 +179,7 @@ def csts_graph(
     )
 
 
-@checked
+@configured("search")
 async def asearch(
     tasks: TasksLike,
     models: AgentsLike | None = None,

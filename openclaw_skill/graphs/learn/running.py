@@ -9,6 +9,7 @@ from langgraph.types import Checkpointer
 from openclaw_skill.agents import Agent
 from openclaw_skill.agents.resolve import AgentLike, AgentsLike, is_outside, resolve_agents
 from openclaw_skill.bridge import blocking
+from openclaw_skill.graphs.configured import configured
 from openclaw_skill.graphs.csts import CSTS, SearchSettings
 from openclaw_skill.graphs.jobs import Approver, arun_method, reserve
 from openclaw_skill.graphs.learn.graph import Learn, LearnState
@@ -18,13 +19,12 @@ from openclaw_skill.graphs.running import Graph, with_context
 from openclaw_skill.graphs.skillopt import OptimizeSettings, Proposer, SkillOpt
 from openclaw_skill.graphs.verdict import prove
 from openclaw_skill.models import ModelLike
-from openclaw_skill.options import checked
 from openclaw_skill.rollouts import Run, RunOptions
 from openclaw_skill.skills import Library, Skill
 from openclaw_skill.tasks import TaskSet, TasksLike
 
 
-@checked
+@configured("learn")
 async def alearn(
     tasks: TasksLike,
     models: AgentsLike | None = None,

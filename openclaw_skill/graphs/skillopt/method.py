@@ -59,12 +59,15 @@ class SkillOpt(SkillOptSetup):
         method = replace(self, evidence=_without_held_out(self.evidence, job.tasks))
         return replace(job, method=method, skills=[_initial(job)])
 
+    def best(self, job: Job[Self], outcome: Json) -> Sequence[Skill]:
+        best = job.run.store.skill(outcome["skill"])
+        return job.skills if best.content == _initial(job).content else [best]
+
     async def conclude(self, job: Job[Self], outcome: Json) -> Result:
-        initial, best = _initial(job), job.run.store.skill(outcome["skill"])
-        learned = job.skills if best.content == initial.content else [best]
+        initial, learned = _initial(job), self.best(job, outcome)
         if learned and not job.skills:
             taken = {skill.name for skill in job.agents[0].own_skills()}
-            learned = [await described(replace(job, skills=[initial]), best, taken)]
+            learned = [await described(replace(job, skills=[initial]), learned[0], taken)]
         result = await super().conclude(job, {**outcome, "skills": job.keep(learned)})
         _write_outputs(job.run, result.skills[0] if result.skills else initial)
         return result

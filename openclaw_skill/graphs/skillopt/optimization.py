@@ -12,6 +12,7 @@ from openclaw_skill.agents.resolve import AgentLike, chat_models
 from openclaw_skill.bridge import blocking
 from openclaw_skill.errors import InputError
 from openclaw_skill.fingerprint import fingerprint
+from openclaw_skill.graphs.configured import configured
 from openclaw_skill.graphs.jobs import Approver, arun_method
 from openclaw_skill.graphs.method import Job
 from openclaw_skill.graphs.result import Result
@@ -22,13 +23,12 @@ from openclaw_skill.graphs.skillopt.method import SkillOpt
 from openclaw_skill.graphs.skillopt.proposers import Proposer
 from openclaw_skill.graphs.skillopt.settings import OptimizeSettings, Preset
 from openclaw_skill.models import ModelLike
-from openclaw_skill.options import checked
 from openclaw_skill.rollouts import Run, RunOptions
 from openclaw_skill.skills import Skill, SkillSet, SkillsLike, load_skills
 from openclaw_skill.tasks import Task, TaskSet, TasksLike
 
 
-@checked
+@configured("optimize")
 async def aoptimize(
     tasks: TasksLike,
     model: AgentLike | None = None,

@@ -10,6 +10,7 @@ from langgraph.graph import END, START, StateGraph
 from openclaw_skill.bridge import blocking, in_thread
 from openclaw_skill.errors import BudgetExhausted, FatalError, InputError
 from openclaw_skill.fingerprint import fingerprint
+from openclaw_skill.graphs.configured import configured
 from openclaw_skill.graphs.jobs import arun_method
 from openclaw_skill.graphs.method import Builder, Job, Method, StopReason, job_node
 from openclaw_skill.graphs.saving import save_skills
@@ -19,7 +20,6 @@ from openclaw_skill.graphs.triggers.rounds import keep_better, propose
 from openclaw_skill.graphs.triggers.scoring import Firing, TriggerCounts, firings, left_alone
 from openclaw_skill.graphs.triggers.writing import write_probes
 from openclaw_skill.models import ModelLike, model_name
-from openclaw_skill.options import checked
 from openclaw_skill.rollouts import Json, RunOptions
 from openclaw_skill.skills import Skill, SkillSet, SkillsLike
 from openclaw_skill.tasks import TaskSet
@@ -147,7 +147,7 @@ def _counts(
     return count(before), None if after is None else count(after)
 
 
-@checked
+@configured("triggers")
 async def atriggers(
     skills: SkillsLike,
     model: ModelLike | None = None,
