@@ -60,12 +60,12 @@ def load_tasks(
     if not path.exists():
         raise InputError(f"there is no task file or folder at {path}")
     files = {"": [path]} if path.suffix.lower() in SUFFIXES and path.is_file() else _split_files(path)
-    if not files:
+    if not files or path.name == "evals.json":
         from openclaw_skill.tasks.suites import load_suite
 
         if (suite := load_suite(path, judge=judge, task_skills=task_skills, memory_mb=memory_mb)) is not None:
             return replace(suite, name=str(path))
-        files = _split_files(path / "data") or _split_folders(path)
+        files = files or _split_files(path / "data") or _split_folders(path)
     if not files:
         raise _no_tasks(path)
     if isinstance(verifier, str):

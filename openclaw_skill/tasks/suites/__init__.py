@@ -1,10 +1,11 @@
-"""Benchmark suites, read as they are published: PinchBench, QwenClawBench and Harbor."""
+"""Suites, read as they are published: PinchBench, QwenClawBench, Harbor and skill-creator's evals."""
 
 from pathlib import Path
 
 from openclaw_skill.sandboxes.base import Limits
 from openclaw_skill.tasks.splits import TaskSet
 from openclaw_skill.tasks.suites.claw import load_claw_tasks
+from openclaw_skill.tasks.suites.evals import load_evals
 from openclaw_skill.tasks.suites.harbor import load_harbor_tasks
 from openclaw_skill.tasks.suites.table import SuiteTable, suite_table
 
@@ -16,5 +17,7 @@ def load_suite(
 ) -> TaskSet | None:
     """The tasks at `path`, or None if it holds no suite. The options are those of `load_tasks`."""
     place = Path(path).expanduser().resolve()
-    tasks = load_claw_tasks(place, judge) or load_harbor_tasks(place, task_skills, memory_mb)
+    tasks = (
+        load_evals(place) or load_claw_tasks(place, judge) or load_harbor_tasks(place, task_skills, memory_mb)
+    )
     return TaskSet(unsplit=tasks, name=place.name) if tasks else None
