@@ -16,6 +16,7 @@ _ACTION_CHECKS = ("tool_calls", "never", "final_state")
 _OTHERS = (
     *("choices", "files", "setup", "subtasks", "verifier", *OWN_CHECKS, "check_files"),
     *("followups", "history", "user", "interrupts", *_ACTION_CHECKS, "in_order", "environment"),
+    *("fixtures", "correction", "model_written"),
 )
 _FIELDS = (*_CONTENT, "answers", *_LABELS, *_OTHERS)
 _NAMES = {
@@ -143,6 +144,7 @@ class Columns:
 
         fields = {field: named.get(field) or free(self.names(field)) for field in ("answer", *_OTHERS)}
         fields |= {field: [name for name in self.names(field) if name in header] for field in _LABELS}
+        fields["source"] = free(["source"]) if fields["model_written"] else []  # else it may be input
         fields |= {field: [] for field in self._ignored if field not in named}
         options = {} if fields["choices"] else _option_columns(free(header))
         if not (fields["answer"] or fields["check"] or fields["regex"]):

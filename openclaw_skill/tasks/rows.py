@@ -23,6 +23,7 @@ from openclaw_skill.tasks.conversation_cells import (
 )
 from openclaw_skill.tasks.environments import environment_from
 from openclaw_skill.tasks.expected import PLAIN_NUMBER, accepted_answers, one_answer, result_of
+from openclaw_skill.tasks.recorded import Recordings
 from openclaw_skill.tasks.rubric import Rubric
 from openclaw_skill.tasks.score import Verifier
 from openclaw_skill.tasks.task import Subtask, Task
@@ -96,6 +97,9 @@ def task_from_row(
                     raise InputError(f"its answer {expected!r} is not a number")
         if "final_state" in cells and environment is None:
             raise InputError("it checks a final_state: name the environment with --environment")
+        recorded = (
+            Recordings.of(_nested(cells["fixtures"], list, "fixtures")) if "fixtures" in cells else None
+        )
         return Task(
             prompt,
             answers,
@@ -110,7 +114,8 @@ def task_from_row(
             history=history or (),
             user=user,
             interrupts=interrupts_in(cells["interrupts"]) if "interrupts" in cells else (),
-            environment=environment_from(environment, _settings(cells)) if environment else None,
+            environment=environment_from(environment, _settings(cells)) if environment else recorded,
+            metadata={name: text(name) for name in ("source", "correction") if name in cells},
         )
 
 

@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -86,6 +86,8 @@ async def verify(attempt: Attempt) -> Score:
         raise HungVerifier(
             f"the verifier did not end in {watch.seconds:g} s: to allow more, give it a `timeout` attribute"
         )
+    if score.value < 1 and (correction := attempt.task.metadata.get("correction")):
+        return replace(score, feedback=f"{correction}\n{score.feedback}".strip())
     return score
 
 
