@@ -17,6 +17,8 @@ else:
     __all__ = sorted(_MODULES)
 
     def __getattr__(name: str) -> object:
+        if name == "tasks":  # both a subpackage and a command
+            return import_module(f"{__name__}.tasks")
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(_MODULES[name]), name)

@@ -30,6 +30,7 @@ from openclaw_skill.graphs.skillopt import (
     skillopt_graph,
 )
 from openclaw_skill.graphs.triggers import TriggerResult, atriggers, triggers
+from openclaw_skill.mining import TasksResult, atasks
 from openclaw_skill.review.applying import Application, aapply, apply
 from openclaw_skill.review.report import report
 from openclaw_skill.rollouts import Run, RunOptions, RunStore
@@ -81,6 +82,7 @@ __all__ = [
     "Subtask",
     "Task",
     "TaskSet",
+    "TasksResult",
     "TrainResult",
     "TriggerResult",
     "aapply",
@@ -92,6 +94,7 @@ __all__ = [
     "apply",
     "arun_method",
     "asearch",
+    "atasks",
     "atriggers",
     "audit",
     "compare",

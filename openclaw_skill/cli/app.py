@@ -11,6 +11,7 @@ from openclaw_skill.cli.evaluate import evaluate
 from openclaw_skill.cli.export import export
 from openclaw_skill.cli.learning import learn, optimize, search
 from openclaw_skill.cli.report import report
+from openclaw_skill.cli.tasks import tasks
 from openclaw_skill.cli.triggers import triggers
 
 app = Typer(
@@ -22,7 +23,7 @@ app = Typer(
 )
 app.command()(demo)
 app.command("eval")(evaluate)
-for command in (audit, compare, optimize, search, learn, triggers, report, export, apply):
+for command in (tasks, audit, compare, optimize, search, learn, triggers, report, export, apply):
     app.command()(command)
 app.add_typer(train.app, name="train")
 add_config_option(app)

@@ -1,4 +1,8 @@
-"""Tasks, verifiers, task files and splits."""
+"""Tasks, verifiers, task files and splits. To call this package is to run the command `tasks`."""
+
+import sys
+from importlib import import_module
+from types import ModuleType
 
 from openclaw_skill.tasks.all_of import AllOf
 from openclaw_skill.tasks.command import Command
@@ -38,3 +42,14 @@ __all__ = [
     "squad",
     "token_f1",
 ]
+
+
+class _CommandToo(ModuleType):
+    """Python binds `openclaw_skill.tasks` to this package, so no function could keep that name."""
+
+    @property
+    def __call__(self) -> object:
+        return import_module("openclaw_skill.mining").tasks  # late, since it imports this package
+
+
+sys.modules[__name__].__class__ = _CommandToo

@@ -95,6 +95,9 @@ class LangSmithServer(ThreadingHTTPServer):
             case "GET", ["examples"]:
                 found = [example for example in self.examples if example["dataset_id"] == query["dataset"]]
                 return found[int(query["offset"]) :][: int(query["limit"])]
+            case "GET", ["feedback"]:
+                found = [item for item in self.feedback if item["run_id"] == query["run"]]
+                return [_new(modified_at=datetime.now(UTC).isoformat(), **item) for item in found]
             case "POST", ["feedback"]:
                 self.feedback.append(body)
                 return body

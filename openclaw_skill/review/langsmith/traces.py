@@ -6,9 +6,17 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, convert_to_openai_messages
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    HumanMessage,
+    ToolCall,
+    ToolMessage,
+    convert_to_openai_messages,
+)
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langsmith import Client, omit
 from langsmith.types import Run
@@ -31,6 +39,71 @@ class Trace(Evidence):
     row: Json = field(default_factory=dict, repr=False)
 
 
+@dataclass
+class Traced:
+    """A root run, with the conversation and tools of the model call that answered the user."""
+
+    root: Any
+    messages: list[BaseMessage]
+    tools: list[Json] = field(default_factory=list)
+    rank: tuple[bool, datetime] | None = None
+    # Over all of its model calls, a sub-agent's too: tools by name, and messages about them by call id.
+    every_tool: dict[str, Json] = field(default_factory=dict)
+    calls: dict[str | None, ToolCall] = field(default_factory=dict)
+    results: dict[str | None, str] = field(default_factory=dict)
+
+    def add(self, call: Any) -> None:
+        if not (messages := _conversation(call)):
+            return
+        # The last call whose reply the user got: a guard or a title writer may come after it.
+        rank, tools = (messages[-1].text in self._replies, call.start_time), _tools(call)
+        if self.rank is None or rank > self.rank:
+            self.rank, self.messages, self.tools = rank, messages, tools
+        self.every_tool |= {
+            tool["function"]["name"]: tool["function"] for tool in tools if "function" in tool
+        }
+        self.calls |= {one["id"]: one for message in messages for one in getattr(message, "tool_calls", ())}
+        self.results |= {one.tool_call_id: one.text for one in messages if isinstance(one, ToolMessage)}
+
+    @cached_property
+    def _replies(self) -> set[str]:
+        return _strings(self.root.outputs)
+
+    def score(self, key: str, scale: tuple[float, float]) -> float | None:
+        stats, (worst, best) = (self.root.feedback_stats or {}).get(key), scale
+        if not stats or stats.avg is None:
+            return None
+        if not 0 <= (score := (stats.avg - worst) / (best - worst)) <= 1:
+            raise InputError(f"trace {self.root.id} has a {key} of {stats.avg:g}: pass scale=(worst, best)")
+        return float(score)
+
+    def comments(self, key: str) -> str:
+        return "\n".join(filter(None, self.root.feedback_stats[key].comments or []))
+
+
+async def read_traces(
+    project: str, start: datetime, end: datetime, feedback: str | None = None, client: Client | None = None
+) -> list[Traced]:
+    """The finished traces, oldest first. With `feedback`, only those that have a score under that key."""
+    with reading(f"project {project!r}", client) as client:
+        found = await asyncio.to_thread(client.read_project, project_name=project)
+        runs: Any = await asyncio.to_thread(getattr, client, "runs")  # the first use calls the server
+        window = {"project_ids": [str(found.id)], "min_start_time": start, "has_error": False}
+        rated = f"feedback.{feedback}:*" if feedback and re.fullmatch(r"\w+", feedback) else omit
+        selects = [*_CONTENT, "METADATA", "FEEDBACK_STATS"]
+        query = runs.query(**window, max_start_time=end, is_root=True, filter=rated, selects=selects)
+        traces = {root.id: Traced(root, _outline(root)) async for root in query if _is_usable(root, feedback)}
+        # A trace that starts inside the range may make its last call after it.
+        later = end + timedelta(days=1)
+        query = runs.query(
+            **window, max_start_time=later, run_type="LLM", trace_filter=rated, selects=_CONTENT
+        )
+        async for call in query:
+            if call.trace_id in traces:
+                traces[call.trace_id].add(call)
+    return sorted(traces.values(), key=lambda one: (one.root.start_time, one.root.id))
+
+
 async def aload_traces(
     project: str,
     feedback: str,
@@ -45,35 +118,12 @@ async def aload_traces(
     start = end - since if isinstance(since, timedelta) else since.astimezone(UTC)
     if start >= end or scale[0] == scale[1]:
         raise InputError("since must be before until, and the ends of scale must differ")
-    with reading(f"project {project!r}", client) as client:
-        found = await asyncio.to_thread(client.read_project, project_name=project)
-        runs: Any = await asyncio.to_thread(getattr, client, "runs")  # the first use calls the server
-        window = {"project_ids": [str(found.id)], "min_start_time": start, "has_error": False}
-        rated = f"feedback.{feedback}:*" if re.fullmatch(r"\w+", feedback) else omit
-        selects = [*_CONTENT, "METADATA", "FEEDBACK_STATS"]
-        query = runs.query(**window, max_start_time=end, is_root=True, filter=rated, selects=selects)
-        roots = {root.id: root async for root in query if _is_usable(root, feedback)}
-        replies = {root.id: _strings(root.outputs) for root in roots.values()}
-        calls: dict[str, tuple[tuple[bool, datetime], list[BaseMessage], Any]] = {}
-        # A trace that starts inside the range may make its last call after it.
-        later = end + timedelta(days=1)
-        query = runs.query(
-            **window, max_start_time=later, run_type="LLM", trace_filter=rated, selects=_CONTENT
-        )
-        async for call in query:
-            if call.trace_id in roots and (messages := _conversation(call)):
-                # The last call whose reply the user got: a guard or a title writer may come after it.
-                rank = messages[-1].text in replies[call.trace_id], call.start_time
-                if call.trace_id not in calls or rank > calls[call.trace_id][0]:
-                    calls[call.trace_id] = rank, messages, _tools(call)
-    if not roots:
+    found = await read_traces(project, start, end, feedback, client)
+    if not found:
         raise InputError(
             f"no trace in {project!r} has {feedback!r} feedback from {start:%F %R} to {end:%F %R} UTC"
         )
-    return [
-        _trace(root, feedback, scale, *(calls[root.id][1:] if root.id in calls else (_outline(root), [])))
-        for root in sorted(roots.values(), key=lambda root: (root.start_time, root.id))
-    ]
+    return [_trace(one, feedback, scale) for one in found]
 
 
 load_traces = blocking(aload_traces)
@@ -84,22 +134,20 @@ def sft_rows(traces: Iterable[Trace], min_score: float = 1.0) -> list[Json]:
     return [trace.row for trace in traces if trace.score >= min_score]
 
 
-def _is_usable(root: Run, feedback: str) -> bool:
-    stats = (root.feedback_stats or {}).get(feedback)
+def _is_usable(root: Run, feedback: str | None) -> bool:
+    stats = (root.feedback_stats or {}).get(feedback or "")
+    rated = feedback is None or (stats and stats.avg is not None)
     # Our own rollouts may share the project, and some of them are on the test split.
-    return bool(stats and stats.avg is not None and root.outputs and JOB not in (root.metadata or {}))
+    return bool(rated and root.outputs and JOB not in (root.metadata or {}))
 
 
-def _trace(root: Any, key: str, scale: tuple[float, float], messages: list[BaseMessage], tools: Any) -> Trace:
-    stats, (worst, best) = root.feedback_stats[key], scale
-    if not 0 <= (score := (stats.avg - worst) / (best - worst)) <= 1:
-        raise InputError(f"trace {root.id} has a {key} of {stats.avg:g}: pass scale=(worst, best)")
+def _trace(traced: Traced, key: str, scale: tuple[float, float]) -> Trace:
     return Trace(
-        messages=[message for message in messages if message.type != "system"],
-        score=score,
-        feedback="\n".join(filter(None, stats.comments or [])),
-        id=root.id,
-        row={"messages": convert_to_openai_messages(messages), "tools": tools},
+        messages=[message for message in traced.messages if message.type != "system"],
+        score=traced.score(key, scale) or 0.0,
+        feedback=traced.comments(key),
+        id=traced.root.id,
+        row={"messages": convert_to_openai_messages(traced.messages), "tools": traced.tools},
     )
 
 

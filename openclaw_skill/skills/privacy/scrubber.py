@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 _ENV_FILE = re.compile(r"(?<![a-z])(?:dot|print)?env(?:rc)?(?![a-z])")
 _KEY_FILE = re.compile(r"token|secret|passw|credential|(?<![a-z])key", re.IGNORECASE)
+_MAY_NAME = re.compile(rf"{_ENV_FILE.pattern}|{_KEY_FILE.pattern}|config|settings", re.IGNORECASE)
+_LONGEST_SKIMMED = 4_000
 _SETTING = re.compile(r"""\b([A-Za-z_]\w*) ?= ?(?:"([^"\n]*)"|'([^'\n]*)'|(\S+))""")
 _KEY_LIKE = re.compile(r"(?=.*[A-Za-z]\d+[A-Za-z]+\d)[\w+=-]{10,200}")  # whatever its variable is called
 _LARGEST_FILE = 100_000  # settings are small, and a data file is read where the agent shows it
@@ -74,14 +76,31 @@ class Scrubber:
                 self.read(calls[call["id"]])
             self.read(message.text, calls.get(getattr(message, "tool_call_id", ""), ""))
 
+    def skim(self, text: str, source: str = "") -> None:
+        """`read`, for a great many texts: only short ones that are likely to name a secret."""
+        if text and len(text) <= _LONGEST_SKIMMED and _MAY_NAME.search(source or text):
+            self.read(text, source)
+
     def __call__(self, text: str, placeholder: str = "<{}>") -> str:
+        return self._replaced(text, lambda _, label: placeholder.format(label))
+
+    def numbering(self) -> Callable[[str], str]:
+        """For data and commands that must still work: each value becomes a plain word of its own."""
+        numbers: dict[str, int] = {}
+
+        def word(value: str, label: str) -> str:
+            return f"REDACTED_{label}_{numbers.setdefault(value, len(numbers) + 1)}"
+
+        return lambda text: self._replaced(text, word)
+
+    def _replaced(self, text: str, stand_in: Callable[[str, str], str]) -> str:
         plain = _with_line_breaks(text)
         found = [*self._known_in(plain), *credentials_in(plain), *details_in(plain)]
         pieces, done = [], 0
         for start, end, label in sorted(found, key=lambda finding: (finding.start, -finding.end)):
             if end > done and text[start:end] not in self._own:
                 if start >= done:
-                    pieces += [text[done:start], placeholder.format(label)]
+                    pieces += [text[done:start], stand_in(text[start:end], label)]
                 done = end
         return "".join([*pieces, text[done:]])
 

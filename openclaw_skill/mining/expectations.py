@@ -1,0 +1,130 @@
+"""What any good result must hold, read from the one that the user accepted. It needs no model."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from itertools import groupby
+
+from openclaw_skill.skills.words import spelled_words
+
+_TOKEN = re.compile(r"\w+(?:[./:-]\w+|(?<=\d),\d{3}\b)*|[^\w\s]")
+_WORD = re.compile(r"[^\W\d_]+")
+_IDENTIFIER = re.compile(r"\d|\w[._/]\w")
+_SMALL_CHANGE, _SHORT, _MOST_FACTS, _ANCHORS, _LONGEST_COMPARED = 8, 12, 6, 3, 3000  # in tokens
+
+
+@dataclass(frozen=True)
+class Grounds:
+    """What a result can be traced to."""
+
+    asked: str  # the request, and any history
+    corrections: str
+    seen: str  # the input files, and what tools gave when the work was done again
+    dates: Sequence[str]  # days on which it was done, which a later attempt would not repeat
+
+    def is_dated(self, text: str) -> bool:
+        return any(day in text and day not in self.asked for day in self.dates)
+
+    def determine(self, text: str) -> bool:
+        """Whether the agent chose none of its words, so that a good attempt gives just this text."""
+        given = set(_WORD.findall(f"{self.asked} {self.corrections} {self.seen}".casefold()))
+        return given.issuperset(_WORD.findall(text.casefold())) and not self.is_dated(text)
+
+
+@dataclass(frozen=True)
+class Expectation:
+    wanted: list[str] = field(default_factory=list)
+    unwanted: list[str] = field(default_factory=list)
+    telling: bool = False  # it holds more than words of the request
+
+
+def expect(accepted: str, rejected: str | None, grounds: Grounds, start: str = "") -> Expectation:
+    """`start` is the text before any work was done."""
+    added, removed = _corrected(accepted, rejected, grounds) if rejected is not None else ([], [])
+    new = list(dict.fromkeys(tokens(added_lines(start, accepted))))
+    asked, facts = set(tokens(grounds.asked)), _facts(new, grounds)
+    # So that a result cannot pass with the convention alone, and none of the work.
+    anchors = sorted((token for token in new if token in asked and _has_content(token)), key=_rank)[:_ANCHORS]
+    wanted = [*added, *(one for one in facts or anchors if not any(one in span for span in added))]
+    return Expectation(
+        [one for one in wanted if not grounds.is_dated(one)], removed, bool(added or removed or facts)
+    )
+
+
+def tokens(text: str) -> list[str]:
+    return _TOKEN.findall(text)
+
+
+def added_lines(start: str, text: str) -> str:
+    old = set(start.splitlines())
+    return "\n".join(line for line in text.splitlines() if line not in old)
+
+
+def unreachable(result: str, recorded: str, grounds: Grounds) -> list[str]:
+    """Numbers and names that the agent got from its tools then, and that a rollout could not get."""
+    reachable = set(tokens(f"{grounds.asked} {grounds.corrections} {grounds.seen}"))
+    lost = set(tokens(recorded)) - reachable
+    return [
+        token for token in tokens(result) if token in lost and len(token) > 1 and _IDENTIFIER.search(token)
+    ]
+
+
+def _facts(result: Sequence[str], grounds: Grounds) -> list[str]:
+    """What the agent found out: from its tools, or by a short sum. Many such words are prose."""
+    seen, asked = set(tokens(grounds.seen)), set(tokens(grounds.asked.casefold()))
+    short = len(result) <= _SHORT
+
+    def is_fact(token: str) -> bool:
+        if token in seen:
+            return bool(_IDENTIFIER.search(token)) or (_has_content(token) and (short or token[0].isupper()))
+        return short and bool(seen) and token[0].isdigit()
+
+    facts = [token for token in result if token.casefold() not in asked and is_fact(token)]
+    return facts if len(facts) <= _MOST_FACTS else []
+
+
+def _corrected(accepted: str, rejected: str, grounds: Grounds) -> tuple[list[str], list[str]]:
+    """What the correction put in and took out: all of a small change, or else what the user named."""
+    old, new = (list(_TOKEN.finditer(text))[:_LONGEST_COMPARED] for text in (rejected, accepted))
+    matcher = SequenceMatcher(None, [m[0] for m in old], [m[0] for m in new], autojunk=False)
+    changes = [change for change in matcher.get_opcodes() if change[0] != "equal"]
+    gone = {place for _, start, end, _, _ in changes for place in range(start, end)}
+    come = {place for *_, start, end in changes for place in range(start, end)}
+    named = set(_WORD.findall(grounds.corrections.casefold())) | set(tokens(grounds.corrections))
+    recased = {old[place][0].casefold() for place in gone}
+
+    def is_named(token: str) -> bool:
+        return token in named or not named.isdisjoint(spelled_words(token.replace("_", " ")))
+
+    def matters(token: str, places: set[int]) -> bool:
+        small = len(places) <= _SMALL_CHANGE
+        if not (small or _has_content(token)):
+            return token in named and not token.isalpha() and token not in ".,"
+        return is_named(token) or (small and (token.casefold() in recased or grounds.determine(token)))
+
+    added = [
+        span for span in _spans(new, {n for n in come if matters(new[n][0], come)}) if span not in rejected
+    ]
+    dropped = {
+        n
+        for n in gone
+        if (is_named(old[n][0]) and _has_content(old[n][0])) or (not come and len(gone) <= _SMALL_CHANGE)
+    }
+    removed = [span for span in _spans(old, dropped) if span not in accepted]
+    return list(dict.fromkeys(added))[:_MOST_FACTS], list(dict.fromkeys(removed))[:_MOST_FACTS]
+
+
+def _spans(found: Sequence[re.Match[str]], places: set[int]) -> Iterator[str]:
+    """The text of each run of these tokens, line by line."""
+    for _, run in groupby(enumerate(sorted(places)), lambda pair: pair[1] - pair[0]):
+        first, *_, last = [found[place] for _, place in run] * 2
+        yield from filter(None, map(str.strip, first.string[first.start() : last.end()].splitlines()))
+
+
+def _has_content(token: str) -> bool:
+    return bool(_IDENTIFIER.search(token) or spelled_words(token))
+
+
+def _rank(token: str) -> tuple[bool, int]:
+    return not _IDENTIFIER.search(token), -len(token)

@@ -1,0 +1,107 @@
+"""A LangSmith project's traces as conversations, with their ratings and their tools' recorded results."""
+
+import asyncio
+import json
+from collections import Counter
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import partial
+
+from langchain_core.messages import AIMessage, ToolMessage
+
+from openclaw_skill.errors import InputError
+from openclaw_skill.mining.conversation import Conversation, Exchange, Minutes
+from openclaw_skill.models.structured import visible_text
+from openclaw_skill.review.langsmith.reading import reading
+from openclaw_skill.review.langsmith.traces import Traced, read_traces
+from openclaw_skill.rollouts import Json
+
+_GOOD = 0.5  # of the scale. Just this is neither good nor bad
+
+
+async def read_project(
+    project: str, since: datetime, feedback: str | None, scale: tuple[float, float], skipped: Counter[str]
+) -> list[Conversation]:
+    traces = await read_traces(project, since, datetime.now(UTC))
+    if not traces:
+        raise InputError(f"project {project!r} has no finished trace since {since:%F}")
+    key = _feedback_key(traces, feedback)
+    tools = {name: tool for trace in traces for name, tool in trace.every_tool.items()}
+    # Each trace of a thread repeats the turns before it, so a later trace takes an earlier one's place.
+    threads: dict[tuple[tuple[str, str], ...], tuple[Traced, list[Exchange]]] = {}
+    for trace in traces:
+        if not (exchanges := _exchanges(trace)):
+            skipped["traces with no request"] += 1
+            continue
+        turns = tuple((exchange.said, exchange.reply) for exchange in exchanges)
+        _, earlier = threads.pop(turns[:-1], (trace, exchanges[:-1]))
+        answered = [exchange for exchange in earlier if not exchange.unsaid]
+        threads[turns] = trace, [*answered, *await _rated(trace, exchanges[-1], key, scale)]
+    return [
+        Conversation(f"langsmith:{trace.root.id}", partial(list, exchanges), _fixtures(trace, tools))
+        for trace, exchanges in threads.values()
+    ]
+
+
+def _feedback_key(traces: Sequence[Traced], given: str | None) -> str:
+    keys = sorted({key for trace in traces for key in trace.root.feedback_stats or {}})
+    if (given and given not in keys) or (not given and len(keys) > 1):
+        raise InputError(
+            f"name the feedback that holds your users' ratings, from: {', '.join(keys) or 'none'}"
+        )
+    return given or "".join(keys)
+
+
+def _exchanges(trace: Traced) -> list[Exchange]:
+    minutes = Minutes()
+    for message in trace.messages:
+        if message.type == "human":
+            minutes.said(message.text)
+        elif isinstance(message, AIMessage):
+            minutes.replied(visible_text(message))
+            for call in message.tool_calls:
+                minutes.called(call["id"] or "", call["name"], call["args"])
+        elif isinstance(message, ToolMessage):
+            minutes.returned(message.tool_call_id, message.text, message.text.startswith("Error"))
+    exchanges = list(minutes.finished(at_end=True))
+    for exchange in exchanges[-1:]:
+        exchange.time = trace.root.start_time.astimezone(UTC).isoformat()
+    return exchanges
+
+
+async def _rated(trace: Traced, last: Exchange, key: str, scale: tuple[float, float]) -> list[Exchange]:
+    """A bad rating's comment is a correction, and its corrected output is the reply that was wanted."""
+    score = trace.score(key, scale)
+    last.liked = None if score in (None, _GOOD) else (score or 0) > _GOOD
+    if last.liked is not False:
+        return [last]
+    with reading("feedback", None) as client:
+        items = await asyncio.to_thread(
+            list, client.list_feedback(run_ids=[trace.root.id], feedback_key=[key])
+        )
+    wanted = next((_text(item.correction) for item in items if item.correction), "")
+    said = trace.comments(key) or (wanted and f"The reply should have been: {wanted}")
+    return [last, Exchange(said, reply=wanted, unsaid=True)] if said else [last]
+
+
+def _text(correction: object) -> str:
+    while isinstance(correction, dict) and len(correction) == 1:
+        (correction,) = correction.values()
+    return correction if isinstance(correction, str) else json.dumps(correction, ensure_ascii=False)
+
+
+def _fixtures(trace: Traced, tools: dict[str, Json]) -> list[Json]:
+    """One for every tool of the project, so that a call that was not recorded reaches no real tool."""
+    known = {call["name"]: {} for call in trace.calls.values()} | tools
+    return [
+        {
+            "name": name,
+            **{part: tool[part] for part in ("description", "parameters") if tool.get(part)},
+            "calls": [
+                {"args": call["args"], "result": trace.results[call_id]}
+                for call_id, call in trace.calls.items()
+                if call["name"] == name and call_id in trace.results
+            ],
+        }
+        for name, tool in sorted(known.items())
+    ]
