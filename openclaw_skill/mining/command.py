@@ -9,7 +9,7 @@ from typing import Unpack
 from openclaw_skill.bridge import blocking, in_thread
 from openclaw_skill.errors import InputError
 from openclaw_skill.graphs.jobs import arun_method
-from openclaw_skill.mining.from_guide import FromGuide, Guide
+from openclaw_skill.mining.from_guide import FromGuide, TaskGuide
 from openclaw_skill.mining.from_use import FromUse
 from openclaw_skill.mining.logs import read_logs
 from openclaw_skill.mining.method import TaskMaking
@@ -102,7 +102,9 @@ async def atasks(
     else:
         if model is None:
             raise InputError("give a model to write the tasks")
-        if not (guides := [Guide.of(one) for one in ([describe] if describe else load_skills(from_skill))]):
+        if not (
+            guides := [TaskGuide.of(one) for one in ([describe] if describe else load_skills(from_skill))]
+        ):
             raise InputError("from_skill holds no skill")
         method = FromGuide(
             file=file, model=model, count=count or _FROM_GUIDE, asks_first=bool(approve), guides=guides

@@ -49,7 +49,7 @@ class WrittenTask(BaseModel):
 
 
 @dataclass(frozen=True)
-class Guide:
+class TaskGuide:
     """What the tasks are about."""
 
     source: str
@@ -77,10 +77,10 @@ class Guide:
 
 
 @dataclass(frozen=True)
-class Slot:
+class TaskSlot:
     """The place of one task. It is tried once, so that the same command adds nothing the second time."""
 
-    guide: Guide
+    guide: TaskGuide
     number: int
 
     @property
@@ -94,15 +94,15 @@ class Slot:
 
 @dataclass(kw_only=True)
 class FromGuide(TaskMaking):
-    guides: list[Guide]
+    guides: list[TaskGuide]
     installed: str = ""
     ideas: dict[str, Idea] = field(default_factory=dict)  # by the id of their slots
 
-    def slots(self, guide: Guide) -> list[Slot]:
-        every = (Slot(guide, number) for number in range(1, self.count + 1))
+    def slots(self, guide: TaskGuide) -> list[TaskSlot]:
+        every = (TaskSlot(guide, number) for number in range(1, self.count + 1))
         return [slot for slot in every if slot.id not in self.file.seen]
 
-    def shown(self, job: Job[Self], guide: Guide) -> str:
+    def shown(self, job: Job[Self], guide: TaskGuide) -> str:
         limit = _EMBEDDED_GUIDE_CHARACTERS if self.writer(job).endpoint.embedded else _GUIDE_CHARACTERS
         return guide.text if len(guide.text) <= limit else f"{guide.text[:limit]}\n[The rest is left out.]"
 
@@ -146,7 +146,7 @@ async def imagine(job: Job[FromGuide], state: Consent) -> Consent:
     return {}
 
 
-async def _imagine(job: Job[FromGuide], guide: Guide) -> None:
+async def _imagine(job: Job[FromGuide], guide: TaskGuide) -> None:
     method, taken = job.method, _existing(job.method, guide)
     for name, stays_out in (("ideas", False), ("stay_out", True)):
         slots = [slot for slot in method.slots(guide) if slot.stays_out == stays_out]
@@ -175,7 +175,7 @@ async def _imagine(job: Job[FromGuide], guide: Guide) -> None:
                 taken += f"\n- {idea.family}: {idea.idea}"
 
 
-def _existing(method: FromGuide, guide: Guide) -> str:
+def _existing(method: FromGuide, guide: TaskGuide) -> str:
     tasks = [task for task in method.file.tasks if task.metadata.get("source") == guide.source]
     lines = (f"- {task.family}: {shorten(task.prompt, 200)}" for task in tasks[-_IDEAS_RECALLED:])
     return Scrubber()("\n".join(lines))
@@ -193,7 +193,7 @@ async def write(job: Job[FromGuide], _: Consent) -> Consent:
     return {}
 
 
-async def _written(job: Job[FromGuide], slot: Slot) -> Json:
+async def _written(job: Job[FromGuide], slot: TaskSlot) -> Json:
     method, guide, idea = job.method, slot.guide, job.method.ideas[slot.id]
     skills = [guide.skill] if guide.skill and not slot.stays_out else []
 
