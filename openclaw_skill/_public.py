@@ -38,6 +38,7 @@ from openclaw_skill.skills import Library, Skill, SkillIndex, SkillSet, link_pat
 from openclaw_skill.skills.edits import Edit
 from openclaw_skill.tasks import Attempt, Score, Subtask, Task, TaskSet, load_tasks
 from openclaw_skill.tasks.generated import generate_tasks
+from openclaw_skill.tasks.samples import sample
 from openclaw_skill.training import TrainResult, train_csrl, train_sft
 
 __all__ = [
@@ -110,6 +111,7 @@ __all__ = [
     "optimize",
     "report",
     "run_method",
+    "sample",
     "search",
     "select_skills",
     "skill_agent",

@@ -11,6 +11,7 @@ from openclaw_skill.cli.evaluate import evaluate
 from openclaw_skill.cli.export import export
 from openclaw_skill.cli.learning import learn, optimize, search
 from openclaw_skill.cli.report import report
+from openclaw_skill.cli.sample import sample
 from openclaw_skill.cli.tasks import tasks
 from openclaw_skill.cli.triggers import triggers
 
@@ -22,6 +23,7 @@ app = Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(demo)
+app.command()(sample)
 app.command("eval")(evaluate)
 for command in (tasks, audit, compare, optimize, search, learn, triggers, report, export, apply):
     app.command()(command)
