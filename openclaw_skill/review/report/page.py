@@ -81,6 +81,7 @@ def _render(store: RunStore, job: StoredJob) -> str:
         remedies=list(viewed(store, "remedy").values()),
         findings=viewed(store, "skillaudit"),
         flaws=list(viewed(store, "flaw").values()),
+        dropped=list(viewed(store, "dropped").values()),
         forest=list(map(Tree.model_validate, viewed(store, "tree").values())),
         tables=plain_tables(store),
         breakdown=tasks.breakdown(evaluation["tasks"]) if evaluation else {},

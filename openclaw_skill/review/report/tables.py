@@ -22,6 +22,7 @@ _VIEWS = {
     "tree": {"layers", "path", "status"},
     "remedy": {"laid_to", "remedy", "kept"},
     "skillaudit": {"name", "used", "verdict"},
+    "dropped": {"source", "request", "reason", "detail"},
     "flaw": {"kind", "skills", "detail"},
 }
 _TABLES, _ROWS, _COLUMNS, _SKILLS_IN_A_CELL, _CHARACTERS = 20, 200, 16, 8, 400

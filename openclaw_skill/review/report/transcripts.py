@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from langchain_core.messages import BaseMessage
 
+from openclaw_skill.tasks.history import is_history, without_history
 from openclaw_skill.tasks.transcript import shorten
 
 _PART_CHARACTERS = 2000
@@ -13,12 +14,16 @@ _SPEAKERS = {"human": "user", "ai": "agent", "tool": "result"}
 
 
 def request(messages: Sequence[BaseMessage]) -> str:
-    return next((message.text for message in messages if message.type == "human"), "")
+    return next((message.text for message in without_history(messages) if message.type == "human"), "")
 
 
 def parts(messages: Sequence[BaseMessage]) -> list[tuple[str, str]]:
     """Speaker and text. A long conversation loses its middle."""
-    found = [(speaker, shorten(text, _PART_CHARACTERS)) for m in messages for speaker, text in _said(m)]
+    found = [
+        (f"earlier {speaker}" if is_history(message) else speaker, shorten(text, _PART_CHARACTERS))
+        for message in messages
+        for speaker, text in _said(message)
+    ]
     if len(found) > _PARTS:
         found[_PARTS // 2 : -_PARTS // 2] = [("gap", f"{len(found) - _PARTS} more messages")]
     return found

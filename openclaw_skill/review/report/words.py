@@ -41,6 +41,7 @@ ROLES = {
     "synthesizer": "writes skills from attempts",
     "decomposer": "splits tasks into subtasks",
     "judge": "grades skills or answers",
+    "writer": "writes tasks",
     "user": "plays the user",
 }
 STYLES = {

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import openclaw_skill
 from benchmarks.report import simulate
 from openclaw_skill import RunStore, Skill, Task, audit, compare, evaluate, report, skill_agent, triggers
 from openclaw_skill.errors import Unscorable
@@ -14,6 +15,7 @@ from tests.graphs.skillopt import test_folder
 from tests.support.browser import open_page
 from tests.support.folders import BREAD, GUITAR, PUPPY, SKILLS, TAXES, Acting, obedient, tasks_on
 from tests.support.models import IMPATIENT, Scripted, text_of
+from tests.support.written_logs import write_log
 
 MENDED = replace(GUITAR, body="Use a tuner.")
 
@@ -212,3 +214,23 @@ def test_every_task_of_a_large_run_can_be_found(browser, tmp_path):
     page.fill("#tasks input", "task-1499")
     assert shown(page) == ["task-1499"]
     assert page.locator("#tasks .item").count() == 1500 > 2 * page.locator(".sides").count()
+
+
+def test_a_conversations_request_is_told_from_what_came_before(read, out):
+    task = Task("And now?", "no", history=[("user", "Hello"), ("assistant", "Hi")], followups=["Sure?"])
+    evaluate([task], obedient(), out=out)
+    page = read(report(out))
+    assert page.inner_text(".request") == "And now?"
+    speakers = page.locator(".transcript small").all_text_contents()[:-1]
+    assert speakers == ["earlier user", "earlier agent", "user", "agent", "user", "agent"]
+
+
+def test_made_tasks_are_counted_and_the_dropped_ones_have_a_reason(read, out, tmp_path):
+    for number in range(2):
+        turns = ("Name a branch for ticket 7", "7-login"), ("No, ours start with ops/", "ops/7-login")
+        write_log(tmp_path / "logs", f"log{number}", *turns)
+    result = openclaw_skill.tasks(from_logs=tmp_path / "logs", out=tmp_path / "tasks.jsonl", run=out)
+    page = read(report(out))
+    assert words_of(page, "h1") == "1 task added"
+    reasons = [*result.passed_over, *(one.reason for one in result.dropped)]
+    assert reasons and all(reason in page.inner_text("#dropped") for reason in reasons)
