@@ -2,13 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from pydantic import ValidationError
 
+from openclaw_skill.bridge import in_thread
 from openclaw_skill.errors import FatalError, ModelError
 from openclaw_skill.models.failures import (
     Patience,
@@ -106,14 +107,27 @@ class Endpoint:
         """Fail now, with the cause, if this model cannot be used at all. A `free` check sends no prompt."""
         if self.embedded:
             await asyncio.to_thread(self.chat.load)  # type: ignore[attr-defined]
-        elif await self._is_in_doubt() and not free:
-            try:
-                await asyncio.wait_for(self._adapted.ainvoke([HumanMessage("Say OK.")]), _CHECK_SECONDS)
-            except Exception as error:
-                if is_unreachable(error):
-                    raise self._unreachable(error) from None
-                if isinstance(failure := permanent_failure(error, self.name), FatalError):
-                    raise failure from None
+        elif free and self._provider:
+            error = await self._error_of(in_thread(self._provider.probe, self.chat))
+            # A gateway may lack the probe's route, and a key may be allowed to chat and no more.
+            if error and status_of(error) not in (403, 404) and "scope" not in str(error):
+                self._stop_if_fatal(error)
+        elif not free and await self._is_in_doubt():
+            if error := await self._error_of(self._adapted.ainvoke([HumanMessage("Say OK.")])):
+                self._stop_if_fatal(error)
+
+    async def _error_of(self, request: Awaitable[object]) -> Exception | None:
+        try:
+            await asyncio.wait_for(request, _CHECK_SECONDS)
+        except Exception as error:
+            if is_unreachable(error):
+                raise self._unreachable(error) from None
+            return error
+        return None
+
+    def _stop_if_fatal(self, error: Exception) -> None:
+        if isinstance(failure := permanent_failure(error, self.name), FatalError):
+            raise failure from None
 
     async def _is_in_doubt(self) -> bool:
         """Whether only a real call can tell. Listing a server's models is free, so try that first."""

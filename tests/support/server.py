@@ -66,7 +66,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _send(self, reply):
         body = reply.body.encode()
-        self.send_response(reply.status)
+        self.send_response_only(reply.status)
         for name, value in {
             "Content-Type": "application/json",
             "Content-Length": len(body),

@@ -48,6 +48,9 @@ class Provider:
         """Whether the call is worth sending again, in the form that this refusal asks for."""
         return False
 
+    def probe(self, chat: Any) -> None:
+        """Make a request that is free and needs the key, if there is one. It blocks."""
+
     def takes_schemas(self, chat: Any) -> bool:
         """Whether to try `response_format`, with which servers such as vLLM hold a model to a schema."""
         return False

@@ -1,5 +1,9 @@
 """Claude, which caches only what is marked: from Anthropic, Bedrock and OpenRouter."""
 
+from typing import Any
+
+from langchain_core.messages import HumanMessage
+
 from openclaw_skill.models.providers import marks
 from openclaw_skill.models.providers.base import Outgoing, Provider
 
@@ -8,6 +12,10 @@ class Anthropic(Provider):
     """The Messages API, also as Bedrock's InvokeModel."""
 
     labels: tuple[str, ...] = ("anthropic", "bedrock")
+
+    def probe(self, chat: Any) -> None:
+        if hasattr(chat, "anthropic_api_key"):
+            chat.get_num_tokens_from_messages([HumanMessage("Hi")])
 
     def mark(self, call: Outgoing) -> None:
         _mark_messages(call, marks.cache_control)

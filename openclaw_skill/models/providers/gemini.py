@@ -8,6 +8,9 @@ from openclaw_skill.models.providers.base import Outgoing, Provider
 class Gemini(Provider):
     labels = ("google_genai",)
 
+    def probe(self, chat: Any) -> None:
+        chat.get_num_tokens("Hi")
+
     def prepare(self, call: Outgoing) -> None:
         if call.tools and not call.chat.use_interactions_api:
             call.options["tools"] = list(map(_declared, call.tools))

@@ -23,6 +23,9 @@ class Ollama(Provider):
         self._context = _LEAST_CONTEXT  # never shrinks, since each change loads the model again
         self._trained: float | None = None
 
+    def probe(self, chat: Any) -> None:
+        self._trained_context(chat)
+
     def prepare(self, call: Outgoing) -> None:
         count = functools.partial(count_tokens_approximately, call.messages, tools=call.tools)
         limit = min(call.chat.num_ctx or math.inf, self._trained_context(call.chat))

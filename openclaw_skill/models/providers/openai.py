@@ -89,6 +89,9 @@ class OpenAI(Provider):
             return True
         return False
 
+    def probe(self, chat: Any) -> None:
+        chat.root_client.models.list()
+
     def takes_schemas(self, chat: Any) -> bool:
         is_hosted = self._wants_reasoning or self._is_recent_gpt or self._refuses_tools
         return bool(self.url) and not is_hosted and not chat.use_responses_api

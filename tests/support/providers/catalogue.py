@@ -25,9 +25,8 @@ class Offer:
         """A chat model object, as a user would make it, or a spec that holds the address."""
         if "{url}" in self.spec:
             return self.spec.format(url=server.url)
-        return init_chat_model(
-            self.spec, **{self.address: server.root + self.path, **self.settings, **changes}
-        )
+        settings = {"max_retries": 0, self.address: server.root + self.path, **self.settings, **changes}
+        return init_chat_model(self.spec, **settings)
 
 
 OFFERS = {

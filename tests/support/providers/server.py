@@ -14,6 +14,8 @@ _DEPLOYMENTS = {"work": "gpt-5.6-terra", "older": "gpt-4.1", "thinker": "deepsee
 _ROUTES = {
     r"(?:/deployments/(?P<model>[^/]+))?/chat/completions": openai.chat_completions,
     r"/responses": openai.responses,
+    r"/v1/messages/count_tokens": lambda _: {"input_tokens": 1},
+    r"/models/(?P<model>.+):countTokens": lambda _: {"totalTokens": 1},
     r"/v1/messages": claude.messages_api,
     r"/model/(?P<model>.+)/invoke": claude.messages_api,
     r"/model/(?P<model>.+)/converse": claude.converse,

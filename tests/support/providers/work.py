@@ -64,7 +64,7 @@ def optimization(model, out, **options):
     return optimize(tasks, model, max_rollouts=70, out=out, **options)
 
 
-def thread(model, *, sync=True, **options):
+def thread(model, skills=(REFUNDS, PDF)):
     """The last reply to each request. The skills go from none to one, and then to another."""
-    graph = skill_agent(model, [add], skills=[REFUNDS, PDF], checkpointer=InMemorySaver(), **options)
-    return [ask(graph, request, "thread", sync=sync)["messages"][-1] for request in THREAD]
+    graph = skill_agent(model, [add], skills=skills, checkpointer=InMemorySaver())
+    return [ask(graph, request, "thread")["messages"][-1] for request in THREAD]
