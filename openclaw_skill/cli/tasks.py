@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option, confirm, echo
 
 from openclaw_skill.cli.common import JsonFlag, ModelSpec, RunFlags, only, show
-from openclaw_skill.cli.terminal import printable
+from openclaw_skill.terminal import printable
 
 
 def tasks(
