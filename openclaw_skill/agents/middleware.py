@@ -163,13 +163,15 @@ class SkillMiddleware(AgentMiddleware[Any, Any, Any]):
         return [*names, READER] if needs_reader else names
 
     def _tools_in(self, trial: SkillTrial) -> list[BaseTool]:
-        return [*(trial.workspace_tools if self.workspaces else ()), *trial.fixtures]
+        return [*(trial.workspace_tools if self.workspaces else ()), *trial.new_fixtures]
 
     def _prepare(self, request: Request) -> tuple[Request, Sequence[Skill]]:
         trial = current_trial.get()
         if added := self.added_tools():
-            every = (*added, *request.tools, *(trial.fixtures if trial else ()))  # the last of a name wins
+            every = (*added, *request.tools)  # the last of a name wins
             request = request.override(tools=list({tool_name(tool): tool for tool in every}.values()))
+        if trial and (fixtures := {tool.name: tool for tool in trial.fixtures}):
+            request = request.override(tools=[fixtures.get(tool_name(tool), tool) for tool in request.tools])
         request, used = self.show(request)
         if trial:
             trial.in_middleware = True

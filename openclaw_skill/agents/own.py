@@ -142,6 +142,7 @@ class OwnAgent(Agent):
             workspace_tools=spare,
             sandbox=episode.sandbox,
             installed={skill.name: skill.content for skill in episode.skills},
+            held=self._callables[0] if episode.task.environment else frozenset(),
         )
 
     @cached_property
