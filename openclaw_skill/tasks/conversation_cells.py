@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from openclaw_skill.errors import InputError
-from openclaw_skill.tasks.cells import as_json, as_text, parse_json, unpacked
+from openclaw_skill.tasks.cells import Row, as_json, as_text, parse_json, unpacked
 from openclaw_skill.tasks.chats import ChatLine
 from openclaw_skill.tasks.environments import FinalState
 from openclaw_skill.tasks.score import Verifier
@@ -84,6 +84,13 @@ def action_checks(cells: Mapping[str, Any]) -> list[Verifier]:
     if "final_state" in cells:
         checks.append(FinalState(plain(cells["final_state"], "final_state")))
     return checks
+
+
+def needs_environment(row: Row, cells: Mapping[str, Any]) -> bool:
+    is_about_tools = not cells.keys().isdisjoint(("tool_calls", "never", "interrupts"))
+    return "final_state" in cells or (
+        is_about_tools and isinstance(unpacked(row.cells.get("environment")), dict)
+    )
 
 
 def _calls(cell: object, field: str) -> Any:

@@ -18,6 +18,7 @@ from openclaw_skill.tasks.conversation_cells import (
     followups_in,
     history_in,
     interrupts_in,
+    needs_environment,
     plain,
     user_in,
 )
@@ -95,8 +96,8 @@ def task_from_row(
             for expected in answers:
                 if expected_number(expected) is None:
                     raise InputError(f"its answer {expected!r} is not a number")
-        if "final_state" in cells and environment is None:
-            raise InputError("it checks a final_state: name the environment with --environment")
+        if environment is None and needs_environment(row, cells):  # or the agent's live tools would run
+            raise InputError("it is written for an environment: name that with --environment")
         recorded = (
             Recordings.of(_nested(cells["fixtures"], list, "fixtures")) if "fixtures" in cells else None
         )

@@ -103,6 +103,7 @@ def test_a_short_goal_is_a_goal(goal, tmp_path):
         ({"history": HISTORY[:2]}, "needs one result"),
         ({"history": [{"role": "narrator", "content": "x"}]}, "list of messages"),
         ({"final_state": {"a": 1}}, "--environment"),
+        ({"environment": {"a": 1}, "never": "pay"}, "--environment"),
     ],
 )
 def test_a_bad_cell_is_refused_with_its_line(cells, message, tmp_path):
