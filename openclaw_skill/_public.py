@@ -14,7 +14,9 @@ from openclaw_skill.errors import BudgetExhausted, FatalError, InputError, OpenC
 from openclaw_skill.graphs.audit import AuditResult, aaudit, audit
 from openclaw_skill.graphs.compare import CompareResult, acompare, compare
 from openclaw_skill.graphs.csts import SearchResult, SearchSettings, asearch, csts_graph, search
+from openclaw_skill.graphs.dry_run import Estimate
 from openclaw_skill.graphs.evaluation import Evaluation, aevaluate, evaluate, evaluation_graph
+from openclaw_skill.graphs.forecast import Forecast, Outlook, PlannedCalls, PlannedRollouts
 from openclaw_skill.graphs.jobs import arun_method, run_method
 from openclaw_skill.graphs.learn import alearn, learn, learn_graph
 from openclaw_skill.graphs.method import Job, Learned, Learner, Method, StopReason
@@ -50,9 +52,11 @@ __all__ = [
     "CompareResult",
     "Draft",
     "Edit",
+    "Estimate",
     "Evaluation",
     "Evidence",
     "FatalError",
+    "Forecast",
     "InputError",
     "Job",
     "Learned",
@@ -63,7 +67,10 @@ __all__ = [
     "OnDemandSkillMiddleware",
     "OpenClawSkillError",
     "OptimizeSettings",
+    "Outlook",
     "OwnAgent",
+    "PlannedCalls",
+    "PlannedRollouts",
     "Proposer",
     "Result",
     "Run",

@@ -13,7 +13,6 @@ from openclaw_skill.cli.common import (
     TaskFlags,
     only,
     require_complete,
-    show,
     with_flag_groups,
 )
 from openclaw_skill.errors import InputError
@@ -46,7 +45,7 @@ def audit(
             out=run.folder("audit"),
             **options,
         )
-    show(run.as_json, result.to_json(), result)
+    run.show(result)
     require_complete(result)
 
 
@@ -71,7 +70,7 @@ def compare(
     from openclaw_skill.review.pull_request import as_junit, as_markdown
 
     tasks = source.load()
-    for path in (junit, markdown):
+    for path in () if run.dry_run else (junit, markdown):
         _write(path, "")  # a bad path costs no rollout, and a run that fails leaves no earlier verdict
     with run.running(source.judge) as options:
         result = openclaw_skill.compare(
@@ -85,7 +84,7 @@ def compare(
             out=run.folder("compare"),
             **options,
         )
-    show(run.as_json, result.to_json(), result)
+    run.show(result)
     _write(junit, as_junit(result, fail_if or "worse"))
     _write(markdown, as_markdown(result))
     require_complete(result)

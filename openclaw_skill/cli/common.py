@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from openclaw_skill.errors import FatalError, InputError
 from openclaw_skill.terminal import printable
@@ -38,6 +38,8 @@ AgentName = Annotated[
         " NAME:forced puts those that fit a task into its instructions.",
     ),
 ]
+DryRun = Annotated[bool, Option("--dry-run", help="Check everything, and estimate the cost.")]
+MaxCost = Annotated[float | None, Option(metavar="DOLLARS", help="A hard limit, any final test included.")]
 Seed = Annotated[int, Option(help="Seeds the split and the batches.")]
 
 
@@ -91,13 +93,15 @@ class RunFlags:
     as_json: JsonFlag = False
     max_rollouts: Annotated[int | None, Option(metavar="N", help="The final test's included.")] = None
     max_tokens: Annotated[int | None, Option(metavar="N", help="Input and output, all models.")] = None
-    max_cost: Annotated[float | None, Option(metavar="DOLLARS", help="The final test's included.")] = None
+    max_cost: MaxCost = None
     max_seconds: Annotated[float | None, Option(metavar="N", help="Wall time.")] = None
     concurrency: Annotated[int, Option(metavar="N", help="Rollouts at once, and calls to each model.")] = 16
     reuse: Annotated[bool, Option("--reuse", help="Replay a finished measurement.")] = False
     sandbox: Annotated[str | None, Option(metavar="NAME", help="local, docker, podman or e2b.")] = None
     network: Annotated[bool, Option("--network", help="Let sandboxes reach the network.")] = False
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="Run rollouts on this Ray cluster.")] = None
+    dry_run: DryRun = False
+    sample: Annotated[int, Option(metavar="N", help="Tasks that a dry run attempts, to measure them.")] = 0
     on_interrupt: Annotated[
         Literal["ask", "test", "export"],
         Option(
@@ -107,6 +111,12 @@ class RunFlags:
 
     def folder(self, command: str) -> Path:
         return self.out or Path("runs", command)
+
+    def show(self, result: "AuditResult | Evaluation | PairedResult | SearchResult") -> None:
+        """A dry run's result is an `Estimate`, and the command ends with it."""
+        show(self.as_json, result.to_json(), result)
+        if self.dry_run:
+            raise Exit
 
     @contextmanager
     def running(self, judge: str | None = None) -> Iterator["RunOptions"]:

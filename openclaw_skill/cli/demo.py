@@ -23,6 +23,8 @@ def demo(
 
     with flags.running() as options:
         finished = run_demo(flags.folder("demo"), model, teacher, **options)
+    if flags.dry_run:
+        flags.show(finished.result)
     show(flags.as_json, finished.result.to_json(), "\n".join(describe(finished)))
     require_complete(finished.result)
 

@@ -41,6 +41,8 @@ def evaluate(
             out=run.folder("eval"),
             **options,
         )
+    if run.dry_run:
+        run.show(result)
     data, text = result.to_json(), str(result)
     if any(task.family for task in result.tasks):
         from openclaw_skill.tasks.suites import suite_table

@@ -17,7 +17,6 @@ from openclaw_skill.cli.common import (
     only,
     parse_settings,
     require_complete,
-    show,
     with_flag_groups,
 )
 from openclaw_skill.errors import InputError
@@ -73,7 +72,7 @@ def optimize(
             out=run.folder("optimize"),
             **options,
         )
-    show(run.as_json, result.to_json(), result)
+    run.show(result)
     require_complete(result)
 
 
@@ -108,7 +107,7 @@ def search(
             out=run.folder("search"),
             **options,
         )
-    show(run.as_json, result.to_json(), result)
+    run.show(result)
     require_complete(result)
 
 
@@ -152,5 +151,5 @@ def learn(
             out=run.folder("learn"),
             **options,
         )
-    show(run.as_json, result.to_json(), result)
+    run.show(result)
     require_complete(result)

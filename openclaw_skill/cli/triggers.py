@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from openclaw_skill.cli.common import SPEC, JsonFlag, RunFlags, only, show
+from openclaw_skill.cli.common import SPEC, DryRun, JsonFlag, MaxCost, RunFlags, only, show
 
 
 def triggers(
@@ -17,15 +17,21 @@ def triggers(
     seed: Annotated[int, Option(help="Seeds the model's samples.")] = 0,
     out: Annotated[Path, Option(metavar="DIR", help="The run folder.")] = Path("runs/triggers"),
     max_tokens: Annotated[int | None, Option(metavar="N", help="Input and output.")] = None,
+    max_cost: MaxCost = None,
     max_seconds: Annotated[float | None, Option(metavar="N", help="Wall time.")] = None,
     concurrency: Annotated[int, Option(metavar="N", help="Calls to the model at once.")] = 16,
+    dry_run: DryRun = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Measure when each skill is chosen, and improve the descriptions. It needs no tasks."""
     from openclaw_skill.graphs.triggers import method
 
     with RunFlags(
-        max_tokens=max_tokens, max_seconds=max_seconds, concurrency=concurrency
+        max_tokens=max_tokens,
+        max_seconds=max_seconds,
+        concurrency=concurrency,
+        max_cost=max_cost,
+        dry_run=dry_run,
     ).running() as options:
         result = method.triggers(
             folder,

@@ -72,6 +72,8 @@ async def arun_demo(
         out=out,
         **options,
     )
+    if options.get("dry_run"):
+        return Demo(result, [], [])
     with RunStore(out) as store:
         trees = load_trees(store)
     one_of_each = {task.family: task for task in tasks.test}.values()

@@ -16,6 +16,7 @@ from openclaw_skill.bridge import blocking, in_thread
 from openclaw_skill.errors import BudgetExhausted, FatalError, InputError
 from openclaw_skill.fingerprint import digest
 from openclaw_skill.graphs.configured import configured
+from openclaw_skill.graphs.forecast import Forecast, Outlook, PlannedRollouts
 from openclaw_skill.graphs.jobs import arun_method
 from openclaw_skill.graphs.method import Builder, Job, Method, job_node
 from openclaw_skill.graphs.result import Printable, describe_usage, lost_too_many
@@ -103,6 +104,9 @@ class Evaluate(Method[Evaluation]):
 
     def least_rollouts(self, job: Job[Self]) -> int:
         return self.runs * len(job.tasks.test)
+
+    def forecast(self, job: Job[Self], outlook: Outlook) -> Forecast:
+        return Forecast([PlannedRollouts(job.agents, self.least_rollouts(job))])
 
     def describe(self, job: Job[Self]) -> Json:
         return {"skills": job.keep(job.skills), "runs": self.runs, "measurement": measurement_of(job).id}

@@ -1,13 +1,12 @@
 """The one runner: resolve, open, estimate, reserve, name, drive, conclude."""
 
 import inspect
-import math
 import os
 from collections.abc import Awaitable, Callable
-from contextlib import nullcontext
+from contextlib import AsyncExitStack, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar, Unpack
+from typing import Any, TypeVar, Unpack, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.memory import InMemorySaver
@@ -17,10 +16,12 @@ from openclaw_skill.agents.resolve import AgentLike, AgentsLike, chat_models, re
 from openclaw_skill.bridge import blocking, in_thread
 from openclaw_skill.errors import InputError
 from openclaw_skill.graphs.configured import configured
+from openclaw_skill.graphs.dry_run import dry_run, likely_rollouts
 from openclaw_skill.graphs.interruption import Interruption
 from openclaw_skill.graphs.method import Job, Method
 from openclaw_skill.graphs.verdict import seen_by
 from openclaw_skill.rollouts import Json, Run, RunOptions
+from openclaw_skill.rollouts.database import stand_in
 from openclaw_skill.rollouts.progress import display_for
 from openclaw_skill.skills import SkillsLike, load_skills
 from openclaw_skill.tasks import TaskSet, TasksLike, load_tasks
@@ -64,7 +65,12 @@ async def arun_method(
     loaded = load_tasks(() if tasks is None else tasks) if has_rollouts else TaskSet()
     loaded = with_user_model(loaded, options.get("judge") or next(iter(chat_models(models, agent)), None))
     splits = method.split(loaded, seed, seen_by(agents, given))
-    async with Run(out or Path("runs", method.name), **options) as run:
+    folder, sample = Path(out or Path("runs", method.name)), options.get("sample", 0)
+    if (not (is_dry := options.get("dry_run", False)) and sample) or sample < 0:
+        raise InputError("a sample is a number of tasks, 0 or more, for a dry run")
+    async with AsyncExitStack() as stack:
+        place = stack.enter_context(stand_in(folder)) if is_dry else folder
+        run = await stack.enter_async_context(Run(place, **options))
         display = display_for(run.budget, options.get("progress"))
         run.observers += [display] if display else []
         counting = display.counting if display else nullcontext
@@ -77,10 +83,14 @@ async def arun_method(
         if isinstance(skills, str | Path):
             _note_source(run, Path(skills).expanduser().resolve())
         working = method.prepare(job)
+        if is_dry:
+            with counting():
+                return cast(R, await dry_run(job, working, sample))
         if final_test:
+            if type(method).forecast is not Method.forecast:
+                likely = likely_rollouts(job, working)
+                run.say(f"Estimate: {likely} rollouts, {final_test} of them for the final test")
             working = replace(working, tasks=replace(working.tasks, test=()))
-            if (most := min(final_test + method.most_rollouts(job), run.budget.limit)) < math.inf:
-                run.say(f"Estimate: up to {most:,} rollouts, {final_test} of them for the final test")
         interruption = Interruption(job)
         with counting(), interruption.watching():
             outcome = await _drive(working, checkpointer, approve)

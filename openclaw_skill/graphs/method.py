@@ -1,6 +1,5 @@
 """What a method is, and the job that its graph's nodes share. jobs.py runs one."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Iterable, Sequence, Set
 from dataclasses import dataclass, field, replace
@@ -15,6 +14,7 @@ from pydantic import BaseModel
 
 from openclaw_skill.agents import Agent
 from openclaw_skill.errors import BudgetExhausted
+from openclaw_skill.graphs.forecast import Forecast, Outlook, PlannedRollouts
 from openclaw_skill.graphs.result import Result
 from openclaw_skill.graphs.running import Graph, node, with_context
 from openclaw_skill.graphs.verdict import kept_on, prove, requests_for
@@ -151,11 +151,18 @@ class Method(ABC, Generic[R]):
         """Finish the job, from the graph's last state."""
 
     def least_rollouts(self, job: Job[Self]) -> int:
-        """A smaller budget is refused. Neither this nor `most_rollouts` counts the final test."""
+        """A smaller budget is refused. This does not count the final test."""
         return 1
 
-    def most_rollouts(self, job: Job[Self]) -> float:
-        return math.inf
+    def forecast(self, job: Job[Self], outlook: Outlook) -> Forecast:
+        """What the job will likely do, for a dry run. It gets the prepared job, with the test split."""
+        least = self.least_rollouts(job) + self.final_test(job)
+        note = f"{self.name} makes no forecast, so this is the least that it takes."
+        return Forecast([PlannedRollouts(job.agents, least)] if job.agents else (), note=note)
+
+    def workers(self, job: Job[Self]) -> Sequence[Agent]:
+        """Every agent that makes rollouts."""
+        return job.agents
 
     def final_test(self, job: Job[Self]) -> int:
         """The rollouts to keep back for `conclude`."""
@@ -174,6 +181,11 @@ class Learner(Method[Result]):
 
     def final_test(self, job: Job[Self]) -> int:
         return 2 * len(job.tasks.test) * len(job.agents)
+
+    def tested(self, job: Job[Self], learning: Forecast, skill_tokens: float) -> Forecast:
+        """A forecast of learning, followed by the final test of skills that have grown by so much."""
+        test = PlannedRollouts(job.agents, self.final_test(job), skill_tokens=skill_tokens / 2)
+        return learning.then(Forecast([test]))
 
     def best(self, job: Job[Self], outcome: Json) -> Sequence[Skill]:
         """The skills that the graph ended with, found without any model."""

@@ -3,8 +3,10 @@
 import os
 import sqlite3
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -83,3 +85,16 @@ class Database:
     def close(self) -> None:
         self._connection.close()
         self._lock.release()
+
+
+@contextmanager
+def stand_in(folder: Path) -> Iterator[str]:
+    """A temporary run folder, once it is clear that this one could be used. It is left untouched."""
+    folder = folder.expanduser().absolute()
+    nearest = next(place for place in (folder, *folder.parents) if os.path.lexists(place))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise FatalError(f"cannot use {folder} as a run folder: {nearest} is no folder that can be written")
+    if (folder / FILE).exists():
+        Database(folder, write=False).close()
+    with TemporaryDirectory() as temporary:
+        yield temporary

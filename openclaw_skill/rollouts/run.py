@@ -54,6 +54,8 @@ class RunOptions(TypedDict, total=False):
         ray: The address of a Ray cluster that runs the rollouts.
         judge: The model that grades rubrics.
         patience: How often and how long to retry a model's server.
+        dry_run: Only check the job, and return an `Estimate` of it in place of its result.
+        sample: Tasks that a dry run attempts, and pays for, to measure a rollout; none by default.
         config: A file in place of openclaw-skill.toml in the current folder.
         progress: Show progress. By default, only in a terminal or a notebook.
         on_interrupt: What Ctrl-C does with a learner's best so far: "test" it, "export" it, or "ask".
@@ -72,6 +74,8 @@ class RunOptions(TypedDict, total=False):
     ray: str | None
     judge: ModelLike | None
     patience: Patience | None
+    dry_run: bool
+    sample: int
     config: str | Path | None
     progress: bool | None
     on_interrupt: Literal["ask", "test", "export"]
@@ -153,6 +157,15 @@ class Run:
         contents = "".join(map(self.keys.of, [*agents, *tasks]))
         job = fingerprint(kind, config, contents, limits, self.models.identities)
         self.store.begin_job(job, kind, {"agents": [agent.name for agent in agents], **config})
+
+    async def check(self, agents: Iterable[Agent], tasks: Sequence[Task]) -> None:
+        """What the first rollouts would check, as far as that is free."""
+        for endpoint in self.models.endpoints:
+            await endpoint.check(free=True)
+        for agent in agents:
+            if agent.needs_sandbox or any(task.needs_sandbox for task in tasks):
+                await self.sandboxes.check()
+            await agent.check(self.sandboxes, tasks[0].image)
 
     def restore_spending(self) -> None:
         """Charge what this job paid in earlier processes. For a resume from a checkpoint, not a replay."""

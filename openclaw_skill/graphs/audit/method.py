@@ -1,5 +1,6 @@
 """Leave each skill out in turn, on the tasks that use it."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field, replace
@@ -17,6 +18,7 @@ from openclaw_skill.graphs.audit.findings import AuditResult, Flaw, SkillAudit, 
 from openclaw_skill.graphs.audit.flaws import flaws_in, unreadable_in
 from openclaw_skill.graphs.configured import configured
 from openclaw_skill.graphs.evaluation import held_out, measurement_of
+from openclaw_skill.graphs.forecast import Forecast, Outlook, PlannedRollouts
 from openclaw_skill.graphs.jobs import arun_method
 from openclaw_skill.graphs.method import Builder, Job, Method, StopReason, job_node
 from openclaw_skill.graphs.result import lost_too_many
@@ -46,6 +48,19 @@ class Audit(Method[AuditResult]):
 
     def describe(self, job: Job[Self]) -> Json:
         return {"runs": self.runs, "measurement": measurement_of(job, self.name).id}
+
+    def forecast(self, job: Job[Self], outlook: Outlook) -> Forecast:
+        """Between one run of each skill that is used, and the repeats that `runs` allows."""
+        (agent,), tasks = job.agents, len(job.tasks.test)
+        if agent.chooses_skills:
+            looked, first = tasks, 2 * tasks
+        else:
+            chosen = (request.skills for request in requests_for(job.tasks.test, job.agents, job.skills))
+            looked, first = 0, sum(1 + len(skills) for skills in chosen if skills)
+        low = looked + first
+        high = max(low, min(self.runs * tasks, looked + self.runs * first))
+        rollouts = PlannedRollouts(job.agents, math.sqrt(low * high), self.runs / 2)
+        return Forecast([rollouts], spread=math.sqrt(high / low) if low else 1)
 
     def graph(self) -> Builder:
         return StateGraph(AuditState).add_node("leave_out", job_node(leave_out)).add_edge(START, "leave_out")

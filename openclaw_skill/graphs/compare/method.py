@@ -1,13 +1,16 @@
 """Run two sides on the same tasks, in a random order, until the difference is clear."""
 
+import math
 import random
 from collections.abc import Sequence, Set
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from statistics import fmean
 from typing import Self, TypedDict, Unpack
 
 from langgraph.graph import START, StateGraph
 
+from openclaw_skill.agents.prompt import render_skills
 from openclaw_skill.agents.resolve import AgentLike, is_outside, resolve_agent
 from openclaw_skill.bridge import blocking
 from openclaw_skill.errors import BudgetExhausted, FatalError, InputError
@@ -16,6 +19,7 @@ from openclaw_skill.graphs.compare.outcome import CompareResult
 from openclaw_skill.graphs.compare.sides import read_side
 from openclaw_skill.graphs.configured import configured
 from openclaw_skill.graphs.evaluation import held_out
+from openclaw_skill.graphs.forecast import Forecast, Outlook, PlannedRollouts
 from openclaw_skill.graphs.jobs import arun_method
 from openclaw_skill.graphs.method import Builder, Job, Method, StopReason, job_node
 from openclaw_skill.graphs.result import lost_too_many
@@ -27,9 +31,11 @@ from openclaw_skill.skills import Skill, SkillsLike
 from openclaw_skill.skills.provenance import shaping_tasks
 from openclaw_skill.tasks import TaskSet, TasksLike
 from openclaw_skill.tasks.splits import task_mark
+from openclaw_skill.tasks.transcript import count_tokens
 
 SETTLED, EXHAUSTED = "the difference is clear", "every task that differs was compared"
 IDENTICAL = "no task gets anything different, so only a few were run"
+_EARLY_STOP = 1.6  # the spread of a forecast whose top is a run of every task
 
 
 class CompareState(TypedDict, total=False):
@@ -66,6 +72,14 @@ class Compare(Method[CompareResult]):
         self.subject = digest(repr((self.name, keys)))
         number = measurements.due_test(job.run.store, self.subject, reuse=job.run.reuse)
         return {"against": job.keep(self.old), "measurement": number}
+
+    def forecast(self, job: Job[Self], outlook: Outlook) -> Forecast:
+        most = 2 * len(self.order) if self.differing else len(self.order)
+        spread = min(_EARLY_STOP, math.sqrt(len(self.order) / looks(len(self.order))[0]))
+        sizes = [count_tokens(render_skills(side.skills)) for pair in self.order[:100] for side in pair]
+        added = (fmean(sizes[::2]) - fmean(sizes[1::2])) / 2  # by the old side, over both sides
+        rollouts = PlannedRollouts(job.agents, most / spread, len(looks(len(self.order))) / spread, added)
+        return Forecast([rollouts], spread=spread, note="A large difference ends it sooner.")
 
     def graph(self) -> Builder:
         return StateGraph(CompareState).add_node("contest", job_node(contest)).add_edge(START, "contest")

@@ -22,8 +22,10 @@ from openclaw_skill.errors import FatalError, InputError
 from openclaw_skill.graphs.configured import configured
 from openclaw_skill.graphs.csts.collective import Searcher
 from openclaw_skill.graphs.csts.export import load_trees, path_skills
+from openclaw_skill.graphs.csts.forecast import searching
 from openclaw_skill.graphs.csts.graph import search_graph
 from openclaw_skill.graphs.csts.settings import SearchSettings
+from openclaw_skill.graphs.forecast import Forecast, Outlook
 from openclaw_skill.graphs.jobs import arun_method
 from openclaw_skill.graphs.method import Builder, Job, M, StopReason
 from openclaw_skill.graphs.result import Printable, describe_usage, lost_too_many
@@ -119,6 +121,9 @@ class CSTS(Searcher[SearchResult]):
         if not self.library:
             return job
         return replace(job, skills=self.library.skills(self.library.revision_before(job.run.store.job_id)))
+
+    def forecast(self, job: Job[Self], outlook: Outlook) -> Forecast:
+        return searching(job, job.tasks.train, outlook)
 
     def graph(self) -> Builder:
         return search_graph()

@@ -18,6 +18,8 @@ from langgraph.types import Send
 from openclaw_skill.agents import Agent
 from openclaw_skill.errors import BudgetExhausted, InputError
 from openclaw_skill.graphs.csts import CSTS, load_trees
+from openclaw_skill.graphs.csts.forecast import searching
+from openclaw_skill.graphs.forecast import Forecast, Outlook, PlannedRollouts
 from openclaw_skill.graphs.learn.families import Family, families_of, proposals, without_held_out
 from openclaw_skill.graphs.method import (
     OUT_OF_BUDGET,
@@ -31,6 +33,7 @@ from openclaw_skill.graphs.method import (
 from openclaw_skill.graphs.result import Result
 from openclaw_skill.graphs.skillopt import SkillOpt, smallest_budget
 from openclaw_skill.graphs.skillopt.admission import Gate
+from openclaw_skill.graphs.skillopt.forecast import SKILL_TOKENS, training
 from openclaw_skill.graphs.verdict import own_skills, seen_by
 from openclaw_skill.rollouts import Json
 from openclaw_skill.skills import SkillSet, merge_skills
@@ -39,6 +42,7 @@ from openclaw_skill.tasks import TaskSet
 logger = logging.getLogger(__name__)
 
 _SEARCH_SHARE = 0.5  # of the rollouts that the final test and the gate leave
+_GATES = 4  # runs of the selection split that proposing and admitting usually take
 
 
 class LearnState(TypedDict, total=False):
@@ -87,6 +91,18 @@ class Learn(Learner):
             logger.warning("Nothing is learned for families with no val task: %s.", ", ".join(left_out))
         known = without_held_out(self.search.prepare(job.doing(self.search)).skills, job.tasks)
         return replace(job, method=replace(self, families=families), skills=known)
+
+    def workers(self, job: Job[Self]) -> Sequence[Agent]:
+        return [*self.searchers, *job.agents]
+
+    def forecast(self, job: Job[Self], outlook: Outlook) -> Forecast:
+        searcher = replace(job.doing(replace(self.search, siblings=job.tasks.train)), agents=self.searchers)
+        wanted = [task for family in self.families for task in family.to_search([], 1)]
+        refiner = replace(job.doing(self.optimize), agents=job.agents[:1])
+        refining = [training(replace(refiner, tasks=TaskSet(f.train, f.val)), outlook) for f in self.families]
+        gates = PlannedRollouts(job.agents, _GATES * _selection(job), _GATES, SKILL_TOKENS)
+        learning = searching(searcher, wanted, outlook).then(Forecast([gates]), *refining)
+        return self.tested(job, learning, SKILL_TOKENS)
 
     def graph(self) -> Builder:
         builder = StateGraph(LearnState, Job)

@@ -6,15 +6,17 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from openclaw_skill.fingerprint import fingerprint
+from openclaw_skill.graphs.forecast import Forecast, Outlook
 from openclaw_skill.graphs.method import Builder, Job
 from openclaw_skill.graphs.result import Result
 from openclaw_skill.graphs.skillopt.cases import Evidence
 from openclaw_skill.graphs.skillopt.combining import ByEvidence, ByOptimizer
 from openclaw_skill.graphs.skillopt.context import Combiner, SkillOptSetup
 from openclaw_skill.graphs.skillopt.departures import DEPARTURES
+from openclaw_skill.graphs.skillopt.forecast import SKILL_TOKENS, training
 from openclaw_skill.graphs.skillopt.graph import build
 from openclaw_skill.graphs.skillopt.naming import described
-from openclaw_skill.graphs.skillopt.spending import gate_cost, most_rollouts, smallest_budget
+from openclaw_skill.graphs.skillopt.spending import gate_cost, smallest_budget
 from openclaw_skill.graphs.skillopt.start import starting_skill
 from openclaw_skill.models import model_name
 from openclaw_skill.rollouts import Json, Run
@@ -52,8 +54,8 @@ class SkillOpt(SkillOptSetup):
     def least_rollouts(self, job: Job[Self]) -> int:
         return smallest_budget(gate_cost(job))
 
-    def most_rollouts(self, job: Job[Self]) -> float:
-        return most_rollouts(job)
+    def forecast(self, job: Job[Self], outlook: Outlook) -> Forecast:
+        return self.tested(job, training(job, outlook), SKILL_TOKENS)
 
     def prepare(self, job: Job[Self]) -> Job[Self]:
         method = replace(self, evidence=_without_held_out(self.evidence, job.tasks))

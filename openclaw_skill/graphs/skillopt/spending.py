@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
-from openclaw_skill.graphs.skillopt.context import SkillOptJob, last_step
+from openclaw_skill.graphs.skillopt.context import SkillOptJob
 from openclaw_skill.rollouts import Request
 
 SMALLEST_STEP = 8  # train rollouts, screens included
@@ -21,16 +21,6 @@ def smallest_budget(val: int) -> int:
 
 def gate_cost(job: SkillOptJob) -> int:
     return len(job.tasks.val) if job.method.settings.gate else 0
-
-
-def most_rollouts(job: SkillOptJob) -> int:
-    """For a run that never stops early, leaving out pruning, second looks and the final test."""
-    settings, train, gate, steps = job.method.settings, len(job.tasks.train), gate_cost(job), last_step(job)
-    rounds, candidates = (settings.rounds, 2) if settings.screen else (1, 1)
-    screens = _screen_cost(job) * (2 if settings.net_effect else 1)  # each fix is tried again
-    fast = rounds * (settings.epochs * train + steps * screens) + steps * candidates * gate
-    compared = 2 * min(train, settings.slow_samples) if settings.slow_update or settings.meta_skill else 0
-    return gate + fast + (settings.epochs - 1) * (compared + gate if settings.slow_update else compared)
 
 
 def spare(job: SkillOptJob) -> float:

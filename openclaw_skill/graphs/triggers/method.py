@@ -3,6 +3,7 @@
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import fmean
 from typing import Self, TypedDict, Unpack
 
 from langgraph.graph import END, START, StateGraph
@@ -11,9 +12,11 @@ from openclaw_skill.bridge import blocking, in_thread
 from openclaw_skill.errors import BudgetExhausted, FatalError, InputError
 from openclaw_skill.fingerprint import fingerprint
 from openclaw_skill.graphs.configured import configured
+from openclaw_skill.graphs.forecast import Forecast, Outlook, PlannedCalls
 from openclaw_skill.graphs.jobs import arun_method
 from openclaw_skill.graphs.method import Builder, Job, Method, StopReason, job_node
 from openclaw_skill.graphs.saving import save_skills
+from openclaw_skill.graphs.triggers.descriptions import opening
 from openclaw_skill.graphs.triggers.requests import SPLITS, Probe, read_probes, save_probes
 from openclaw_skill.graphs.triggers.result import TriggerResult
 from openclaw_skill.graphs.triggers.rounds import keep_better, propose
@@ -23,8 +26,11 @@ from openclaw_skill.models import ModelLike, model_name
 from openclaw_skill.rollouts import Json, RunOptions
 from openclaw_skill.skills import Skill, SkillSet, SkillsLike
 from openclaw_skill.tasks import TaskSet
+from openclaw_skill.tasks.transcript import count_tokens
 
 _VERSIONS = 2  # of each description, in each round
+_ERRING = 0.6  # the share of skills that a round is expected to rewrite
+_INSTRUCTIONS, _REQUEST, _DESCRIPTION = 80, 18, 50  # tokens
 
 
 class TriggerState(TypedDict, total=False):
@@ -66,6 +72,19 @@ class Triggers(Method[TriggerResult]):
             "requests": fingerprint([p.model_dump() for p in self.probes]) if self.file else self.per_skill,
             "rounds": self.rounds,
         }
+
+    def forecast(self, job: Job[Self], outlook: Outlook) -> Forecast:
+        if not self.model:
+            return Forecast()
+        fixed = left_alone(job.skills)
+        sizes = [count_tokens(opening(skill)) for skill in job.skills if skill.name not in fixed]
+        sent, count = fmean(sizes) + _INSTRUCTIONS, len(sizes)
+        lists = PlannedCalls(self.model, "optimizer", 2 * count, sent, self.per_skill * 2 / 3 * _REQUEST)
+        versions = _ERRING * count * self.rounds * _VERSIONS
+        rewrites = PlannedCalls(
+            self.model, "optimizer", versions, sent + 3 * _REQUEST, _DESCRIPTION, self.rounds
+        )
+        return Forecast(calls=[rewrites] if self.file else [lists, rewrites], spread=1.5)
 
     def graph(self) -> Builder:
         graph = StateGraph(TriggerState).add_sequence(

@@ -11,10 +11,12 @@ from langgraph.types import interrupt
 from pydantic import BaseModel
 
 from openclaw_skill.errors import BudgetExhausted, InputError
+from openclaw_skill.graphs.forecast import Forecast, Outlook, PlannedRollouts
 from openclaw_skill.graphs.method import Builder, Job, Learned, Learner, StopReason, job_node
 from openclaw_skill.graphs.skillopt.admission import Gate
 from openclaw_skill.graphs.skillopt.folder.blame import Blame, blames, use_on
 from openclaw_skill.graphs.skillopt.folder.remedies import Form, Workshop
+from openclaw_skill.graphs.skillopt.forecast import SKILL_TOKENS, training
 from openclaw_skill.graphs.skillopt.method import SkillOpt
 from openclaw_skill.graphs.verdict import as_change
 from openclaw_skill.rollouts import Json
@@ -22,6 +24,7 @@ from openclaw_skill.skills import Skill
 from openclaw_skill.tasks import TaskSet
 
 _TASKS_A_SKILL = 20  # of the train split, on average, that a diagnosis reads
+_BLAMED, _DIAGNOSES = 0.7, 2  # for a forecast: the share of skills that get edits, and runs of all tasks
 
 
 class FolderState(Learned, total=False):
@@ -66,6 +69,15 @@ class FolderOpt(Learner):
             method=replace(self, optimize=optimize),
             tasks=TaskSet(train, job.tasks.val, name=job.tasks.name),
         )
+
+    def forecast(self, job: Job[Self], outlook: Outlook) -> Forecast:
+        """Each skill that is trained has its part of the tasks, and each remedy a gate."""
+        parts, train, val = len(job.skills) + 1, job.tasks.train, job.tasks.val
+        trained = len(self.names) or parts
+        own = TaskSet(train[: len(train) // parts or 1], val[: len(val) // parts or 1])
+        edits = training(replace(job.doing(self.optimize), tasks=own), outlook).times(_BLAMED * trained)
+        diagnoses = PlannedRollouts(job.agents, _DIAGNOSES * (len(train) + len(val)), 2 * trained)
+        return self.tested(job, edits.then(Forecast([diagnoses])), SKILL_TOKENS / 2)
 
     def graph(self) -> Builder:
         builder = StateGraph(FolderState, Job).add_node("diagnose", job_node(diagnose))

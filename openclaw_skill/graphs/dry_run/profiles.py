@@ -1,0 +1,155 @@
+"""What one rollout of an agent takes: measured on a sample, or guessed from the tasks' text."""
+
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean, stdev
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages.utils import count_tokens_approximately
+
+from openclaw_skill.agents import Agent
+from openclaw_skill.agents.model_agent import ModelAgent
+from openclaw_skill.agents.prompt import render_skills
+from openclaw_skill.errors import FatalError
+from openclaw_skill.graphs.forecast import Outlook
+from openclaw_skill.graphs.method import Job
+from openclaw_skill.graphs.verdict import requests_for
+from openclaw_skill.models import Model, Usage
+from openclaw_skill.rollouts import Request
+from openclaw_skill.tasks import Task
+from openclaw_skill.tasks.transcript import count_tokens
+
+UNSURE = 3.0  # the spread of a guess that the tasks' text cannot support
+_PLAIN = 1.4  # and of one for questions with short answers
+_TASKS_READ = 50
+# Tokens that are assumed without a sample.
+_THOUGHT, _ESSAY, _AROUND_ANSWER, _TOOL_SCHEMAS, _TOOL_CALL, _TOOL_RESULT, _RUBRIC = (
+    400,
+    200,
+    8,
+    500,
+    60,
+    150,
+    300,
+)
+_TOOL_TURNS, _USER_TURNS = 6, 4
+_FIRST_TOKEN_SECONDS, _TOKENS_A_SECOND = 0.7, 60
+
+
+@dataclass(frozen=True)
+class Expense:
+    """A mean `UsageRow`."""
+
+    model: str
+    role: str
+    calls: float
+    sent: float
+    received: float
+    cost: float | None = None  # if measured, and so with what the provider's cache saved
+
+
+@dataclass(frozen=True)
+class Profile:
+    expenses: Sequence[Expense]
+    seconds: float
+    spread: float  # the true means may well be this many times more, or less
+    outlook: Outlook
+
+
+def call_seconds(received: float) -> float:
+    return _FIRST_TOKEN_SECONDS + received / _TOKENS_A_SECOND
+
+
+def thought_tokens(chat: BaseChatModel) -> int:
+    """What a model that reasons is assumed to add to each reply."""
+    settings = [getattr(chat, name, None) for name in ("reasoning_effort", "reasoning", "thinking")]
+    if stated := next(filter(None, settings), None):
+        return 0 if any(word in str(stated) for word in ("none", "minimal", "disabled")) else _THOUGHT
+    return _THOUGHT if (chat.profile or {}).get("reasoning_output") else 0
+
+
+def _requests(job: Job[Any], agent: Agent, count: int) -> list[Request]:
+    tasks = [task for task in job.tasks.train or job.tasks.test if not task.unrunnable]
+    chosen = random.Random(job.seed).sample(tasks, min(count, len(tasks)))
+    return requests_for(chosen, [agent], job.skills)
+
+
+async def measured(job: Job[Any], agent: Agent, count: int) -> Profile:
+    attempts = await job.rollouts(_requests(job, agent, count))
+    if not (rollouts := [one for one in attempts if one.score is not None]):
+        raise FatalError(
+            f"no task of the sample could be scored: {attempts[0].error if attempts else 'none can run'}"
+        )
+    usage = Usage()
+    for row in (row for one in rollouts for row in one.usage):
+        usage.add(*row)
+    expenses = [
+        Expense(
+            row.model,
+            row.role,
+            *(amount / len(rollouts) for amount in row[2:5]),
+            row.cost and row.cost / len(rollouts),
+        )
+        for row in usage.rows
+    ]
+    sizes = [one.cost or one.tokens or 1 for one in rollouts]
+    error = stdev(sizes) / fmean(sizes) / math.sqrt(len(sizes)) if len(sizes) > 2 else 0.25
+    failing = (sum(one.score != 1 for one in rollouts) + 0.5) / (len(rollouts) + 1)
+    transcript = fmean(count_tokens_approximately(job.run.store.messages(one.key)) for one in rollouts)
+    seconds = fmean(one.seconds for one in rollouts)
+    return Profile(expenses, seconds, math.exp(0.05 + 2 * error), Outlook(failing, transcript))
+
+
+def guessed(job: Job[Any], agent: Agent) -> Profile | None:
+    """None for a user's graph or an outside program, whose prompts and calls cannot be seen from here."""
+    if not isinstance(agent, ModelAgent) or not (requests := _requests(job, agent, _TASKS_READ)):
+        return None
+    model = job.run.model(agent.model, "target")
+    each = [_guess(job, model, agent, request) for request in requests]
+    expenses = [
+        replace(
+            one, calls=one.calls / len(each), sent=one.sent / len(each), received=one.received / len(each)
+        )
+        for profile in each
+        for one in profile.expenses
+    ]
+    outlook = Outlook(transcript_tokens=fmean(one.outlook.transcript_tokens for one in each))
+    return Profile(expenses, fmean(one.seconds for one in each), max(one.spread for one in each), outlook)
+
+
+def _guess(job: Job[Any], model: Model, agent: ModelAgent, request: Request) -> Profile:
+    task, thought = request.task, thought_tokens(model.endpoint.chat)
+    has_tools = bool(task.needs_sandbox or task.environment or agent.tools)
+    calls = (_USER_TURNS if task.user else len(task.turns)) * (
+        min(task.max_turns, _TOOL_TURNS) if has_tools else 1
+    )
+    asked = count_tokens(" ".join(turn.prompt for turn in task.turns)) + count_tokens_approximately(
+        task.history
+    )
+    ahead = count_tokens(agent.system_prompt + render_skills(request.skills)) + (
+        _TOOL_SCHEMAS if has_tools else 0
+    )
+    reply = _TOOL_CALL if has_tools else _answer_tokens(task)
+    turn = reply + (_TOOL_RESULT if has_tools else 0)
+    sent = calls * (ahead + asked + turn * (calls - 1) / 2)
+    expenses = [Expense(model.name, "target", calls, sent, calls * (reply + thought))]
+    transcript = asked + calls * turn
+    if job.run.judge and getattr(task.verifier, "needs_judge", False):
+        expenses.append(_listener(job.run.model(job.run.judge, "judge"), 1, transcript))
+    if task.user:
+        expenses.append(_listener(task.user.player(job.run.models), _USER_TURNS, transcript / 2))
+    seconds = sum(one.calls * call_seconds(one.received / one.calls) for one in expenses)
+    is_plain = calls == len(expenses) == 1 and task.answers and not (thought or task.pictures)
+    return Profile(expenses, seconds, _PLAIN if is_plain else UNSURE, Outlook(transcript_tokens=transcript))
+
+
+def _answer_tokens(task: Task) -> int:
+    return count_tokens(task.answers[0]) + _AROUND_ANSWER if task.answers else _ESSAY
+
+
+def _listener(model: Model, calls: int, transcript: float) -> Expense:
+    received = _TOOL_CALL + thought_tokens(model.endpoint.chat)
+    return Expense(model.name, model.role, calls, calls * (_RUBRIC + transcript), calls * received)
