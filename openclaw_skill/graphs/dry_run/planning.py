@@ -11,7 +11,7 @@ from openclaw_skill.graphs.dry_run.estimate import Estimate, Span, between
 from openclaw_skill.graphs.dry_run.profiles import (
     UNSURE,
     Expense,
-    Profile,
+    Appetite,
     call_seconds,
     guessed,
     measured,
@@ -87,7 +87,7 @@ def _within_limit(prepared: Job[Any], job: Job[Any], outlook: Outlook) -> tuple[
     return forecast, (round(low), round(high))
 
 
-def _expenses(job: Job[Any], part: PlannedRollouts, profiles: Mapping[str, Profile]) -> Iterator[Expense]:
+def _expenses(job: Job[Any], part: PlannedRollouts, profiles: Mapping[str, Appetite]) -> Iterator[Expense]:
     for agent in part.agents:
         times = part.count * part.part / len(part.agents)
         for one in profiles[agent.name].expenses:
@@ -145,7 +145,7 @@ def _totals(
     return by_model, *spans(expenses)
 
 
-def _seconds(job: Job[Any], forecast: Forecast, profiles: Mapping[str, Profile]) -> float:
+def _seconds(job: Job[Any], forecast: Forecast, profiles: Mapping[str, Appetite]) -> float:
     """Each group waits for its slowest member, besides the time that all of it takes to pass through."""
     work = [
         (part.count, part.waits, part.part * fmean(profiles[agent.name].seconds for agent in part.agents))

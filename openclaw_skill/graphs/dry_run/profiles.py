@@ -52,7 +52,7 @@ class Expense:
 
 
 @dataclass(frozen=True)
-class Profile:
+class Appetite:
     expenses: Sequence[Expense]
     seconds: float
     spread: float  # the true means may well be this many times more, or less
@@ -77,7 +77,7 @@ def _requests(job: Job[Any], agent: Agent, count: int) -> list[Request]:
     return requests_for(chosen, [agent], job.skills)
 
 
-async def measured(job: Job[Any], agent: Agent, count: int) -> Profile:
+async def measured(job: Job[Any], agent: Agent, count: int) -> Appetite:
     attempts = await job.rollouts(_requests(job, agent, count))
     if not (rollouts := [one for one in attempts if one.score is not None]):
         raise FatalError(
@@ -100,10 +100,10 @@ async def measured(job: Job[Any], agent: Agent, count: int) -> Profile:
     failing = (sum(one.score != 1 for one in rollouts) + 0.5) / (len(rollouts) + 1)
     transcript = fmean(count_tokens_approximately(job.run.store.messages(one.key)) for one in rollouts)
     seconds = fmean(one.seconds for one in rollouts)
-    return Profile(expenses, seconds, math.exp(0.05 + 2 * error), Outlook(failing, transcript))
+    return Appetite(expenses, seconds, math.exp(0.05 + 2 * error), Outlook(failing, transcript))
 
 
-def guessed(job: Job[Any], agent: Agent) -> Profile | None:
+def guessed(job: Job[Any], agent: Agent) -> Appetite | None:
     """None for a user's graph or an outside program, whose prompts and calls cannot be seen from here."""
     if not isinstance(agent, ModelAgent) or not (requests := _requests(job, agent, _TASKS_READ)):
         return None
@@ -117,10 +117,10 @@ def guessed(job: Job[Any], agent: Agent) -> Profile | None:
         for one in profile.expenses
     ]
     outlook = Outlook(transcript_tokens=fmean(one.outlook.transcript_tokens for one in each))
-    return Profile(expenses, fmean(one.seconds for one in each), max(one.spread for one in each), outlook)
+    return Appetite(expenses, fmean(one.seconds for one in each), max(one.spread for one in each), outlook)
 
 
-def _guess(job: Job[Any], model: Model, agent: ModelAgent, request: Request) -> Profile:
+def _guess(job: Job[Any], model: Model, agent: ModelAgent, request: Request) -> Appetite:
     task, thought = request.task, thought_tokens(model.endpoint.chat)
     has_tools = bool(task.needs_sandbox or task.environment or agent.tools)
     calls = (_USER_TURNS if task.user else len(task.turns)) * (
@@ -143,7 +143,7 @@ def _guess(job: Job[Any], model: Model, agent: ModelAgent, request: Request) -> 
         expenses.append(_listener(task.user.player(job.run.models), _USER_TURNS, transcript / 2))
     seconds = sum(one.calls * call_seconds(one.received / one.calls) for one in expenses)
     is_plain = calls == len(expenses) == 1 and task.answers and not (thought or task.pictures)
-    return Profile(expenses, seconds, _PLAIN if is_plain else UNSURE, Outlook(transcript_tokens=transcript))
+    return Appetite(expenses, seconds, _PLAIN if is_plain else UNSURE, Outlook(transcript_tokens=transcript))
 
 
 def _answer_tokens(task: Task) -> int:
