@@ -5,7 +5,8 @@ import importlib.util
 import sys
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import reduce
+from contextvars import copy_context
+from functools import partial, reduce
 from pathlib import Path
 from types import ModuleType
 
@@ -27,7 +28,8 @@ def import_object(spec: str, folders: Iterable[Path] = ()) -> object:
         _search_first(root)
     try:
         with ThreadPoolExecutor(1) as thread:  # the module may call `asyncio.run`, and a loop runs here
-            module = thread.submit(lambda: _import_file(file, roots) if file else _import(place)).result()
+            load = partial(_import_file, file, roots) if file else partial(_import, place)
+            module = thread.submit(copy_context().run, load).result()  # with the models that --config names
     except (Exception, SystemExit) as error:
         raise InputError(f"cannot import {place}: {describe(error)}") from error
     try:

@@ -42,7 +42,7 @@ def _read(context: Context, file: Path | None) -> None:
         if option := options.get(key):
             # As text, it is checked just as what was typed is.
             texts = [str(item) for item in (value if isinstance(value, list) else [value])]
-            context.default_map[option.name] = texts if option.multiple else str(value)
+            context.default_map[option.name] = texts if option.multiple or option.nargs > 1 else str(value)
     context.obj = config
 
 

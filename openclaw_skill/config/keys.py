@@ -8,7 +8,7 @@ from openclaw_skill.errors import InputError
 
 COMMANDS = (
     *("demo", "eval", "audit", "compare", "optimize", "search", "learn", "triggers", "tasks"),
-    *("report", "export", "apply", "train.sft", "train.csrl", "train.export"),
+    *("sample", "report", "export", "apply", "train.sft", "train.csrl", "train.export"),
 )
 # The option that each role fills.
 ROLES = {

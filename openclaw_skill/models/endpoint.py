@@ -120,7 +120,7 @@ class Endpoint:
         try:
             await asyncio.wait_for(request, _CHECK_SECONDS)
         except Exception as error:
-            if is_unreachable(error):
+            if is_unreachable(error) or is_unreachable(error.__cause__ or error):
                 raise self._unreachable(error) from None
             return error
         return None

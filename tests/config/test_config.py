@@ -1,5 +1,6 @@
 import json
 import re
+import sys
 
 import pytest
 from typer.main import get_command
@@ -211,6 +212,15 @@ def test_a_mistake_is_named_and_no_key_is_shown(write, server, call, text, cause
     assert "sk-pasted" not in str(raised.value) and not server.requests
 
 
+def test_another_file_names_models_for_an_agent_that_is_imported(write, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    write(WORK, "other.toml")
+    write("from openclaw_skill import skill_agent\ngraph = skill_agent('work')", "configured_app.py")
+    assert cli("eval", "tasks.csv", "--agent", "configured_app.py:graph", "--config", "other.toml")["usage"][
+        "cost"
+    ]
+
+
 def test_a_missing_file_is_an_error(write):
     with pytest.raises(InputError, match=r"cannot read absent\.toml"):
         cli("eval", "tasks.csv", "--config", "absent.toml")
@@ -219,7 +229,7 @@ def test_a_missing_file_is_an_error(write):
 def test_the_file_knows_every_command_and_every_option_that_they_share():
     root = get_command(app)
     stages = {f"train.{name}" for name in root.commands["train"].commands} - {"train.fsdp-config"}
-    assert set(COMMANDS) >= {*root.commands, *stages} - {"train"}
+    assert set(COMMANDS) == {*root.commands, *stages} - {"train"}
     assert options_of(root, "eval").keys() - {"out", "runs"} <= SHARED.keys()
 
 

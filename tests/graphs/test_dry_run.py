@@ -1,4 +1,5 @@
 import json
+import socket
 
 import pytest
 from typer.testing import CliRunner
@@ -106,10 +107,15 @@ def test_what_cannot_be_known_is_not_made_up(out):
     assert holds(sampled.cost, evaluate(TASKS, agent, out=out).usage["cost"])
 
 
-def test_it_refuses_what_the_run_would(out, tmp_path):
+@pytest.fixture
+def gone():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        yield f"m@http://127.0.0.1:{deaf.getsockname()[1]}/v1"
+
+
+def test_it_refuses_what_the_run_would(out, tmp_path, gone):
     (tmp_path / "file").touch()
-    with ModelServer(request_text) as server:
-        gone = server.spec()
     for error, cause, options in [
         (FatalError, "cannot reach", {"optimizer": gone}),
         (FatalError, "as a run folder", {"out": tmp_path / "file" / "run"}),

@@ -35,6 +35,7 @@ _THOUGHT, _ESSAY, _AROUND_ANSWER, _TOOL_SCHEMAS, _TOOL_CALL, _TOOL_RESULT, _RUBR
     150,
     300,
 )
+_FRAME = 6  # of a chat template
 _TOOL_TURNS, _USER_TURNS = 6, 4
 _FIRST_TOKEN_SECONDS, _TOKENS_A_SECOND = 0.7, 60
 
@@ -134,7 +135,7 @@ def _guess(job: Job[Any], model: Model, agent: ModelAgent, request: Request) -> 
     )
     reply = _TOOL_CALL if has_tools else _answer_tokens(task)
     turn = reply + (_TOOL_RESULT if has_tools else 0)
-    sent = calls * (ahead + asked + turn * (calls - 1) / 2)
+    sent = calls * (_FRAME + ahead + asked + turn * (calls - 1) / 2)
     expenses = [Expense(model.name, "target", calls, sent, calls * (reply + thought))]
     transcript = asked + calls * turn
     if job.run.judge and getattr(task.verifier, "needs_judge", False):
