@@ -161,8 +161,8 @@ class GradedWorld(World):
         return (0.85 if needs[0] in useful else 0.45) * (0.4 if needs[0] in harmful else 1)
 
 
-class HeldOutWorld(TangledWorld):
-    """For the report only: nothing may be tuned on it. Half of its tasks are noisy."""
+class MixedWorld(TangledWorld):
+    """Ten unequal topics, three criteria and trades. Half of its tasks are noisy."""
 
     sizes = (60, 30, 80)
     topics = _NAMES[:10]
@@ -176,6 +176,24 @@ class HeldOutWorld(TangledWorld):
 
     def pass_rate(self, needs, useful, harmful):
         return 0.92 * 0.6 ** len(set(needs) - useful) * 0.5 ** len(harmful.intersection(needs))
+
+
+class HeldOutWorld(TangledWorld):
+    """For the report only: nothing may be tuned on it. A task needs up to three of eleven topics."""
+
+    sizes = (72, 36, 80)
+    topics = _NAMES[:11]
+    odds = (0.3, 0.15, 0.4, 0.15)
+    criteria = 2
+    noise = 0.35
+
+    def needs(self, number):
+        weights = [rank**-0.7 for rank in range(1, len(self.topics) + 1)]
+        dice = self._random("needs", number)
+        return tuple(dict.fromkeys(dice.choices(self.topics, weights, k=dice.randint(1, 3))))
+
+    def pass_rate(self, needs, useful, harmful):
+        return 0.9 * 0.55 ** len(set(needs) - useful) * 0.6 ** len(harmful.intersection(needs))
 
 
 class NullWorld(World):
@@ -193,7 +211,7 @@ class SmallNullWorld(NullWorld):
     criteria = 5
 
 
-DEVELOPMENT = {"topics": World, "tangled": TangledWorld, "graded": GradedWorld}
+DEVELOPMENT = {"topics": World, "tangled": TangledWorld, "graded": GradedWorld, "mixed": MixedWorld}
 
 
 def score_of(reply, criteria):
