@@ -18,6 +18,7 @@ from openclaw_skill.rollouts import Rollout, RunStore
 from openclaw_skill.skills import Skill
 from openclaw_skill.skills.edits import Edit
 from openclaw_skill.tasks import Task
+from openclaw_skill.tasks.history import without_history
 from openclaw_skill.tasks.reference import reference_of
 from openclaw_skill.tasks.verifiers import normalise
 
@@ -57,13 +58,18 @@ class Case(Evidence):
         """Whether it is the reply of a node without the skill, in a graph where another node had it."""
         return message.type == "ai" and self._reached_a_node and not self._had_skill(message)
 
+    @property
+    def request(self) -> str:
+        """The first message after the task's history."""
+        return without_history(self.messages)[0].text
+
     @cached_property
     def calls(self) -> list["Call"]:
         """The tool calls that were made with the skill."""
         results = {m.tool_call_id: m for m in self.messages if isinstance(m, ToolMessage)}
         return [
             Call(call["name"], call["args"], results.get(call["id"]))
-            for message in self.messages
+            for message in without_history(self.messages)
             if not self.is_aside(message)
             for call in getattr(message, "tool_calls", ())
         ]

@@ -11,7 +11,7 @@ from openclaw_skill.graphs.skillopt.consolidation import consolidate, is_untidy
 from openclaw_skill.graphs.skillopt.context import SkillOptJob, last_step, on_train, on_val
 from openclaw_skill.graphs.skillopt.graph import Edge
 from openclaw_skill.graphs.skillopt.second_look import may_be_noise, second_look
-from openclaw_skill.graphs.skillopt.state import Patch, Round, SkillOptState, Update, edit_record, edits_of
+from openclaw_skill.graphs.skillopt.state import Patch, SkillOptState, Update, edit_record, edits_of
 from openclaw_skill.graphs.skillopt.steps import apply, draft, rank, reflect
 from openclaw_skill.graphs.skillopt.updates import (
     candidate,
@@ -21,37 +21,35 @@ from openclaw_skill.graphs.skillopt.updates import (
     training_has_ended,
     validate,
 )
-from openclaw_skill.rollouts import Rollout
+from openclaw_skill.rollouts import Request, Rollout
 from openclaw_skill.skills.edits import APPLIED, Edit, EditReport, apply_edits, diff
 from openclaw_skill.skills.markdown import render_skill
 
-_FEWEST_FAILURES = 6  # for another round; fewer can wait for the next step
+_MOST_IDLE = 2  # rounds in a row
 
 
 def worth_another_round(job: SkillOptJob, state: SkillOptState) -> bool:
-    """A screen has just shown a fix, and there are failures, edits and rollouts enough for more."""
-    settings, patches, failures = job.method.settings, state["patches"], len(_unfixed(state))
-    new = patches[len(state["round"]["drafted"]) :]
+    """Reflection has lately fixed something, and there are failures, edits and rollouts enough for more."""
+    settings, round_ = job.method.settings, state["round"]
     edits = settings.edits_allowed(state["step"], last_step(job))
     return (
-        state["round"]["number"] < settings.rounds
-        and any(patch.get("reads") == "failures" and patch.get("fixed") for patch in new)
-        and (edits is None or len(edits_of(*patches)) < edits)
-        and _FEWEST_FAILURES <= failures <= spending.pairs_left(job)  # each is run again, then in a screen
+        round_["number"] < settings.rounds
+        and round_["idle"] < min(_MOST_IDLE, round_["number"])
+        and (edits is None or len(edits_of(*state["patches"])) < edits)
+        and spending.affords_round(job, _revisits(job, state))
     )
 
 
 async def revisit(job: SkillOptJob, state: SkillOptState) -> SkillOptState:
-    """Queue the failures that no patch has fixed under the draft, which may fix some of them in passing."""
-    number, batch = state["round"]["number"] + 1, _unfixed(state)
+    """Queue the failures that are left under the draft, which may fix some of them in passing."""
+    number, batch = state["round"]["number"] + 1, state["round"]["failed"]
     job.run.say(f"Step {state['step']}, round {number}: {len(batch)} failures are left")
-    job.start(on_train(job, draft(job, state["skill"], state["patches"]), batch))
-    return {"round": Round(number=number, batch=batch, failed=[], drafted=state["patches"])}
+    job.start(_revisits(job, state))
+    return {"round": state["round"] | {"number": number, "batch": batch, "drafted": state["patches"]}}
 
 
-def _unfixed(state: SkillOptState) -> list[str]:
-    fixed = {task for patch in state["patches"] for task in patch.get("fixed", ())}
-    return [task for task in state["round"]["failed"] if task not in fixed]
+def _revisits(job: SkillOptJob, state: SkillOptState) -> list[Request]:
+    return on_train(job, draft(job, state["skill"], state["patches"]), state["round"]["failed"])
 
 
 def may_have_been_sunk(job: SkillOptJob, state: SkillOptState) -> bool:

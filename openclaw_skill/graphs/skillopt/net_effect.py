@@ -1,5 +1,6 @@
 """The screen's second half: a fix may be luck, and a patch may break more than it fixes."""
 
+import math
 import random
 from collections.abc import Mapping, Sequence
 
@@ -11,6 +12,7 @@ from openclaw_skill.rollouts import Request, Rollout
 from openclaw_skill.skills import Skill
 
 _ENOUGH_RETRIES = 6  # if none of so many changed a score, the agent is taken to have no luck
+_LUCK_SAMPLE = 3
 _TASKS_TO_BLAME = 3
 _MORE_FAILURES = 4  # for a patch that does harm, to show its worth
 
@@ -29,7 +31,7 @@ class NetEffect:
 
     async def weigh(self, screenings: Sequence[Screening]) -> None:
         passed = [one for one in screenings if one.record.outcome == "passed"]
-        if not passed:
+        if not passed or await self._is_plain(passed):
             return
         # All the patches face the solved tasks together, so that harmless ones cost one trial.
         fixed = dict.fromkeys(task for one in passed for task in one.fixed)
@@ -47,6 +49,33 @@ class NetEffect:
         if broken := {task: score for task, score in before.items() if after[task] < score}:
             suspects = [one for one in passed if one.edits]
             await self._blame(suspects, broken, len(at_stake) / len(after))
+
+    async def _is_plain(self, passed: Sequence[Screening]) -> bool:
+        """Whether the patches clearly gain on the whole batch. The next round reflects on these rollouts."""
+        job, joined = self.job, self._with(*passed)
+        failures = [task for task, score in self.scores.items() if score < 1]
+        solved = [task for task, score in self.scores.items() if score == 1]
+        is_aimed = any(one.style.reads == "failures" for one in passed)
+        if not (is_aimed and spending.affords_round(job, trial := on_train(job, joined, failures))):
+            return False
+        sample = self._dice.sample(solved, min(len(solved), spending.SOLVED_SCREEN))
+        job.start(trial := [*trial, *on_train(job, joined, sample)])
+        retried = (
+            {} if is_steady(self.tally) else await self._retry(self._dice.sample(failures, _LUCK_SAMPLE))
+        )
+        rollouts = await job.rollouts(trial)
+        gains = {r.task_id: r.score - self.scores[r.task_id] for r in rollouts if r.score is not None}
+        # Failures gain by luck as much as solved tasks lose by it, so the sample stands for all of those.
+        weighted = [
+            gain * (len(solved) / len(sample) if task in sample else 1) for task, gain in gains.items()
+        ]
+        is_luck = bool(retried) and all(score > self.scores[task] for task, score in retried.items())
+        may_hide_harm = len(passed) > 1 and sum(gains.get(task, 0) for task in sample) < 0
+        if is_luck or may_hide_harm or sum(weighted) <= math.hypot(*weighted):  # one standard error
+            return False
+        for one in passed:
+            one.rollouts = [*one.rollouts, *(r for r in rollouts if r.task_id not in sample)]
+        return True
 
     async def _allow_for_luck(self, passed: Sequence[Screening], fixed: Sequence[str]) -> None:
         """What the skill gains by a second try alone is not the patch's doing."""

@@ -19,6 +19,7 @@ from openclaw_skill.graphs.skillopt.context import (
     view_tokens,
 )
 from openclaw_skill.graphs.skillopt.proposers import Briefing, Proposer
+from openclaw_skill.graphs.skillopt.proposers.analysts import Analyst
 from openclaw_skill.graphs.skillopt.screen import Screening, screen
 from openclaw_skill.graphs.skillopt.spending import AIMED_SCREEN, ScreenAllowance
 from openclaw_skill.graphs.skillopt.state import Proposal, SkillOptState
@@ -27,6 +28,8 @@ from openclaw_skill.skills import Skill
 
 _FEWEST_CALLS = 3  # that a style may make, however few minibatches there are
 _FEWEST_CASES = 2  # in a minibatch, however long they are
+_FEW_CASES = 16
+_RESULT_AMONG_FEW, _RESULT_AMONG_MANY = 400, 4000  # characters of a tool's result that must fit
 _REGROUPINGS = 16
 
 
@@ -97,11 +100,15 @@ class Reflector:
         cases = [case for case in (*self._cases, *self._traces) if case.failed == (style.reads == "failures")]
         return bool(cases) and self._has_work(style, cases)
 
-    def _aim(self, plan: Sequence[Proposer], minibatch: Sequence[Case], most_calls: float = math.inf) -> None:
+    def _aim(
+        self, plan: Sequence[Proposer], minibatch: Sequence[Case], minibatches: float = math.inf
+    ) -> None:
         """Give these failures to the first style in the plan that has a slot left and work in them."""
         limited, used = self.job.method.settings.proposals, self._counts.copy()
         for style in plan:
             used[style.name] -= 1
+            # An analyst's second reading of the same failures adds more noise than it finds.
+            most_calls = minibatches if isinstance(style, Analyst) else max(minibatches, _FEWEST_CALLS)
             is_spent = used[style.name] >= 0 or (style.needs_model and self._counts[style.name] >= most_calls)
             question = style.name, frozenset(map(id, minibatch))
             if style.reads != "failures" or (limited and is_spent) or question in self._asked:
@@ -122,7 +129,7 @@ class Reflector:
         regrouped = [self._dice.sample(failures, size) for _ in range(_REGROUPINGS) if failures]
         for minibatch in chain(unread, regrouped, minibatches, chunks(failures[:slots], 1)):
             if len(self._started) < slots:
-                self._aim(plan, minibatch, max(len(minibatches), _FEWEST_CALLS))
+                self._aim(plan, minibatch, len(minibatches))
 
     async def _minibatches(self, batch: AsyncIterator[Case]) -> AsyncIterator[Sequence[Case]]:
         size, failures = self.job.method.settings.minibatch_size, list[Case]()
@@ -143,9 +150,11 @@ class Reflector:
             yield failures
 
     def _is_crowded(self, cases: Sequence[Case]) -> bool:
-        """Whether more than tool output would be cut. The paper's minibatches keep their size regardless."""
-        is_flexible = self.job.method.settings.proposals and len(cases) > _FEWEST_CASES
-        return bool(is_flexible) and sum(map(needed_tokens, cases)) > self._view
+        """Whether too much of them would be cut. The paper's minibatches keep their size regardless."""
+        if not self.job.method.settings.proposals or len(cases) <= _FEWEST_CASES:
+            return False
+        result_characters = _RESULT_AMONG_FEW if len(cases) <= _FEW_CASES else _RESULT_AMONG_MANY
+        return sum(needed_tokens(case, result_characters) for case in cases) > self._view
 
     def _start_general(self, styles: Sequence[Proposer]) -> None:
         settings = self.job.method.settings
@@ -157,7 +166,9 @@ class Reflector:
         claimed = failures[:size] if settings.screen else []
         if settings.screen and not claimed:
             return
-        minibatches = chunks(successes, settings.minibatch_size)[: 1 if settings.proposals else None]
+        minibatches = chunks(successes, settings.minibatch_size)
+        if settings.proposals:
+            minibatches = [first[:_FEW_CASES] for first in minibatches[:1]]
         hidden = {case.task_id for case in claimed}
         rest = [case for case in self._cases if case.task_id not in hidden]
         for style in styles:

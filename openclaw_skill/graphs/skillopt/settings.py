@@ -16,8 +16,8 @@ class OptimizeSettings(PresetSettings):
     """The default preset. `OptimizeSettings.of("paper")` is the paper's procedure."""
 
     epochs: PositiveInt = 4
-    batch_size: PositiveInt = 40
-    minibatch_size: PositiveInt = 16
+    batch_size: PositiveInt = 128
+    minibatch_size: PositiveInt = 128
     merge_fan_in: int = Field(default=8, ge=2)
     edit_budget: PositiveInt | None = 24  # at the first step; None is no bound
     min_edit_budget: PositiveInt = 8
@@ -49,6 +49,7 @@ class OptimizeSettings(PresetSettings):
     )  # of transcripts in a call; None: by the window
 
     paper: ClassVar[Mapping[str, Any]] = {
+        "batch_size": 40,
         "minibatch_size": 8,
         "edit_budget": 4,
         "min_edit_budget": 2,

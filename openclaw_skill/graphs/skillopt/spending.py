@@ -10,6 +10,8 @@ from openclaw_skill.rollouts import Request
 SMALLEST_STEP = 8  # train rollouts, screens included
 AIMED_SCREEN = 6  # of the failures that a proposal was written from
 SOLVED_SCREEN = 6  # solved tasks that a round's patches must not break
+_FULL_BATCH, _BATCH_SHARE = 40, 0.35  # a larger batch leaves most of the rollouts to the rounds
+_FEWEST_FAILURES = 6  # for another round; fewer can wait for the next step
 _GENERAL_SCREEN = 6  # failures in the screen of a proposal that claims to fix any
 _USUAL_GENERAL = 4  # such proposals in a round: no batch has work for all
 
@@ -33,6 +35,13 @@ def pairs_left(job: SkillOptJob) -> float:
     return spare(job) / 2
 
 
+def affords_round(job: SkillOptJob, failures: Sequence[Request]) -> bool:
+    """Whether these are enough to reflect on, and there are rollouts to run them and then screen a patch."""
+    return len(failures) >= _FEWEST_FAILURES and job.cost(failures) + AIMED_SCREEN + SOLVED_SCREEN <= spare(
+        job
+    )
+
+
 def affords(job: SkillOptJob, requests: Iterable[Request], pairs: int = 0) -> bool:
     return job.cost(requests) + 2 * pairs <= job.budget.rollouts_left
 
@@ -46,7 +55,9 @@ def within(job: SkillOptJob, requests: Sequence[Request], room: float) -> list[R
 def batch_room(job: SkillOptJob, baseline: Iterable[Request]) -> float:
     """What a step's batch may cost. Its screens get what they need, up to half."""
     room = spare(job) - job.cost(baseline)
-    return max(room - _screen_cost(job), room / 2) if job.method.settings.screen else room
+    if not job.method.settings.screen:
+        return room
+    return min(max(room - _screen_cost(job), room / 2), max(_FULL_BATCH, room * _BATCH_SHARE))
 
 
 def _screen_cost(job: SkillOptJob) -> int:

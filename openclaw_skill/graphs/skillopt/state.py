@@ -69,7 +69,9 @@ class Patch(TypedDict):
 class Round(TypedDict):
     number: int  # within the step
     batch: list[str]  # train tasks
-    failed: list[str]
+    failed: list[str]  # those of the batch that no patch has solved
+    solved: list[str]  # by the skill or its draft, in this step
+    idle: int  # rounds in a row that fixed nothing
     drafted: list[Patch]  # by the step's earlier rounds
 
 

@@ -1,7 +1,7 @@
 """The nodes of the fast loop, in the paper's order: roll out, reflect, merge, rank, apply."""
 
 from collections import Counter
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from itertools import accumulate
 
 from openclaw_skill.errors import FatalError
@@ -20,7 +20,8 @@ from openclaw_skill.graphs.skillopt.context import (
 )
 from openclaw_skill.graphs.skillopt.net_effect import NetEffect
 from openclaw_skill.graphs.skillopt.reflection import Reflector
-from openclaw_skill.graphs.skillopt.state import Patch, SkillOptState, analysis_of, edits_of, patch_of
+from openclaw_skill.graphs.skillopt.screen import Screening
+from openclaw_skill.graphs.skillopt.state import Patch, Round, SkillOptState, analysis_of, edits_of, patch_of
 from openclaw_skill.graphs.skillopt.updates import candidate, credited
 from openclaw_skill.graphs.skillopt.views import show_edit, show_skill
 from openclaw_skill.rollouts import Rollout
@@ -45,7 +46,7 @@ async def roll_out(job: SkillOptJob, state: SkillOptState) -> SkillOptState:
             "buffer": state["buffer"] if job.method.settings.lasting_buffer else [],
             "last_epoch": {"skill": state["skill"], "latest": state["latest"], "pairs": []},
         }
-    return update | {"round": {"number": 1, "batch": batch, "failed": [], "drafted": []}}
+    return update | {"round": Round(number=1, batch=batch, failed=[], solved=[], idle=0, drafted=[])}
 
 
 async def reflect(job: SkillOptJob, state: SkillOptState) -> SkillOptState:
@@ -68,7 +69,8 @@ async def reflect(job: SkillOptJob, state: SkillOptState) -> SkillOptState:
             raise FatalError(f"no train task could be scored: {errors[0]}")
 
     results = await Reflector(job, state, skill).proposals(batch())
-    net = NetEffect(job, skill, _train_scores(job, state, scored), tally)
+    scores = dict.fromkeys(round_["solved"], 1.0) | {r.task_id: r.score or 0 for r in scored}
+    net = NetEffect(job, skill, scores, tally)
     if job.method.settings.net_effect:
         await net.weigh(results)
     records = {f"step-{state['step']}-{round_['number']}-{n}": one.record for n, one in enumerate(results, 1)}
@@ -85,7 +87,7 @@ async def reflect(job: SkillOptJob, state: SkillOptState) -> SkillOptState:
     return {
         "patches": [one.patch for one in results if one.edits],
         "solved": state["solved"] | solved,
-        "round": round_ | {"failed": [rollout.task_id for rollout in scored if rollout.score != 1]},
+        "round": _after(round_, scores, results),
         "latest": state["latest"] | latest,
         "shown": [*state["shown"], *(rollout.key for rollout in scored), *successes],
         "buffer": [*state["buffer"], *refused],
@@ -120,12 +122,15 @@ def draft(job: SkillOptJob, version: str, patches: Sequence[Patch]) -> Skill:
     return edited(job, job.run.store.skill(version), edits_of(*patches))[0]
 
 
-def _train_scores(job: SkillOptJob, state: SkillOptState, scored: Sequence[Rollout]) -> dict[str, float]:
-    """Of this round's batch, and in a later round of what the step's first round found solved."""
-    dealt = deal(job.tasks.train, steps_per_epoch(job), state["step"], job.seed)
-    earlier = (state["latest"].get(task.id) for task in dealt) if state["round"]["number"] > 1 else ()
-    solved = [rollout for key in earlier if key and (rollout := job.run.store.rollout(key)).score == 1]
-    return {rollout.task_id: rollout.score or 0 for rollout in (*solved, *scored)}
+def _after(round_: Round, scores: Mapping[str, float], results: Sequence[Screening]) -> Round:
+    passed = [one for one in results if one.record.outcome == "passed"]
+    best = {**scores, **{r.task_id: 1 for one in passed for r in one.rollouts if r.score == 1}}
+    is_idle = not any(one.style.reads == "failures" for one in passed)
+    return round_ | {
+        "failed": [task for task, score in best.items() if score < 1],
+        "solved": [task for task, score in best.items() if score == 1],
+        "idle": round_["idle"] + 1 if is_idle else 0,
+    }
 
 
 def _stored_success(job: SkillOptJob, state: SkillOptState, task: str) -> Rollout | None:

@@ -46,9 +46,9 @@ def show_cases(cases: Sequence[Case], max_tokens: int) -> str:
     return "\n\n".join(filter(None, [equipment, *(shown[number] for number in sorted(shown))]))
 
 
-def needed_tokens(case: Case) -> int:
+def needed_tokens(case: Case, result_characters: int = _RESULT_CHARACTERS) -> int:
     """What it takes to show a case with only its tool output cut."""
-    texts = (m.text[:_RESULT_CHARACTERS] if m.type == "tool" else m.text for m in case.messages)
+    texts = (m.text[:result_characters] if m.type == "tool" else m.text for m in case.messages)
     return count_tokens(" ".join([*texts, *map(str, case.calls), case.feedback, case.reference]))
 
 

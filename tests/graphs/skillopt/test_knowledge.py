@@ -15,7 +15,7 @@ from openclaw_skill import Skill, Task, TaskSet, aoptimize
 from openclaw_skill.agents import ModelAgent
 from openclaw_skill.graphs.skillopt.cases import Case
 from openclaw_skill.graphs.skillopt.proposers import BUILT_IN
-from openclaw_skill.graphs.skillopt.proposers.corrections import by_coverage
+from openclaw_skill.graphs.skillopt.proposers.corrections import by_coverage, correction_of
 from openclaw_skill.graphs.skillopt.views import show_cases
 from openclaw_skill.tasks import Score
 from openclaw_skill.tasks.transcript import count_tokens
@@ -159,8 +159,8 @@ async def test_styles_without_work_cost_no_call_and_no_slot_and_no_prompt_is_sen
     await aoptimize(make_tasks(train=3), target(), optimizer=teacher, settings={"proposals": 4}, out=out)
     assert {kind_of(call[0].text) for call in teacher.calls} <= {"failures", "slow_update", "meta"}
     asked = prompts(teacher, "failures")
-    assert sum(p["step"] == 1 for p in records(out, "proposal")) == 3 and len(set(asked)) == len(asked)
-    assert "screened out" in asked[3]  # each step is an epoch here, and the buffer outlasts it
+    assert sum(p["step"] == 1 for p in records(out, "proposal")) == 1 and len(set(asked)) == len(asked)
+    assert "screened out" in asked[1]  # each step is an epoch here, and the buffer outlasts it
 
 
 async def test_a_rule_is_asked_for_with_the_skill_in_view(out):
@@ -271,3 +271,10 @@ async def test_a_minibatch_holds_no_more_requests_than_can_be_shown_whole(out):
     await aoptimize(TaskSet(long(tasks.train), long(tasks.val), long(tasks.test)), target(), **options)
     asked = prompts(teacher, "failures")
     assert max(prompt.count("<case>") for prompt in asked) == 3 and " [...] " not in "".join(asked)
+
+
+def test_a_right_answer_that_failed_another_check_is_corrected_by_the_feedback():
+    messages = [HumanMessage("Refund order 7"), tool_call("refund", order=7), AIMessage("Refunded")]
+    feedback = "The agent never called check_order."
+    assert correction_of(Case(messages, 0.5, feedback, answer="Refunded")) == feedback
+    assert correction_of(Case(messages, 0, feedback, answer="Refused")) == "Refused"

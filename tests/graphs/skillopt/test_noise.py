@@ -61,7 +61,7 @@ async def test_noise_on_four_graded_selection_tasks_is_seldom_kept(tmp_path, sam
             script=lambda m: str((dice if sampled else random.Random(f"{seed}{text_of(m)}")).random())
         )
         teacher = optimizer(failures=lambda _: appends(f"note {next(numbers)}"))
-        settings = {"epochs": 1, "proposals": 3, "rounds": 1, "prune": False, "second_look": second_look}
+        settings = {"epochs": 1, "minibatch_size": 4, "rounds": 1, "prune": False, "second_look": second_look}
         options = {"optimizer": teacher, "settings": settings, "out": tmp_path / f"{seed}-{second_look}"}
         return bool((await aoptimize(graded(make_tasks(12, 4, 2)), model, **options)).skills)
 

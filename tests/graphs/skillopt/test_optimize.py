@@ -124,14 +124,11 @@ async def test_what_only_a_rejected_draft_solved_still_counts_as_a_failure(out):
     def only_train_gains(messages):
         return "right" if "use " in text_of(messages) and "train-" in text_of(messages) else "wrong"
 
-    listener, settings = (
-        Listener(),
-        {"epochs": 2, "styles": ["failures"], "proposals": 1, "minibatch_size": 2},
-    )
+    settings = {"epochs": 2, "styles": ["failures"], "proposals": 1, "minibatch_size": 2}
     model = Scripted(script=only_train_gains)
-    await run(out, tasks=make_tasks(16), model=model, settings=settings, observers=[listener])
-    rounds = [line for line in listener.lines if "round" in line]
-    assert rounds == [f"Step {step}, round 2: 14 failures are left" for step in (1, 2)]
+    await run(out, tasks=make_tasks(16), model=model, settings=settings)
+    assert decisions(out)[0] == ("step", "rejected")
+    assert [p["tried"] for p in records(out, "proposal") if (p["step"], p["round"]) == (2, 1)] == [2]
 
 
 @pytest.mark.parametrize("limit", range(72, 150, 7))
@@ -144,7 +141,7 @@ async def test_rounds_leave_enough_rollouts_to_validate_the_draft(out, limit):
 async def test_pruning_drops_a_passenger_and_keeps_what_only_train_tasks_need(out):
     tasks = TaskSet(make_tasks().train, make_tasks(topics=("amber", "birch")).val, make_tasks().test)
     teacher = optimizer(failures=lambda p: appends(*(f"use {topic}" for topic in topics_in(p)), "be nice"))
-    result = await run(out, teacher, tasks, settings={"edit_budget": None})
+    result = await run(out, teacher, tasks, settings={"edit_budget": None, "minibatch_size": 3})
     assert sorted(result.skills[0].body.split("\n\n")) == ["use amber", "use birch", "use cedar", "use delta"]
     assert decisions(out).count(("prune", "accepted")) == 1
 

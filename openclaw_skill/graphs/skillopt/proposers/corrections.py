@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from openclaw_skill.graphs.skillopt.cases import Case
+from openclaw_skill.graphs.skillopt.cases import Case, quotes
 from openclaw_skill.graphs.skillopt.proposers.answers import brief
 from openclaw_skill.graphs.skillopt.proposers.protocol import Briefing, Draft, Proposer
 from openclaw_skill.graphs.skillopt.views import fill, within
@@ -49,10 +49,14 @@ class Corrections(Proposer):
 
 def correction_of(case: Case) -> str:
     """What a failure should have been, as far as its feedback or its task says."""
+    if not case.failed:
+        return ""
+    if case.answer and case.answer not in case.feedback:
+        # With the right answer in its reply, it failed another check, which the feedback speaks of.
+        was_answered = bool(case.messages) and quotes(case.messages[-1].text, case.answer)
+        return case.feedback if was_answered and case.calls and case.feedback else case.answer
     says_more = len(case.feedback.split()) > len(case.answer.split()) + _LABEL_WORDS
-    if not case.failed or (case.answer and not (says_more and case.answer in case.feedback)):
-        return case.answer if case.failed else ""
-    return case.feedback if says_more else ""
+    return case.feedback if says_more else case.answer
 
 
 def corrections_recur(cases: Sequence[Case]) -> bool:

@@ -56,7 +56,7 @@ def _record(case: Case, max_tokens: int) -> str:
         lines.append(f"Correction: {fit(correction, max_tokens // 3)}")
     elif lines:
         lines.append("The outcome was wrong." if case.failed else "The outcome was right.")
-    return "\n".join([f"Request: {fit(case.messages[0].text, max_tokens // 4)}", *lines]) if lines else ""
+    return "\n".join([f"Request: {fit(case.request, max_tokens // 4)}", *lines]) if lines else ""
 
 
 def _is_grounded(fact: str, evidence: str) -> bool:

@@ -61,9 +61,7 @@ class Script(Proposer):
         if not (uses := _recurring(briefing.cases)):
             return Draft([])
         each = briefing.max_tokens // (2 * len(uses))
-        shown = (
-            f"Request: {fit(case.messages[0].text, each)}\n{fit(str(call), each)}" for case, call in uses
-        )
+        shown = (f"Request: {fit(case.request, each)}\n{fit(str(call), each)}" for case, call in uses)
         script = await briefing.optimizer.structured(
             fill("script", uses="\n\n".join(shown)), _ScriptReply, sample=briefing.sample, described=True
         )
