@@ -10,6 +10,7 @@ from tests.support.models import Scripted, text_of
 TOPICS = ("amber", "birch", "cedar", "delta")
 KINDS = {
     "records of an agent's work": "facts",
+    "what its tools can reach": "survey",
     "Here are failed tries": "contrast",
     "nearly the same code": "script",
     "Which line did it mean": "anchor",
@@ -65,6 +66,8 @@ def propose(prompt, **replies):
         reply = appends(*(f"use {topic}" for topic in topics_in(prompt)[: (prompt.count("<case>") + 1) // 2]))
     elif kind == "facts":
         reply = "- There is nothing to add."
+    elif kind == "survey":
+        reply = {"names": []}
     elif kind == "rule":
         reply = re.search(r'starting with "(.*?)"', prompt)[1] + " with care."
     else:

@@ -81,7 +81,7 @@ def epoch_of(job: SkillOptJob, step: int) -> int:
 
 
 def on_train(job: SkillOptJob, skill: Skill, task_ids: Iterable[str]) -> list[Request]:
-    return _requests(job, skill, map(job.cached(train_split).tasks.__getitem__, task_ids), "train")
+    return requests_under(job, skill, map(job.cached(train_split).tasks.__getitem__, task_ids), "train")
 
 
 def again(requests: Iterable[Request], repeat: int = 1) -> list[Request]:
@@ -95,10 +95,10 @@ async def scores_of(job: SkillOptJob, requests: Iterable[Request]) -> dict[str, 
 
 
 def on_val(job: SkillOptJob, skill: Skill, tasks: Sequence[Task] = ()) -> list[Request]:
-    return _requests(job, skill, tasks or job.tasks.val, "val")
+    return requests_under(job, skill, tasks or job.tasks.val, "val")
 
 
-def _requests(job: SkillOptJob, skill: Skill, tasks: Iterable[Task], split: str) -> list[Request]:
+def requests_under(job: SkillOptJob, skill: Skill, tasks: Iterable[Task], split: str) -> list[Request]:
     own = [skill] if skill.body or skill.files else []
     return job.requests(tasks, [*job.method.companions, *own], split)
 

@@ -18,6 +18,7 @@ from openclaw_skill.graphs.skillopt.context import (
     train_split,
     view_tokens,
 )
+from openclaw_skill.graphs.skillopt.errands import Errands
 from openclaw_skill.graphs.skillopt.proposers import Briefing, Proposer
 from openclaw_skill.graphs.skillopt.proposers.analysts import Analyst
 from openclaw_skill.graphs.skillopt.screen import Screening, screen
@@ -181,8 +182,9 @@ class Reflector:
     ) -> None:
         job, step, settings = self.job, self.step, self.job.method.settings
         trial = [case for case in claimed if case.task_id and settings.screen]
-        if not self._screens.take(len(trial)):
+        if not self._screens.take(len(trial) + style.errands):
             return
+        scrub = deepcopy(job.cached(train_split).scrub)  # what a proposer has it read is lost in a resume
         briefing = Briefing(
             skill=self.skill,
             cases=cases,
@@ -190,13 +192,14 @@ class Reflector:
             screen={case.task_id for case in trial},
             optimizer=optimizer_of(job),
             notes=self.notes,
-            scrub=deepcopy(job.cached(train_split).scrub),  # what a proposer has it read is lost in a resume
+            scrub=scrub,
             edit_budget=settings.edit_budget,
             max_tokens=self._view,
             seed=job.seed,
             step=step,
             number=self._counts[style.name],
             sample=job.seed * 1_000_000 + step * 1000 + (self.round - 1) * 100 + len(self._started),
+            send=Errands(job, self.skill, style, scrub),
         )
         self._counts[style.name] += 1
         record = Proposal(

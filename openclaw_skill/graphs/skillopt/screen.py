@@ -88,13 +88,15 @@ async def _write(job: SkillOptJob, one: Screening, briefing: Briefing) -> tuple[
     draft = await _draft(one.style, briefing)
     if not isinstance(draft, Draft):
         raise InputError(f"proposer {one.style.name} must return a Draft, not {type(draft).__name__}")
-    edits = draft.edits
+    edits, scrub = draft.edits, briefing.scrub
+    if one.style.errands:  # only this scrubber has read what they found
+        edits = [replace(edit, text=scrub(edit.text), path=scrub(edit.path)) for edit in edits]
     if job.method.settings.mend_anchors:
         edits = await with_anchors_mended(job, briefing.skill, edits)
     skill, reports = edited(job, briefing.skill, edits)
     one.edits = [report.edit for report in reports if report.status == APPLIED]
     one.seen = [case.task_id for case in briefing.cases if case.failed]
-    one.record.analysis = job.cached(train_split).scrub(draft.analysis)
+    one.record.analysis = job.cached(train_split).scrub(scrub(draft.analysis))
     one.record.edits = [edit_record(report, one.style.name) for report in reports]
     return skill, reports
 

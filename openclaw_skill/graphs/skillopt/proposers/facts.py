@@ -28,20 +28,24 @@ class Facts(Proposer):
         return corrections_recur(cases) or any(call.output.strip() for case in cases for call in case.calls)
 
     async def propose(self, briefing: Briefing) -> Draft:
-        room, optimizer = min(briefing.max_tokens, _MOST_TOKENS), briefing.optimizer
+        room = min(briefing.max_tokens, _MOST_TOKENS)
         agent = show_equipment(briefing.cases, room // 5)
         records = [text for case in briefing.cases if (text := _record(case, room // 10))]
         evidence = "\n\n".join([agent, *within(by_coverage(records, str), room * 4 // 5)]).strip()
-        known = section("The agent knows this already:", briefing.skill.body)
-        text = fill("facts", evidence=evidence, known=known, most=_MOST_FACTS)
-        shape = rf"(- [^\n]{{10,300}}\n){{1,{_MOST_FACTS}}}"
-        reply = await optimizer.reply(text, sample=briefing.sample, regex=shape, temperature=0.3)
-        said = visible_text(reply)
-        items = _ITEM.findall(said.rpartition("\n")[0] if was_cut_off(reply) else said)
-        if not _ITEM.search(said):
-            raise UnreadableReply(f"model {optimizer.name} gave no list of facts")
-        facts = [f"- {item.strip()}" for item in dict.fromkeys(items) if _is_grounded(item, evidence + known)]
-        return Draft([Edit("append", "\n".join(["## Facts", "", *facts[:_MOST_FACTS]]))] if facts else [])
+        return await facts_from(evidence, briefing, "Facts")
+
+
+async def facts_from(evidence: str, briefing: Briefing, heading: str) -> Draft:
+    optimizer, known = briefing.optimizer, section("The agent knows this already:", briefing.skill.body)
+    text = fill("facts", evidence=evidence, known=known, most=_MOST_FACTS)
+    shape = rf"(- [^\n]{{10,300}}\n){{1,{_MOST_FACTS}}}"
+    reply = await optimizer.reply(text, sample=briefing.sample, regex=shape, temperature=0.3)
+    said = visible_text(reply)
+    items = _ITEM.findall(said.rpartition("\n")[0] if was_cut_off(reply) else said)
+    if not _ITEM.search(said):
+        raise UnreadableReply(f"model {optimizer.name} gave no list of facts")
+    facts = [f"- {item.strip()}" for item in dict.fromkeys(items) if _is_grounded(item, evidence + known)]
+    return Draft([Edit("append", "\n".join([f"## {heading}", "", *facts[:_MOST_FACTS]]))] if facts else [])
 
 
 def _record(case: Case, max_tokens: int) -> str:

@@ -1,6 +1,6 @@
 """What a proposal style is, what it is told, and what it returns."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Awaitable, Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Literal, Protocol, get_args, runtime_checkable
 
@@ -13,6 +13,7 @@ from openclaw_skill.skills.privacy import Scrubber
 from openclaw_skill.tasks import Task
 
 Reads = Literal["failures", "successes", "batch"]
+Send = Callable[[Task, Sequence[str]], Awaitable[list[Case]]]
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Briefing:
     step: int
     number: int  # of this style's proposals in the round, from 0
     sample: int  # for the optimizer, so that each proposal gets a reply of its own
+    send: Send  # gives the agent other requests, in a train task's environment
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class Proposer(Protocol):
     weight: float = 1  # its claim to a round's proposals, which its wins then change
     needs_model: bool = True
     refits: bool = False  # once its draft has passed, it writes it again from the screen's failures too
+    errands: int = 0  # the requests that a proposal may `send` the agent on
 
     async def propose(self, briefing: Briefing) -> Draft: ...
 
