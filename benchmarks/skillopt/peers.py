@@ -17,16 +17,15 @@ from benchmarks.skillopt.ours import run_ours
 from benchmarks.skillopt.tuning import GEPA
 from benchmarks.skillopt.worlds import HeldOutWorld, NullWorld, Point, SmallNullWorld
 
-TUNED = GEPA["32-current_best-3"]  # the best on the development worlds
+TUNED = GEPA["48-current_best-3"]  # the best on the development worlds
 BEST_PEER = "GEPA tuned, 800"
 METHODS = {
     BEST_PEER: lambda world: run_gepa(world, 800, **TUNED),
     "GEPA tuned, 400": lambda world: run_gepa(world, 400, **TUNED),
     "GEPA default, 800": lambda world: run_gepa(world, 800),
-    "GEPA default, 400": lambda world: run_gepa(world, 400),
-    "optimize, 400": lambda world: simulate(run_ours(world, 400)),
+    "optimize, 450": lambda world: simulate(run_ours(world, 450)),
     "optimize, 800": lambda world: simulate(run_ours(world, 800)),
-    "paper, 400": lambda world: simulate(run_ours(world, 400, preset="paper")),
+    "paper, 450": lambda world: simulate(run_ours(world, 450, preset="paper")),
 }
 
 

@@ -12,15 +12,13 @@ from benchmarks.skillopt.gepa_peer import run_gepa
 from benchmarks.skillopt.ours import run_ours
 from benchmarks.skillopt.worlds import DEVELOPMENT
 
-SEEDS = range(100, 104)
+SEEDS = range(100, 108)
 OURS = {
     "default": {},
-    "minibatch-2": {"settings": {"minibatch_size": 2}},
+    "batch-40": {"settings": {"batch_size": 40}},
     "minibatch-8": {"settings": {"minibatch_size": 8}},
     "one-round": {"settings": {"rounds": 1}},
     "no-net-effect": {"settings": {"net_effect": False}},
-    "no-second-look": {"settings": {"second_look": False}},
-    "no-consolidation": {"settings": {"consolidate": False}},
     "no-screen": {"settings": {"screen": False}},
     "paper": {"preset": "paper"},
 }
@@ -32,7 +30,7 @@ GEPA = {
         "cache": True,
     }
     for minibatch, parent, at_once in itertools.product(
-        (1, 3, 5, 8, 12, 16, 24, 32), ("pareto", "current_best"), (1, 3)
+        (1, 3, 5, 8, 12, 16, 24, 32, 48, 64, 96), ("pareto", "current_best"), (1, 2, 3)
     )
 }
 
@@ -47,7 +45,7 @@ def main(method, *names):
             worlds = list(map(make_world, SEEDS))
             for world in worlds:
                 run = (
-                    simulate(run_ours(world, 400, **rows[name]))
+                    simulate(run_ours(world, 450, **rows[name]))
                     if rows is OURS
                     else run_gepa(world, 800, **rows[name])
                 )
