@@ -65,7 +65,7 @@ def kennels(intercode):
 
 def sql_agent(messages):
     """It knows the table only if its prompt names it."""
-    if messages[-1].type == "tool":
+    if messages[-1].type == "tool" or "Change nothing" in messages[-1].text:
         return "Done."
     name = "pets" if "FROM pets" in messages[0].text else "animals"
     return tool_call(
