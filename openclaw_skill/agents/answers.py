@@ -26,7 +26,9 @@ def new_messages(output: Any, given: Sequence[BaseMessage], request_key: str) ->
         return [] if output is None else [_reply(output)]
     returned, known = output.get("messages") or [], {message.id for message in given}
     messages = convert_to_messages(returned if isinstance(returned, list) else [returned])
-    new = [m for m in messages if m.id not in known and not isinstance(m, SystemMessage)]
+    # A thread keeps earlier replies too, which need not have ids.
+    start = next((at for at, message in enumerate(messages) if message.id == given[-1].id), 0)
+    new = [m for m in messages[start:] if m.id not in known and not isinstance(m, SystemMessage)]
     answer = next((output[key] for key in _ANSWER_KEYS if output.get(key) is not None), None)
     replied = any(isinstance(message, AIMessage) for message in new)
     if replied and output.get("structured_response") is None:

@@ -166,7 +166,7 @@ class Caller:
             "skills": skills.text if _wants_text(parameters.get("skills")) else skills,
             "task": plain.text
             if _wants_text(parameters.get("task"))
-            else replace(episode.task, prompt=plain.text),
+            else replace(episode.task, prompt=plain.text, user=None),
             "tools": list(episode.tools),
             "sandbox": episode.sandbox,
         }

@@ -16,6 +16,7 @@ from openclaw_skill.skills.links import ALWAYS
 from openclaw_skill.skills.provenance import proven_with, shaped_by, shaping_tasks
 from openclaw_skill.skills.skill import MANUAL_ONLY
 from openclaw_skill.tasks import Task, TaskSet
+from openclaw_skill.tasks.history import earlier_requests
 from openclaw_skill.tasks.splits import task_mark
 
 
@@ -31,7 +32,10 @@ def requests_for(
     index = SkillIndex(skills)
     if not (all_choose := all(agent.chooses_skills for agent in agents)):
         index.prepare(task.prompt for task in tasks)
-    chosen = [(task, () if all_choose else index.select(task.prompt)) for task in tasks]
+    chosen = [
+        (task, () if all_choose else index.select(task.prompt, earlier_requests(task.history)))
+        for task in tasks
+    ]
     return [
         Request(task, agent, index.skills, repeat, tags=tags, offered=True, measurement=measurement)
         if agent.chooses_skills

@@ -25,7 +25,7 @@ class Keys:
             self._known[id(value)] = value, key
         return self._known[id(value)][1]
 
-    def of_request(self, request: Request, after_state: str | None) -> str:
+    def of_request(self, request: Request, after_state: str | None, user_model: str) -> str:
         task, agent = request.task, request.agent
         sandbox = self._sandbox if task.needs_sandbox or agent.needs_sandbox or request.after else ""
         skills = [skill.content for skill in request.skills]
@@ -33,7 +33,7 @@ class Keys:
             skills = ["offered", *(skill.version for skill in request.skills)]
         start = request.after, after_state, request.keep
         parts = self.of(task), self.of(agent), skills, request.repeat, start, self._judge, sandbox
-        return digest(repr(parts) + request.measurement)
+        return digest(repr(parts) + request.measurement + user_model)
 
     def _of_task(self, task: Task) -> str:
         rest = [

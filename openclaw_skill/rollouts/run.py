@@ -204,7 +204,8 @@ class Run:
     def key(self, request: Request) -> str:
         # An unscored rollout is run again under its key, so the key alone does not pin its files.
         after_state = self.store.rollout(request.after).snapshot if request.after else None
-        return self.keys.of_request(request, after_state)
+        user = request.task.user
+        return self.keys.of_request(request, after_state, user.player(self.models).identity if user else "")
 
     async def rollout(self, request: Request) -> Rollout:
         return (await self.rollouts([request]))[0]

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from openclaw_skill.errors import InputError
@@ -54,9 +54,13 @@ def history_in(cell: object, lines: list[ChatLine]) -> list[dict[str, Any]]:
     return messages
 
 
-def is_goal(cell: object) -> bool:
-    """Many a file has a `user` column of names or ids."""
-    return bool(cell) and not (isinstance(cell, str) and _NAME.fullmatch(cell.strip()))
+def ignored_columns(rows: Iterable[Row], *, has_environment: bool = False) -> list[str]:
+    """Many a file has an `environment` that means something else, or a `user` column of names or ids."""
+    users = filter(None, (row.cells.get("user") for row in rows))
+    has_goals = any(not (isinstance(user, str) and _NAME.fullmatch(user.strip())) for user in users)
+    return [
+        name for name, is_meant in {"environment": has_environment, "user": has_goals}.items() if not is_meant
+    ]
 
 
 def user_in(cell: object) -> SimulatedUser:

@@ -1,6 +1,6 @@
 """What was said before a task's prompt. It opens the transcript, marked as none of the agent's work."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from langchain_core.messages import BaseMessage, ToolMessage, convert_to_messages
@@ -30,3 +30,8 @@ def is_history(message: BaseMessage) -> bool:
 
 def without_history(messages: Iterable[BaseMessage]) -> list[BaseMessage]:
     return [message for message in messages if not is_history(message)]
+
+
+def earlier_requests(history: Sequence[BaseMessage]) -> list[str]:
+    """The latest first. A prompt such as "yes, go on" gets their skills, as it does when deployed."""
+    return [message.text for message in reversed(history) if message.type == "human"]

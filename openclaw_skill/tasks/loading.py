@@ -13,7 +13,7 @@ from openclaw_skill.named_objects import import_object
 from openclaw_skill.sandboxes.base import Limits
 from openclaw_skill.tasks.cells import Row, column_name
 from openclaw_skill.tasks.columns import Columns
-from openclaw_skill.tasks.conversation_cells import is_goal
+from openclaw_skill.tasks.conversation_cells import ignored_columns
 from openclaw_skill.tasks.rows import first_position, named_verifier, task_from_row
 from openclaw_skill.tasks.score import Verifier
 from openclaw_skill.tasks.splits import SHARES, TaskSet
@@ -145,8 +145,7 @@ def _load_files(
                 )
             placed += [(split or columns.split(row), row) for row in rows]
     rows = [row for _, row in placed]
-    is_meant = {"environment": bool(environment), "user": any(is_goal(row.cells.get("user")) for row in rows)}
-    columns = Columns(renamed, ignored=[field for field, meant in is_meant.items() if not meant])
+    columns = Columns(renamed, ignored_columns(rows, has_environment=environment is not None))
     first = first_position(rows, columns)
     splits: dict[str, list[Task]] = defaultdict(list)
     for split, row in placed:

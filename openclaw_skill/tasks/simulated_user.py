@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from langchain_core.messages import BaseMessage
 
 from openclaw_skill.errors import ContextOverflow, InputError, ModelError
-from openclaw_skill.models import Model, ModelLike, ModelPool, resolve_model
+from openclaw_skill.models import Model, ModelLike, ModelPool
 from openclaw_skill.models.failures import RejectedRequest
-from openclaw_skill.models.spec import model_identity
 from openclaw_skill.models.structured import visible_text
 
 ROLE = "user"
@@ -59,8 +58,8 @@ class SimulatedUser:
 
     @property
     def identity(self) -> object:
-        model = self.model and model_identity(resolve_model(self.model))
-        return self.goal, self.known, self.max_turns, self.opens, model, _PROMPT, _GO_ON
+        """Without its model, which only a run can resolve."""
+        return self.goal, self.known, self.max_turns, self.opens, _PROMPT, _GO_ON
 
     def player(self, models: ModelPool) -> Model:
         if self.model is None:

@@ -2,7 +2,7 @@
 
 import operator
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 import pytest
 from langchain.agents import create_agent
@@ -13,8 +13,10 @@ from langgraph.graph import START, MessagesState, StateGraph
 from openclaw_skill import InputError, Skill, StagedAgent, Task, evaluate, load_tasks, optimize, skill_agent
 from openclaw_skill.agents import Agent
 from openclaw_skill.errors import ContextOverflow, FatalError
+from openclaw_skill.rollouts import Request, Run
 from openclaw_skill.tasks import SimulatedUser, TaskSet, ToolCalls
 from openclaw_skill.tasks.simulated_user import STOP
+from tests.support.apps import PDF, REFUNDS, chain
 from tests.support.models import Scripted, text_of, tool_call
 from tests.support.talking import attempt_once
 
@@ -154,3 +156,28 @@ def test_the_optimizer_reads_the_whole_conversation(tmp_path):
     shown = next(text for text in map(text_of, optimizer.calls) if "<case>" in text)
     parts = ["Agent, earlier: Which colour", "User: Red", "User: It is 7781.", "should have called track"]
     assert [part for part in [*parts, "Find your parcel."] if part not in shown] == []
+
+
+def test_a_thread_whose_replies_have_no_ids_gives_each_once(tmp_path):
+    class Plain(TypedDict):
+        messages: Annotated[list, operator.add]
+
+    graph = chain(Plain, lambda _: {"messages": [AIMessage("ok")]}, checkpointer=InMemorySaver())
+    _, messages = attempt_once(tmp_path, Task("a", "ok", followups=["b"]), agent=graph)
+    assert [message.text for message in messages] == ["a", "ok", "b", "ok"]
+
+
+def test_a_prompt_that_matches_no_skill_gets_those_of_its_history(tmp_path):
+    model, history = clerk(), [("user", "Merge these PDF documents."), ("assistant", "Now?")]
+    attempt_once(tmp_path, Task("Yes.", "x", history=history), model, skills=[PDF, REFUNDS])
+    assert "merge.sh" in model.calls[-1][0].text and REFUNDS.body not in model.calls[-1][0].text
+
+
+def test_another_user_model_is_another_rollout(tmp_path):
+    tasks = [
+        Task("Hi", "x", user=SimulatedUser("Ask.", model=model))
+        for model in (customer(), customer(), clerk())
+    ]
+    with Run(tmp_path) as run:
+        first, same, other = (run.key(Request(task, StagedAgent(clerk()))) for task in tasks)
+    assert first == same != other

@@ -60,8 +60,8 @@ class Case(Evidence):
 
     @property
     def request(self) -> str:
-        """The first message after the task's history."""
-        return without_history(self.messages)[0].text
+        """All that the user said, since the last message of a conversation seldom says what it is about."""
+        return " ".join(message.text for message in self.messages if message.type == "human")
 
     @cached_property
     def calls(self) -> list["Call"]:

@@ -14,6 +14,7 @@ from openclaw_skill.rollouts.tracing import EXAMPLE
 from openclaw_skill.tasks import Task, TaskSet, Verifier
 from openclaw_skill.tasks.cells import Row, column_name
 from openclaw_skill.tasks.columns import Columns
+from openclaw_skill.tasks.conversation_cells import ignored_columns
 from openclaw_skill.tasks.loading import explain_columns
 from openclaw_skill.tasks.rows import first_position, named_verifier, task_from_row
 from openclaw_skill.tasks.tables import SPLIT_NAMES
@@ -37,7 +38,9 @@ def load_dataset(
     splits: dict[str, list[Task]] = defaultdict(list)
     columns = columns or {}
     rows, sources = zip(*(_row(example, columns) for example in examples), strict=True)
-    others = Columns({field: key for field, key in columns.items() if field not in _CHOSEN_HERE})
+    others = Columns(
+        {field: key for field, key in columns.items() if field not in _CHOSEN_HERE}, ignored_columns(rows)
+    )
     first = first_position(rows, others)
     for example, row, source in zip(examples, rows, sources, strict=True):
         labels = (example.metadata or {}).get("dataset_split") or []

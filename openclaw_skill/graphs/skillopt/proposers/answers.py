@@ -112,7 +112,7 @@ def _demonstration(case: Case, scrub: Scrubber) -> str:
     actions = "\n".join(str(call) for call in case.calls if not call.failed)
     if not actions or len(actions) > 2 * _EXAMPLES_TOKENS:
         return ""
-    return f"Request: {brief(case.messages[0].text, scrub)}\n{scrub(actions)}"
+    return f"Request: {brief(case.request, scrub)}\n{scrub(actions)}"
 
 
 def brief(text: str, scrub: Scrubber, characters: int = _REQUEST_CHARACTERS) -> str:

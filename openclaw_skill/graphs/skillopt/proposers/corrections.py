@@ -32,7 +32,7 @@ class Corrections(Proposer):
 
     async def propose(self, briefing: Briefing) -> Draft:
         cases, scrub = [case for case in briefing.cases if correction_of(case)], briefing.scrub
-        requests = _own_parts([briefing.train[case.task_id].prompt for case in cases])
+        requests = _own_parts([_request(case, briefing.train[case.task_id]) for case in cases])
         entries = [
             fill(
                 "answered" if correction_of(case) == case.answer else "corrected",
@@ -80,6 +80,10 @@ def by_coverage(items: Sequence[T], text_of: Callable[[T], str]) -> Iterator[T]:
         yield items[best]
         for word in words[best]:
             worth[word] = 0
+
+
+def _request(case: Case, task: Task) -> str:
+    return case.request if task.conversation else task.prompt
 
 
 def _own_parts(requests: Sequence[str]) -> list[str]:
