@@ -97,7 +97,7 @@ class LangSmithServer(ThreadingHTTPServer):
                 return found[int(query["offset"]) :][: int(query["limit"])]
             case "GET", ["feedback"]:
                 found = [item for item in self.feedback if item["run_id"] == query["run"]]
-                return [_new(modified_at=datetime.now(UTC).isoformat(), **item) for item in found]
+                return [_new(modified_at=datetime.now(UTC).isoformat()) | item for item in found]
             case "POST", ["feedback"]:
                 self.feedback.append(body)
                 return body
