@@ -17,6 +17,7 @@ from openclaw_skill.review.langsmith.traces import Traced, read_traces
 from openclaw_skill.rollouts import Json
 
 _GOOD = 0.5  # of the scale. Just this is neither good nor bad
+_RUNS_AT_ONCE = 50  # their ids go in a URL
 
 
 async def read_project(
@@ -26,6 +27,9 @@ async def read_project(
     if not traces:
         raise InputError(f"project {project!r} has no finished trace since {since:%F}")
     key = _feedback_key(traces, feedback)
+    scores = {trace.root.id: trace.score(key, scale) for trace in traces}
+    bad = {run for run, score in scores.items() if score is not None and score < _GOOD}
+    wanted = await asyncio.to_thread(_corrected_outputs, sorted(bad), key)
     tools = {name: tool for trace in traces for name, tool in trace.every_tool.items()}
     # Each trace of a thread repeats the turns before it, so a later trace takes an earlier one's place.
     threads: dict[tuple[tuple[str, str], ...], tuple[Traced, list[Exchange]]] = {}
@@ -36,7 +40,11 @@ async def read_project(
         turns = tuple((exchange.said, exchange.reply) for exchange in exchanges)
         _, earlier = threads.pop(turns[:-1], (trace, exchanges[:-1]))
         answered = [exchange for exchange in earlier if not exchange.unsaid]
-        threads[turns] = trace, [*answered, *await _rated(trace, exchanges[-1], key, scale)]
+        run = trace.root.id
+        rated = _rated(
+            exchanges[-1], scores[run], trace.comments(key) if run in bad else "", wanted.get(run, "")
+        )
+        threads[turns] = trace, [*answered, *rated]
     return [
         Conversation(f"langsmith:{trace.root.id}", partial(list, exchanges), _fixtures(trace, tools))
         for trace, exchanges in threads.values()
@@ -69,19 +77,21 @@ def _exchanges(trace: Traced) -> list[Exchange]:
     return exchanges
 
 
-async def _rated(trace: Traced, last: Exchange, key: str, scale: tuple[float, float]) -> list[Exchange]:
-    """A bad rating's comment is a correction, and its corrected output is the reply that was wanted."""
-    score = trace.score(key, scale)
-    last.liked = None if score in (None, _GOOD) else (score or 0) > _GOOD
-    if last.liked is not False:
-        return [last]
+def _rated(last: Exchange, score: float | None, comment: str, wanted: str) -> list[Exchange]:
+    """A bad rating's comment is a correction, and its corrected output is the reply that was `wanted`."""
+    last.liked = None if score is None or score == _GOOD else score > _GOOD
+    if last.liked is False and (comment or wanted):
+        return [last, Exchange(comment or f"The reply should have been: {wanted}", reply=wanted, unsaid=True)]
+    return [last]
+
+
+def _corrected_outputs(runs: Sequence[str], key: str) -> dict[str, str]:
     with reading("feedback", None) as client:
-        items = await asyncio.to_thread(
-            list, client.list_feedback(run_ids=[trace.root.id], feedback_key=[key])
+        batches = (runs[start : start + _RUNS_AT_ONCE] for start in range(0, len(runs), _RUNS_AT_ONCE))
+        items = (
+            item for batch in batches for item in client.list_feedback(run_ids=batch, feedback_key=[key])
         )
-    wanted = next((_text(item.correction) for item in items if item.correction), "")
-    said = trace.comments(key) or (wanted and f"The reply should have been: {wanted}")
-    return [last, Exchange(said, reply=wanted, unsaid=True)] if said else [last]
+        return {str(item.run_id): _text(item.correction) for item in items if item.correction}
 
 
 def _text(correction: object) -> str:

@@ -96,8 +96,8 @@ class LangSmithServer(ThreadingHTTPServer):
                 found = [example for example in self.examples if example["dataset_id"] == query["dataset"]]
                 return found[int(query["offset"]) :][: int(query["limit"])]
             case "GET", ["feedback"]:
-                found = [item for item in self.feedback if item["run_id"] == query["run"]]
-                return [_new(modified_at=datetime.now(UTC).isoformat()) | item for item in found]
+                found = [item for item in self.feedback if item["run_id"] in query["run"].split(",")]
+                return [_new(modified_at=str(datetime.now(UTC)), trace_id=None) | item for item in found]
             case "POST", ["feedback"]:
                 self.feedback.append(body)
                 return body
@@ -167,7 +167,7 @@ class _Handler(BaseHTTPRequestHandler):
         if server.fault == "hang":
             server.closed.wait()
             return
-        query = {name: values[0] for name, values in parse_qs(url.query).items()}
+        query = {name: ",".join(values) for name, values in parse_qs(url.query).items()}
         with server.lock:
             answer = {} if server.fault else server.answer(self.command, url.path, query, body)
         data = json.dumps(answer).encode()

@@ -19,7 +19,8 @@ _CHANGES = {
     "codex": (r"--ephemeral (\S+) -", r"\1 $LATER -"),
     "openclaw": (
         r"exec \"\$AGENT\".*",
-        'mkdir -p ~/.openclaw; cp "$config" ~/.openclaw/openclaw.json\n'
+        "mkdir -p ~/.openclaw\n"
+        """sed '1a "plugins": {"enabled": false},' "$config" > ~/.openclaw/openclaw.json\n"""
         'exec "$AGENT" agent --local --agent main --session-id s1 --message "$(cat)"',
     ),
 }
