@@ -15,7 +15,7 @@ from openclaw_skill.skills.links import is_always_used
 from openclaw_skill.tools.base import clip
 
 LIST_ALL_UP_TO = 20
-_TOOL = "load_skill"
+LOADER = "load_skill"
 
 
 class OnDemandSkillMiddleware(SkillMiddleware):
@@ -37,7 +37,7 @@ class OnDemandSkillMiddleware(SkillMiddleware):
             found = any(skill.name == name for skill in _loadable(index.skills))
             return self._load(index, name, file), {"skill": name, "file": file} if found else None
 
-        return [StructuredTool.from_function(load_skill, name=_TOOL, response_format="content_and_artifact")]
+        return [StructuredTool.from_function(load_skill, name=LOADER, response_format="content_and_artifact")]
 
     def show(self, request: Request) -> tuple[Request, Sequence[Skill]]:
         chosen, index = self.skills_for(request.messages), self.chooser.index()
@@ -48,7 +48,7 @@ class OnDemandSkillMiddleware(SkillMiddleware):
             if len(_loadable(index.skills)) <= LIST_ALL_UP_TO
             else [s for s in chosen if s not in given]
         )
-        menu = f"Before you start, call {_TOOL} for each skill that fits the request.\n{_listing(offered)}"
+        menu = f"Before you start, call {LOADER} for each skill that fits the request.\n{_listing(offered)}"
         messages: list[Any] = [self._refreshed(index, message) for message in request.messages]
         request, shown = self.present(request, given)
         text = "\n\n".join(filter(None, [shown, menu.strip() if loadable else ""]))
@@ -68,7 +68,7 @@ class OnDemandSkillMiddleware(SkillMiddleware):
         if skill is None:
             return f"There is no skill named {name}.\n{_listing(_loadable(index.select(name)))}".strip()
         if not file:
-            text = render_skills([skill], files_at=SKILLS_DIR if self.opens_files() else None, reader=_TOOL)
+            text = render_skills([skill], files_at=SKILLS_DIR if self.opens_files() else None, reader=LOADER)
             unmentioned = [path for path in sorted(skill.files) if path not in text]
             return f"{text}\n\nOther files: {', '.join(unmentioned)}" if unmentioned else text
         if file not in skill.files:
@@ -83,7 +83,7 @@ class OnDemandSkillMiddleware(SkillMiddleware):
 
 
 def _loaded(message: BaseMessage) -> dict[str, str] | None:
-    return message.artifact if isinstance(message, ToolMessage) and message.name == _TOOL else None
+    return message.artifact if isinstance(message, ToolMessage) and message.name == LOADER else None
 
 
 def _loadable(skills: Sequence[Skill]) -> list[Skill]:

@@ -23,7 +23,9 @@ from openclaw_skill.agents.identity import Survey
 from openclaw_skill.agents.inner_steps import InnerSteps, current_steps
 from openclaw_skill.agents.interrupts import Approvals
 from openclaw_skill.agents.meter import Halted, Meter, current_meter
+from openclaw_skill.agents.on_demand import LOADER
 from openclaw_skill.agents.rewiring import Wiring
+from openclaw_skill.agents.skill_reader import READER
 from openclaw_skill.agents.trial import SkillTrial, current_trial
 from openclaw_skill.bridge import in_thread
 from openclaw_skill.errors import FatalError, InputError, ModelError, Unscorable
@@ -33,6 +35,7 @@ from openclaw_skill.redaction import describe
 from openclaw_skill.skills import SkillSet
 from openclaw_skill.stopwatch import Stopwatch
 from openclaw_skill.tasks import Task
+from openclaw_skill.tasks.recorded import RecordedTool, Recordings
 from openclaw_skill.tools.base import SandboxTool
 
 logger = logging.getLogger(__name__)
@@ -134,11 +137,15 @@ class OwnAgent(Agent):
         in_prompt = not self.chooses_skills and self._caller.route != "parameter"
         is_tasks = episode.task.needs_sandbox or not self.needs_sandbox
         spare = [] if is_tasks else [tool for tool in episode.tools if isinstance(tool, SandboxTool)]
+        tools = [tool for tool in episode.tools if all(tool is not each for each in spare)]
+        if isinstance(episode.task.environment, Recordings):  # a task from production calls no real tool
+            unrecorded = self._callables[0] - {READER, LOADER, *(tool.name for tool in episode.tools)}
+            tools += [RecordedTool(name=name).tool() for name in sorted(unrecorded)]
         return SkillTrial(
             own=self._own,
             change=SkillSet() if in_prompt else episode.skills,
             offered=episode.offered,
-            fixtures=[Fixture.of(tool) for tool in episode.tools if all(tool is not each for each in spare)],
+            fixtures=list(map(Fixture.of, tools)),
             workspace_tools=spare,
             sandbox=episode.sandbox,
             installed={skill.name: skill.content for skill in episode.skills},

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option, confirm, echo
 
-from openclaw_skill.cli.common import JsonFlag, ModelSpec, RunFlags, only, show
+from openclaw_skill.cli.common import DryRun, JsonFlag, MaxCost, ModelSpec, RunFlags, only, show
 from openclaw_skill.terminal import printable
 
 
@@ -33,9 +33,10 @@ def tasks(
     run: Annotated[Path, Option(metavar="DIR", help="The run folder.")] = Path("runs/tasks"),
     sandbox: Annotated[str | None, Option(metavar="NAME", help="local, docker, podman or e2b.")] = None,
     max_tokens: Annotated[int | None, Option(metavar="N", help="Input and output.")] = None,
-    max_cost: Annotated[float | None, Option(metavar="DOLLARS", help="Of all models.")] = None,
+    max_cost: MaxCost = None,
     max_seconds: Annotated[float | None, Option(metavar="N", help="Wall time.")] = None,
     concurrency: Annotated[int, Option(metavar="N", help="Sandboxes at once, and calls to the model.")] = 16,
+    dry_run: DryRun = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Write tasks from logs, traces, a skill or a description. Logs and traces need no model."""
@@ -47,6 +48,7 @@ def tasks(
         max_cost=max_cost,
         max_seconds=max_seconds,
         concurrency=concurrency,
+        dry_run=dry_run,
     )
     with flags.running(judge) as options:
         result = command.tasks(

@@ -8,6 +8,7 @@ from typing import Unpack
 
 from openclaw_skill.bridge import blocking, in_thread
 from openclaw_skill.errors import InputError
+from openclaw_skill.graphs.configured import configured
 from openclaw_skill.graphs.jobs import arun_method
 from openclaw_skill.mining.from_guide import FromGuide, TaskGuide
 from openclaw_skill.mining.from_use import FromUse
@@ -18,14 +19,13 @@ from openclaw_skill.mining.survey import LeadSurvey
 from openclaw_skill.mining.task_file import TaskFile
 from openclaw_skill.mining.traces import read_project
 from openclaw_skill.models import ModelLike
-from openclaw_skill.options import checked
 from openclaw_skill.rollouts import RunOptions
 from openclaw_skill.skills import SkillsLike, load_skills
 
 _FROM_USE, _FROM_GUIDE, _DAYS_OF_TRACES = 100, 20, 30
 
 
-@checked
+@configured("tasks")
 async def atasks(
     *,
     from_logs: str | Path | None = None,

@@ -7,6 +7,7 @@ from langgraph.graph import START, StateGraph
 from pydantic import BaseModel, Field, create_model
 
 from openclaw_skill.fingerprint import digest
+from openclaw_skill.graphs.forecast import Forecast, Outlook, PlannedCalls
 from openclaw_skill.graphs.method import Builder, Job, job_node
 from openclaw_skill.mining.method import Consent, TaskMaking, outcomes
 from openclaw_skill.mining.proof import Playback, Unproven, prove
@@ -15,11 +16,12 @@ from openclaw_skill.rollouts import Json
 from openclaw_skill.sandboxes import SKILLS_DIR
 from openclaw_skill.skills import Skill, skill_name
 from openclaw_skill.skills.privacy import Scrubber
-from openclaw_skill.tasks.transcript import shorten
+from openclaw_skill.tasks.transcript import count_tokens, shorten
 
 STAY_OUT = "stay-out"
 _ONE_STAY_OUT_IN, _IDEAS_AT_ONCE, _IDEAS_RECALLED, _FILES_NAMED = 5, 20, 60, 40
 _GUIDE_CHARACTERS, _EMBEDDED_GUIDE_CHARACTERS = 40_000, 4_000
+_CALLS_PER_TASK, _INSTRUCTIONS, _IDEA_TOKENS, _TASK_TOKENS = 1.4, 500, 60, 1000  # guesses, for a dry run
 _PROGRAMS = "python3 node jq sqlite3 git gcc make pandoc soffice pdftotext qpdf convert ffmpeg zip"
 _MODULES = "pytest yaml numpy pandas matplotlib PIL openpyxl docx pptx pypdf reportlab lxml bs4 imageio"
 _INVENTORY = (
@@ -43,6 +45,7 @@ class WrittenTask(BaseModel):
     files: list[InputFile]
     setup: str
     solution: str
+    careless: str = ""
     reply: str
     kind: CheckKind
     check: str
@@ -69,8 +72,8 @@ class TaskGuide:
         }
         parts = [given.description, given.body, *(f"File {path}:\n{text}" for path, text in pages.items())]
         if given.files:
-            names = ", ".join(list(given.files)[:_FILES_NAMED])
-            parts.insert(1, f"The guide's own files are in {SKILLS_DIR}/{given.name}/: {names}")
+            names = ", ".join(sorted(given.files, key=lambda path: path.count("/"))[:_FILES_NAMED])
+            parts.insert(1, f"The guide's own files are in {SKILLS_DIR}/{given.name}/, and include: {names}")
         scrubber.read_files(given.files)
         scrubber.read(text := "\n\n".join(parts))
         return cls(f"skill:{given.name}", scrubber.numbering()(text), given)
@@ -114,6 +117,18 @@ class FromGuide(TaskMaking):
             "count": self.count,
             "seen": len(self.file.seen),
         }
+
+    def forecast(self, job: Job[Self], outlook: Outlook) -> Forecast:
+        assert self.model is not None
+        calls = [
+            PlannedCalls(
+                self.model, "writer", count, count_tokens(self.shown(job, guide)) + _INSTRUCTIONS, received
+            )
+            for guide in self.guides
+            if (slots := len(self.slots(guide)))
+            for count, received in ((2, slots * _IDEA_TOKENS / 2), (slots * _CALLS_PER_TASK, _TASK_TOKENS))
+        ]
+        return Forecast(calls=calls, spread=2)
 
     def graph(self) -> Builder:
         steps = [(step.__name__, job_node(step)) for step in (disclose, imagine, write)]
@@ -168,7 +183,7 @@ async def _imagine(job: Job[FromGuide], guide: TaskGuide) -> None:
                 schema,
                 sample=job.seed,
                 described=True,
-                max_tokens=120 * len(batch),
+                max_tokens=2 * _IDEA_TOKENS * len(batch),
             )
             for slot, idea in zip(batch, vars(reply)["ideas"], strict=False):
                 method.ideas[slot.id] = idea
@@ -181,9 +196,12 @@ def _existing(method: FromGuide, guide: TaskGuide) -> str:
     return Scrubber()("\n".join(lines))
 
 
-async def write(job: Job[FromGuide], _: Consent) -> Consent:
+async def write(job: Job[FromGuide], state: Consent) -> Consent:
     method = job.method
-    slots = [slot for guide in method.guides for slot in method.slots(guide) if slot.id in method.ideas]
+    every = [slot for guide in method.guides for slot in method.slots(guide)]
+    slots = [slot for slot in every if slot.id in method.ideas]
+    if left := len(every) - len(slots):
+        method.passed_over["the model had no more ideas" if state["may_send"] else "not approved"] = left
     if slots:
         job.run.say(f"Writing {len(slots)} tasks")
     for slot, made in zip(slots, await outcomes([_written(job, slot) for slot in slots]), strict=True):
@@ -209,10 +227,16 @@ async def _written(job: Job[FromGuide], slot: TaskSlot) -> Json:
             **check_columns(task.kind, task.check),
             "solution": task.reply if task.kind == "rubric" or not task.solution.strip() else task.solution,
         }
-        calls = [("exec", {"command": task.solution})] if task.solution.strip() else []
-        await prove(job, row, Playback(calls, task.reply, bool(calls)), skills=skills, filler=task.request)
+        careless = _playback(task.careless, task.reply) if task.careless.strip() else None
+        good = _playback(task.solution, task.reply)
+        await prove(job, row, good, careless, skills=skills, filler=task.request)
         return row
 
     about = fill("unaided") if slot.stays_out else fill("guided", guide=method.shown(job, guide))
     request = fill("task", about=about, installed=method.installed, kinds=fill("kinds"), idea=idea.idea)
     return await until_proven(method.writer(job), request, WrittenTask, proven, job.seed)
+
+
+def _playback(script: str, reply: str) -> Playback:
+    calls = [("exec", {"command": script})] if script.strip() else []
+    return Playback(calls, reply, needs_sandbox=bool(calls))

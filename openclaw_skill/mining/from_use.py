@@ -7,6 +7,7 @@ from langgraph.graph import START, StateGraph
 from pydantic import BaseModel
 
 from openclaw_skill.bridge import in_thread
+from openclaw_skill.graphs.forecast import Forecast, Outlook, PlannedCalls
 from openclaw_skill.graphs.method import Builder, Job, job_node
 from openclaw_skill.mining.checks import Product, drafts
 from openclaw_skill.mining.method import Consent, TaskMaking, outcomes
@@ -19,6 +20,7 @@ from openclaw_skill.rollouts import Json
 from openclaw_skill.tasks.transcript import shorten
 
 _TRIES_PER_TASK = 4
+_CALLS_PER_TASK, _CHECK_TOKENS = 0.6, (2000, 250)  # guesses; tokens sent and received
 _SHOWN_CHARACTERS, _SHOWN_FILES = 3000, 6
 
 
@@ -47,6 +49,18 @@ class FromUse(TaskMaking):
     def describe(self, job: Job[Self]) -> Json:
         model = self.writer(job).name if self.model else None
         return {"from": self.origin, "model": model, "count": self.count, "leads": len(self.survey.leads)}
+
+    def forecast(self, job: Job[Self], outlook: Outlook) -> Forecast:
+        count = min(self.count, len(self.survey.leads))
+        note = f"{count} of {len(self.survey.leads):,} interactions would be replayed, with no model."
+        if not self.model:
+            return Forecast(note=note)
+        checks = PlannedCalls(self.model, "writer", count * _CALLS_PER_TASK, *_CHECK_TOKENS, waits=2)
+        return Forecast(
+            calls=[checks],
+            spread=2.5,
+            note=f"{note} The model would get those left without a check.",
+        )
 
     def graph(self) -> Builder:
         steps = [(step.__name__, job_node(step)) for step in (draft, disclose, write)]
@@ -98,7 +112,7 @@ async def disclose(job: Job[FromUse], _: Consent) -> Consent:
     method = job.method
     if not method.unchecked:
         return {"may_send": False}
-    what = f"{len(method.unchecked)} requests with their files, results and corrections, scrubbed"
+    what = f"scrubbed requests with their files, results and corrections ({len(method.unchecked)} of them)"
     return {"may_send": method.may_send(job, what, [check_prompt(one.replayed) for one in method.unchecked])}
 
 

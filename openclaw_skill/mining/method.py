@@ -1,6 +1,7 @@
 """What the ways of making tasks share: keeping and dropping, saying what is sent, and saving."""
 
 import asyncio
+import logging
 from collections import Counter
 from collections.abc import Awaitable, Sequence, Set
 from dataclasses import dataclass, field
@@ -18,6 +19,8 @@ from openclaw_skill.rollouts import Json
 from openclaw_skill.tasks import TaskSet
 from openclaw_skill.tasks.marks import task_mark
 from openclaw_skill.tasks.transcript import shorten
+
+logger = logging.getLogger(__name__)
 
 OUTAGE = "a server or sandbox failed: run it again"
 _SHOWN_CHARACTERS = 400
@@ -73,7 +76,7 @@ class TaskMaking(Method[TasksResult]):
         notice = f"Model {self.writer(job).name} will be sent {what}: {len(text):,} characters, all in {file}"
         if self.asks_first:
             return interrupt({"text": f"{text}\n\n{notice}"}) is True
-        job.run.say(notice)
+        (job.run.say if job.run.observers else logger.warning)(notice)
         return True
 
     async def conclude(self, job: Job[Self], outcome: Json) -> TasksResult:

@@ -102,7 +102,7 @@ async def prove(
     if (idle.rollout.score or 0) > _MOST_FOR_NO_WORK:
         raise Unproven("doing nothing passes its check")
     if rejected and (await play(job, task, rejected)).rollout.score == 1:
-        raise Unproven("the attempt that the user rejected passes its check")
+        raise Unproven("the known bad attempt passes its check")
     sham = [("write", {"path": path, "content": filler}) for path in changed(idle.files, solved.files)]
     if ((await play(job, task, Playback(sham, filler))).rollout.score or 0) > _MOST_FOR_NO_WORK:
         raise Unproven("a sham passes its check", f"The sham put this in its reply and files: {filler}")

@@ -9,6 +9,8 @@ from functools import partial
 
 from langchain_core.messages import AIMessage, ToolMessage
 
+from openclaw_skill.agents.on_demand import LOADER
+from openclaw_skill.agents.skill_reader import READER
 from openclaw_skill.errors import InputError
 from openclaw_skill.mining.conversation import Conversation, Exchange, Minutes
 from openclaw_skill.models.structured import visible_text
@@ -17,6 +19,7 @@ from openclaw_skill.review.langsmith.traces import Traced, read_traces
 from openclaw_skill.rollouts import Json
 
 _GOOD = 0.5  # of the scale. Just this is neither good nor bad
+_SKILL_TOOLS = (READER, LOADER)  # their recorded results would be the old skill, whatever is on trial
 _RUNS_AT_ONCE = 50  # their ids go in a URL
 
 
@@ -30,7 +33,8 @@ async def read_project(
     scores = {trace.root.id: trace.score(key, scale) for trace in traces}
     bad = {run for run, score in scores.items() if score is not None and score < _GOOD}
     wanted = await asyncio.to_thread(_corrected_outputs, sorted(bad), key)
-    tools = {name: tool for trace in traces for name, tool in trace.every_tool.items()}
+    tools: dict[str, Json] = {call["name"]: {} for trace in traces for call in trace.calls.values()}
+    tools |= {name: tool for trace in traces for name, tool in trace.every_tool.items()}
     # Each trace of a thread repeats the turns before it, so a later trace takes an earlier one's place.
     threads: dict[tuple[tuple[str, str], ...], tuple[Traced, list[Exchange]]] = {}
     for trace in traces:
@@ -67,7 +71,7 @@ def _exchanges(trace: Traced) -> list[Exchange]:
             minutes.said(message.text)
         elif isinstance(message, AIMessage):
             minutes.replied(visible_text(message))
-            for call in message.tool_calls:
+            for call in (call for call in message.tool_calls if call["name"] not in _SKILL_TOOLS):
                 minutes.called(call["id"] or "", call["name"], call["args"])
         elif isinstance(message, ToolMessage):
             minutes.returned(message.tool_call_id, message.text, message.text.startswith("Error"))
@@ -101,8 +105,7 @@ def _text(correction: object) -> str:
 
 
 def _fixtures(trace: Traced, tools: dict[str, Json]) -> list[Json]:
-    """One for every tool of the project, so that a call that was not recorded reaches no real tool."""
-    known = {call["name"]: {} for call in trace.calls.values()} | tools
+    """One for every tool of the project, so that a rollout has the same ones to choose from."""
     return [
         {
             "name": name,
@@ -113,5 +116,6 @@ def _fixtures(trace: Traced, tools: dict[str, Json]) -> list[Json]:
                 if call["name"] == name and call_id in trace.results
             ],
         }
-        for name, tool in sorted(known.items())
+        for name, tool in sorted(tools.items())
+        if name not in _SKILL_TOOLS
     ]

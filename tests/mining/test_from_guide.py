@@ -86,6 +86,7 @@ def test_a_skill_gives_proven_tasks_and_requests_to_stay_out_of(tmp_path, out):
             {"check": "bash /tmp/skills/shout/shout.sh < a.txt | cmp b.txt"},
             "the good solution fails its check",
         ),
+        ({"careless": "echo HI > b.txt"}, "the known bad attempt passes its check"),
         ({"solution": "false"}, "the good solution fails its check"),
         ({"setup": "false"}, "its setup fails"),
         ({"check": " "}, "the model wrote no check"),

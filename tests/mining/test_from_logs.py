@@ -155,7 +155,7 @@ def test_what_cannot_be_proven_is_dropped_with_its_reason(logs, file, mine):
         "Deploy": "its work cannot be done again from the log",
         "Count the orders": "it draws on files that the log does not hold",
         "Say the weather": "it needs tools that a sandbox lacks",
-        "Name a colour": "the attempt that the user rejected passes its check",
+        "Name a colour": "the known bad attempt passes its check",
     }
     assert result.passed_over == {"never finished": 1, "the user changed the request": 1}
     assert "dropped 1: it needs tools" in str(result) and not file.exists()
@@ -212,14 +212,14 @@ def test_the_model_is_asked_only_where_no_check_can_be_drafted_and_may_mend_its_
         "claude-code:essay#1": True,
     }
     first, second = map(text_of, model.calls)
-    assert ESSAY in first and "branch" not in first and "the user rejected passes" in second
+    assert ESSAY in first and "branch" not in first and "bad attempt passes" in second
 
 
 def test_nothing_is_sent_that_was_not_shown_and_approved(logs, file, mine):
     essay(logs)
     model, shown = writer("", fair=False), []
     assert reasons(mine(model=model, approve=shown.append)) == ["only a model could write its check"]
-    assert not model.calls and "Model scripted will be sent 1 request" in shown[0]
+    assert not model.calls and "Model scripted will be sent scrubbed requests" in shown[0]
     assert reasons(mine(model=model, approve=lambda _: True)) == ["the model found no fair task in it"]
     assert [text_of(call) in shown[0] for call in model.calls] == [True]
 
@@ -261,3 +261,10 @@ def test_what_was_proven_before_the_budget_ran_out_is_saved(logs, mine):
 def test_bad_arguments_are_refused(mine, arguments, message):
     with pytest.raises(InputError, match=message):
         mine(**arguments)
+
+
+def test_a_dry_run_sends_and_writes_nothing(logs, file, mine, out):
+    essay(logs)
+    model = writer()
+    assert "1 of 1 interactions would be replayed" in str(mine(model=model, dry_run=True))
+    assert not (model.calls or file.exists() or out.exists())
