@@ -1,6 +1,7 @@
 """How many calls a server gets at once, and when. A rate limit halves that, and each reply adds one."""
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -20,7 +21,7 @@ class Throttle:
         self._allowed, self._running = concurrency, 0
         self._queue = asyncio.Lock()  # first come, first served
         self._freed = asyncio.Event()
-        self._paused_at = self._paused_until = -1.0
+        self._slowed_at = self._paused_at = self._paused_until = self._periods_end = -math.inf
         self._fruitless_pauses = 0
         self._answered: deque[float] = deque()  # when those of the last period were sent
 
@@ -32,6 +33,8 @@ class Throttle:
                 self._freed.clear()
                 await (asyncio.sleep(pause) if pause > 0 else self._freed.wait())
             self._running += 1
+            if self._fruitless_pauses:  # a refusal comes at once, so each call can wait to see the last one's
+                self._paused_until = _now() + _FIRST_PAUSE * self._patience.first_delay
         try:
             yield _now()
         finally:
@@ -41,8 +44,9 @@ class Throttle:
     def answered(self, sent: float) -> None:
         self._answered.append(sent)
         self._forget_old()
-        if sent >= self._paused_at:
-            self._fruitless_pauses, self._allowed = 0, min(self._most, self._allowed + 1)
+        self._allowed = min(self._most, self._allowed + 1)
+        if sent >= self._slowed_at:
+            self._fruitless_pauses = 0
 
     def failed(self, sent: float, error: Exception) -> bool:
         """Notes what the server asked for, and tells if it was a rate limit. Raises if that does not lift."""
@@ -52,19 +56,22 @@ class Throttle:
                 raise FatalError(
                     f"the rate limit of {self._subject} has not lifted; run again later: {describe(error)}"
                 )
-            pause = max(pause, self._back_off())
+            if not self._fruitless_pauses:
+                self._slow_down()
+            pause, self._paused_at = max(pause, self._back_off()), _now()
             self._fruitless_pauses += 1
-            self._paused_at, self._allowed = _now(), max(1, min(self._allowed, self._running) // 2)
         self._paused_until = max(self._paused_until, _now() + pause)
         return is_limit
 
-    def _back_off(self) -> float:
-        """Longer each time, but not past the moment at which a call stops counting against the limit."""
-        unit = self._patience.first_delay
+    def _slow_down(self) -> None:
+        self._slowed_at, self._allowed = _now(), max(1, self._allowed // 2)
         self._forget_old()
-        oldest = min(self._answered, default=_now())
-        periods_end = max(oldest + _PERIOD * unit - _now(), 0) + unit
-        return min(_FIRST_PAUSE * unit * _GROWTH**self._fruitless_pauses, periods_end)
+        self._periods_end = min(self._answered, default=_now()) + (_PERIOD + 1) * self._patience.first_delay
+
+    def _back_off(self) -> float:
+        """Longer each time, but not past the moment at which our oldest call stops counting."""
+        longer = min(_FIRST_PAUSE * _GROWTH**self._fruitless_pauses, _PERIOD) * self._patience.first_delay
+        return min(longer, left) if (left := self._periods_end - _now()) > 0 else longer
 
     def _forget_old(self) -> None:
         while self._answered and self._answered[0] <= _now() - _PERIOD * self._patience.first_delay:

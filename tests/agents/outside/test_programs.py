@@ -22,6 +22,8 @@ from openclaw_skill.skills import Skill
 from openclaw_skill.tasks import Command, Task, Turn
 from tests.support.exports import finished_run
 from tests.support.models import IMPATIENT, Scripted, text_of, tool_call
+from tests.support.providers.catalogue import OFFERS, isolate
+from tests.support.providers.server import StrictServer
 from tests.support.server import ModelServer, Raw, request_text
 
 SKILL = Skill("greeting", "How to greet.", "Always greet with 'ahoy'.", {"word.txt": b"ahoy"})
@@ -250,3 +252,24 @@ def test_an_unknown_name_and_a_missing_model_are_refused():
         outside_agent("cursor", "openai:x")
     with pytest.raises(InputError, match="needs a model"):
         outside_agent("codex", None)
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+async def test_claude_behind_the_relay_keeps_its_thinking_and_its_cache(name, installed, out, monkeypatch):
+    program = PROGRAMS[name]
+
+    def script(messages):
+        if sum(message.type == "tool" for message in messages) == 3:
+            return "Greeted."
+        return tool_call(program.shell_tool, **{program.shell_argument: "echo ahoy > out.txt"})
+
+    with StrictServer(script) as server:
+        isolate(monkeypatch, server)
+        agent = installed(name, OFFERS["anthropic"].model(server))
+        ((rollout, _),) = await roll_out(out, Request(TASK, agent, [SKILL]))
+    turns = [exchange for exchange in server.exchanges if exchange.body.get("tools")]
+    cached = [turn.usage["read"] + turn.usage["write"] for turn in turns]
+    assert (rollout.score, server.refusals) == (1, [])
+    assert [turn.usage["read"] for turn in turns[1:]] == cached[:-1]
+    assert min(cached) > 0
+    assert str(turns[-1].body["messages"]).count("'signature'") == 3

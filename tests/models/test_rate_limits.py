@@ -1,0 +1,47 @@
+"""On a simulated clock, so no figure here depends on the machine."""
+
+import asyncio
+import random
+
+import pytest
+
+from benchmarks.providers import rate_limits
+from benchmarks.providers.rate_limits import Bucket, FixedWindow, Limited, SlidingWindow, SmallBucket
+from benchmarks.skillopt.clock import simulate
+from openclaw_skill import Task, aevaluate
+from openclaw_skill.errors import FatalError
+
+
+@pytest.mark.parametrize(
+    ("limiter", "tells_wait", "latency"),
+    [(SlidingWindow, False, 1), (FixedWindow, True, 10), (Bucket, True, 1), (SmallBucket, False, 10)],
+)
+def test_at_25_requests_a_minute_200_tasks_are_scored_in_little_over_the_least_time(
+    limiter, tells_wait, latency
+):
+    scored, over_least, _ = simulate(rate_limits.measure(limiter(), tells_wait, latency))
+    assert scored == 200
+    assert 0.98 < over_least < 1.2
+
+
+def test_a_limit_that_never_lifts_stops_the_run_and_the_next_one_goes_on(out):
+    class Closing:
+        left = 3
+
+        def wait(self, now):
+            self.left -= 1
+            return 0 if self.left >= 0 else 1
+
+    async def right(_):
+        return True
+
+    async def run_until_stopped():
+        with pytest.raises(FatalError, match="has not lifted"):
+            await aevaluate(tasks, model, out=out)
+        return asyncio.get_running_loop().time()
+
+    tasks = [Task(f"Is {n} a number?", verifier=right) for n in range(8)]
+    model = Limited(limiter=Closing(), tells_wait=False, latency=0.1, dice=random.Random(0))
+    assert 10 * 60 < simulate(run_until_stopped()) < 30 * 60
+    model.limiter.left = 5
+    assert simulate(aevaluate(tasks, model, out=out)).scored == 8
