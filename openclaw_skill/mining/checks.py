@@ -16,6 +16,7 @@ _SAME_JSON = (
     "python3 -c 'import json, sys; wanted, given = (json.load(open(path)) for path in sys.argv[1:]);"
     ' sys.exit(wanted != given and "Expected " + json.dumps(wanted))\''
 )
+_NOTHING_ELSE = re.compile(r"\b(?:just|only|exactly|should have been)\b", re.IGNORECASE)
 _EXPECTED = ".expected"
 _WORDS_IN_AN_ANSWER = 4
 
@@ -105,12 +106,16 @@ def _or_fail(command: str, message: str) -> str:
 
 def _reply_checks(work: Accepted) -> Iterator[Json]:
     reply, grounds = work.result.reply, work.grounds
+    dictated = len(reply) > 1 and reply in grounds.corrections
+    if dictated and not _NOTHING_ELSE.search(grounds.corrections):
+        yield {"regex": _alone(reply)}
     # After tools, a short reply may be no more than "All done".
-    has_content = not grounds.seen or grounds.determine(reply)
-    short = len(reply.split()) <= _WORDS_IN_AN_ANSWER and has_content and not grounds.is_dated(reply)
-    if short and (work.rejected or not grounds.seen):
+    has_content = not grounds.seen or bool(work.rejected and grounds.determine(reply))
+    if (dictated or (has_content and len(reply.split()) <= _WORDS_IN_AN_ANSWER)) and not grounds.is_dated(
+        reply
+    ):
         yield {"answer": reply}
-        yield {"regex": rf"\A\s*{re.escape(reply)}\s*\Z"}  # for a correction of case or punctuation
+        yield {"regex": rf"\A\s*{_alone(reply)}\s*\Z"}  # for a correction of case or punctuation
     expected = expect(reply, work.rejected.reply if work.rejected else None, grounds)
     if expected.telling:
         wanted = "".join(f"(?=.*{_alone(text)})" for text in expected.wanted)
@@ -119,7 +124,7 @@ def _reply_checks(work: Accepted) -> Iterator[Json]:
 
 def _alone(text: str) -> str:
     first, last = (r"\b" if end.isalnum() else "" for end in (text[0], text[-1]))
-    return first + re.escape(text).replace("\\ ", " ") + last
+    return first + re.sub(r"\\([ -])", r"\1", re.escape(text)) + last
 
 
 def required_calls(calls: Sequence[tuple[str, Json]], grounds: Grounds) -> list[Json]:

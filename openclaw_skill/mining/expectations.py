@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from itertools import groupby
 
-from openclaw_skill.skills.words import spelled_words
+from openclaw_skill.mining.interactions import gist_of
+from openclaw_skill.skills.words import spelled_words, words
 
 _TOKEN = re.compile(r"\w+(?:[./:-]\w+|(?<=\d),\d{3}\b)*|[^\w\s]")
 _WORD = re.compile(r"[^\W\d_]+")
@@ -39,11 +40,15 @@ class Expectation:
     telling: bool = False  # it holds more than words of the request
 
 
-def expect(accepted: str, rejected: str | None, grounds: Grounds, start: str = "") -> Expectation:
-    """`start` is the text before any work was done."""
-    added, removed = _corrected(accepted, rejected, grounds) if rejected is not None else ([], [])
-    new = list(dict.fromkeys(tokens(added_lines(start, accepted))))
+def expect(accepted: str, rejected: str | None, grounds: Grounds, start: str | None = None) -> Expectation:
+    """`start` is a file's text before any work was done. A reply has none."""
+    is_reply = start is None
+    added, removed = ([], []) if rejected is None else _corrected(accepted, rejected, grounds, is_reply)
+    new = list(dict.fromkeys(tokens(added_lines(start or "", accepted))))
     asked, facts = set(tokens(grounds.asked)), _facts(new, grounds)
+    if is_reply:  # it need not say again what it was told to do
+        order = gist_of(grounds.asked)
+        asked = {token for token in asked if _IDENTIFIER.search(token) or order.isdisjoint(words(token))}
     # So that a result cannot pass with the convention alone, and none of the work.
     anchors = sorted((token for token in new if token in asked and _has_content(token)), key=_rank)[:_ANCHORS]
     wanted = [*added, *(one for one in facts or anchors if not any(one in span for span in added))]
@@ -84,7 +89,7 @@ def _facts(result: Sequence[str], grounds: Grounds) -> list[str]:
     return facts if len(facts) <= _MOST_FACTS else []
 
 
-def _corrected(accepted: str, rejected: str, grounds: Grounds) -> tuple[list[str], list[str]]:
+def _corrected(accepted: str, rejected: str, grounds: Grounds, is_reply: bool) -> tuple[list[str], list[str]]:
     """What the correction put in and took out: all of a small change, or else what the user named."""
     old, new = (list(_TOKEN.finditer(text))[:_LONGEST_COMPARED] for text in (rejected, accepted))
     matcher = SequenceMatcher(None, [m[0] for m in old], [m[0] for m in new], autojunk=False)
@@ -95,6 +100,9 @@ def _corrected(accepted: str, rejected: str, grounds: Grounds) -> tuple[list[str
     recased = {old[place][0].casefold() for place in gone}
 
     def is_named(token: str) -> bool:
+        # A reply that talks about the correction has its words too, and those are no part of the work.
+        if is_reply and len(come) > _SMALL_CHANGE and token.isalpha() and not token.isupper():
+            return bool(re.search(rf"[\"'`“]{token}", grounds.corrections))
         return token in named or not named.isdisjoint(spelled_words(token.replace("_", " ")))
 
     def matters(token: str, places: set[int]) -> bool:

@@ -29,6 +29,12 @@ _RULE = re.compile(
     re.IGNORECASE,
 )
 _MOVING_ON = re.compile(rf"(?:(?:{_THANKS}|{_GO_ON})\W+)*(?:now|next|also|then|and|another)\b", re.IGNORECASE)
+# Only what is set off, or is no ordinary word: "it should be shorter" spells out nothing.
+_SPELLED_OUT = re.compile(
+    r"""\b(?:should (?:just )?(?:be|say|have been)|answer is|(?:reply|answer) with(?: just| only| exactly)?)"""
+    r"""(?::? *["`“]([^"`”<{\n]+)["`”]|: *([^<{\n]+?)| (\S*\d[^\s<{]*?))\.?\Z""",
+    re.IGNORECASE,
+)
 _PATCHED = re.compile(r"^\*\*\* \w+ File: (.+)", re.MULTILINE)
 _MOST_EXCHANGES = 6
 
@@ -54,6 +60,20 @@ class Interaction:
     def id(self) -> str:
         """The same in every log that holds it, as a resumed or forked conversation does."""
         return digest(ascii((self.request, self.exchanges[0].time or self.source)))[:12]
+
+    @property
+    def spelled_out(self) -> str:
+        """The reply that the last correction dictates, in an interaction that changed no file."""
+        if not self.corrections or any(map(paths_written, self.actions)):
+            return ""
+        found = _SPELLED_OUT.search(self.corrections[-1])
+        return next(filter(None, found.groups())) if found else ""
+
+    @property
+    def accepted_reply(self) -> str:
+        """The user's own words count for more than their silence, which may mean that they gave up."""
+        last = self.exchanges[-1]
+        return last.reply if last.unsaid and last.reply else self.spelled_out or last.reply
 
     @cached_property
     def mend(self) -> tuple[LoggedCall, LoggedCall] | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from openclaw_skill.graphs.method import Job
 from openclaw_skill.mining.checks import Accepted, Product, required_calls
-from openclaw_skill.mining.conversation import Exchange, LoggedCall
+from openclaw_skill.mining.conversation import LoggedCall
 from openclaw_skill.mining.expectations import Grounds, added_lines, unreachable
 from openclaw_skill.mining.proof import REPLAYED, Effect, Playback, Unproven, changed, play
 from openclaw_skill.mining.scenes import Scene
@@ -45,15 +45,15 @@ async def replay(job: Job[Any], scene: Scene) -> Replayed:
     }
     if scene.fixtures is None:
         return await _in_workspace(job, scene, row)
-    first, last = one.exchanges[0], one.exchanges[-1]
+    first, reply = one.exchanges[0], one.accepted_reply
     grounds = _grounds(scene, [action.result for action in one.actions])
     calls = [(action.name, action.args) for action in one.actions]
     final = next((exchange.actions for exchange in reversed(one.exchanges) if exchange.actions), [])
     row["tool_calls"] = required_calls([(a.name, a.args) for a in final if not a.failed], grounds)
     rejected = Playback(calls[: len(first.actions)], first.reply) if one.corrections else None
     before = rejected and Product({}, (), first.reply)
-    work = Accepted({}, Product({}, (), last.reply), before, grounds, (), ())
-    return Replayed(row, work, Playback(calls, last.reply), rejected)
+    work = Accepted({}, Product({}, (), reply), before, grounds, (), ())
+    return Replayed(row, work, Playback(calls, reply), rejected)
 
 
 async def _in_workspace(job: Job[Any], scene: Scene, row: Json) -> Replayed:
@@ -64,7 +64,8 @@ async def _in_workspace(job: Job[Any], scene: Scene, row: Json) -> Replayed:
     async def redo(playback: Playback) -> Effect:
         return await play(job, task_of(row | {"answer": "-"}), playback)
 
-    good, steps = _playback(one.exchanges), [action for action in one.actions if _is_replayed(action)]
+    good = _playback(one.actions, one.accepted_reply)
+    steps = [action for action in one.actions if _is_replayed(action)]
     done = await redo(good)
     if inputs := {path: text for path, text in scene.workspace.doubtful.items() if path not in done.files}:
         row["files"] = row["files"] | inputs
@@ -73,7 +74,8 @@ async def _in_workspace(job: Job[Any], scene: Scene, row: Json) -> Replayed:
     for step, result in pairs:
         if result.status == "error" and not step.failed and not _is_aside(step):
             raise Unproven("its work cannot be done again from the log", f"{step.name}: {result.text}")
-    start, rejected = row["files"], _playback(one.exchanges[:1]) if one.corrections else None
+    start, first = row["files"], one.exchanges[0]
+    rejected = _playback(first.actions, first.reply) if one.corrections else None
     product = _product(start, done, good.reply)
     # What the agent printed of its own files says nothing of where their contents came from.
     own = [basename(path) for path in product.files if path not in start]
@@ -108,12 +110,12 @@ def _is_aside(step: LoggedCall) -> bool:
     return path.startswith(("/", "~")) and not path.startswith(WORKSPACE)
 
 
-def _playback(exchanges: Sequence[Exchange]) -> Playback:
+def _playback(actions: Sequence[LoggedCall], reply: str) -> Playback:
     def arguments(step: LoggedCall) -> Json:
         return step.args | ({"timeoutSeconds": _COMMAND_SECONDS} if step.command else {})
 
-    steps = [action for exchange in exchanges for action in exchange.actions if _is_replayed(action)]
-    return Playback([(step.name, arguments(step)) for step in steps], exchanges[-1].reply, bool(steps))
+    steps = list(filter(_is_replayed, actions))
+    return Playback([(step.name, arguments(step)) for step in steps], reply, bool(steps))
 
 
 def _product(start: Mapping[str, str], effect: Effect, reply: str) -> Product:

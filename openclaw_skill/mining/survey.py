@@ -115,7 +115,7 @@ def _flaw(one: Interaction) -> str:
         return "rated badly, with no word on why"
     if any(_SECOND_THOUGHT.match(said) for said in one.corrections):
         return "the user changed the request"
-    if not last.reply and not last.unsaid:
+    if not one.accepted_reply and not last.unsaid:
         return "never finished"
     return "too long for one task" if len(actions) > _MOST_ACTIONS or _size(one) > _MOST_CHARACTERS else ""
 

@@ -268,3 +268,19 @@ def test_a_dry_run_sends_and_writes_nothing(logs, file, mine, out):
     model = writer()
     assert "1 of 1 interactions would be replayed" in str(mine(model=model, dry_run=True))
     assert not (model.calls or file.exists() or out.exists())
+
+
+@pytest.mark.parametrize(
+    ("correction", "check"),
+    [
+        ("No, reply with just: ops/7-fix it", {"answer": "ops/7-fix it"}),
+        ("No, it should be ops/7-fix.", {"regex": r"\bops/7-fix\b"}),
+        ("No, it should be shorter, with the ticket number first", None),
+        ("No, it should be `ops/<ticket>`", None),
+    ],
+)
+def test_a_user_who_gave_up_accepted_only_what_they_spelled_out(correction, check, logs, file, mine):
+    parrot = "You are right, it should be shorter, and have the ticket number first, as you say."
+    write_log(logs, "s", ("Name a branch for ticket 7", "fix"), (correction, parrot))
+    assert mine().added == bool(check)
+    assert not check or rows_in(file)[0].items() >= check.items()
