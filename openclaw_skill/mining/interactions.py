@@ -31,7 +31,8 @@ _RULE = re.compile(
 _MOVING_ON = re.compile(rf"(?:(?:{_THANKS}|{_GO_ON})\W+)*(?:now|next|also|then|and|another)\b", re.IGNORECASE)
 # Only what is set off, or is no ordinary word: "it should be shorter" spells out nothing.
 _SPELLED_OUT = re.compile(
-    r"""\b(?:should (?:just )?(?:be|say|have been)|answer is|(?:reply|answer) with(?: just| only| exactly)?)"""
+    r"""\b(?:should (?:just )?(?:be|say|have been)|answer is"""
+    r"""|(?:reply|answer) with(?: just| only| exactly)?)"""
     r"""(?::? *["`“]([^"`”<{\n]+)["`”]|: *([^<{\n]+?)| (\S*\d[^\s<{]*?))\.?\Z""",
     re.IGNORECASE,
 )
