@@ -11,6 +11,7 @@ from openclaw_skill.mining.expectations import Expectation, Grounds, added_lines
 from openclaw_skill.rollouts import Json
 
 _CODE = re.compile(r"\.(?:py|[cm]?[jt]sx?|go|rs|java|kt|rb|php|c|cc|cpp|h|cs|swift|sh|sql|html|css)$")
+_PROSE = re.compile(r"\.(?:md|rst|tex|eml)$")
 _TEST_FILE = re.compile(r"test|spec|check")
 _SAME_JSON = (
     "python3 -c 'import json, sys; wanted, given = (json.load(open(path)) for path in sys.argv[1:]);"
@@ -68,14 +69,15 @@ def drafts(work: Accepted) -> Iterator[Json]:
 
 
 def _file_check(work: Accepted, strict: bool) -> Iterator[Json]:
-    """If `strict`, white space counts too."""
+    """If `strict`, white space counts too, and so does all of a one-line change to code or prose."""
     lines = [_or_fail(f"test ! -e {quote(path)}", f"{path} should be gone") for path in work.result.deleted]
     hidden, telling = {}, bool(lines)
     for path in work.delivered:
         text, start = work.result.files[path], work.start.get(path, "")
         new, shown = added_lines(start, text), quote(f"./{path}" if path.startswith("-") else path)
         lines.append(_or_fail(f"test -f {shown}", f"There is no {path}"))
-        if work.grounds.determine(new) and not (_CODE.search(path) and "\n" in new):
+        is_free = _CODE.search(path) or _PROSE.search(path)  # good work may be laid out in many ways
+        if work.grounds.determine(new) and (not is_free or (strict and "\n" not in new)):
             hidden[key := f"{_EXPECTED}/{path}"] = text
             compare = "diff" if strict else _SAME_JSON if path.endswith(".json") else "diff -bB"
             lines.append(f"{compare} {quote(key)} {shown} || exit 1")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
+from functools import cached_property
 from itertools import groupby
 
 from openclaw_skill.mining.interactions import gist_of
@@ -11,8 +12,9 @@ from openclaw_skill.skills.words import spelled_words, words
 
 _TOKEN = re.compile(r"\w+(?:[./:-]\w+|(?<=\d),\d{3}\b)*|[^\w\s]")
 _WORD = re.compile(r"[^\W\d_]+")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _IDENTIFIER = re.compile(r"\d|\w[._/]\w")
-_SMALL_CHANGE, _SHORT, _MOST_FACTS, _ANCHORS, _LONGEST_COMPARED = 8, 12, 6, 3, 3000  # in tokens
+_SMALL_CHANGE, _SHORT, _MOST_FACTS, _ANCHORS, _LONGEST_COMPARED = 8, 12, 6, 3, 1500  # in tokens
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,16 @@ class Grounds:
     dates: Sequence[str]  # days on which it was done, which a later attempt would not repeat
 
     def is_dated(self, text: str) -> bool:
-        return any(day in text and day not in self.asked for day in self.dates)
+        invented = [day for day in _DATE.findall(text) if day not in self.seen]
+        return any(day in text and day not in self.asked for day in (*self.dates, *invented))
 
     def determine(self, text: str) -> bool:
         """Whether the agent chose none of its words, so that a good attempt gives just this text."""
-        given = set(_WORD.findall(f"{self.asked} {self.corrections} {self.seen}".casefold()))
-        return given.issuperset(_WORD.findall(text.casefold())) and not self.is_dated(text)
+        return self._words.issuperset(_WORD.findall(text.casefold())) and not self.is_dated(text)
+
+    @cached_property
+    def _words(self) -> set[str]:
+        return set(_WORD.findall(f"{self.asked} {self.corrections} {self.seen}".casefold()))
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,8 @@ def expect(accepted: str, rejected: str | None, grounds: Grounds, start: str | N
     added, removed = ([], []) if rejected is None else _corrected(accepted, rejected, grounds, is_reply)
     new = list(dict.fromkeys(tokens(added_lines(start or "", accepted))))
     asked, facts = set(tokens(grounds.asked)), _facts(new, grounds)
+    if added or removed:
+        facts = [fact for fact in facts if _IDENTIFIER.search(fact)]
     if is_reply:  # it need not say again what it was told to do
         order = gist_of(grounds.asked)
         asked = {token for token in asked if _IDENTIFIER.search(token) or order.isdisjoint(words(token))}
@@ -91,7 +99,8 @@ def _facts(result: Sequence[str], grounds: Grounds) -> list[str]:
 
 def _corrected(accepted: str, rejected: str, grounds: Grounds, is_reply: bool) -> tuple[list[str], list[str]]:
     """What the correction put in and took out: all of a small change, or else what the user named."""
-    old, new = (list(_TOKEN.finditer(text))[:_LONGEST_COMPARED] for text in (rejected, accepted))
+    differing = added_lines(accepted, rejected), added_lines(rejected, accepted)
+    old, new = (list(_TOKEN.finditer(text))[:_LONGEST_COMPARED] for text in differing)
     matcher = SequenceMatcher(None, [m[0] for m in old], [m[0] for m in new], autojunk=False)
     changes = [change for change in matcher.get_opcodes() if change[0] != "equal"]
     gone = {place for _, start, end, _, _ in changes for place in range(start, end)}
@@ -114,6 +123,8 @@ def _corrected(accepted: str, rejected: str, grounds: Grounds, is_reply: bool) -
     added = [
         span for span in _spans(new, {n for n in come if matters(new[n][0], come)}) if span not in rejected
     ]
+    # Beside what the user named, the rest of a change is the agent's own doing.
+    added = [span for span in added if any(map(is_named, filter(_has_content, tokens(span))))] or added
     dropped = {
         n
         for n in gone

@@ -20,6 +20,7 @@ from openclaw_skill.rollouts import Json
 from openclaw_skill.tasks.transcript import shorten
 
 _TRIES_PER_TASK = 4
+_DROPPED = "dropped:"
 _CALLS_PER_TASK, _CHECK_TOKENS = 0.6, (2000, 250)  # guesses; tokens sent and received
 _SHOWN_CHARACTERS, _SHOWN_FILES = 3000, 6
 
@@ -69,7 +70,9 @@ class FromUse(TaskMaking):
 
 async def draft(job: Job[FromUse], _: Consent) -> Consent:
     method, scrubber = job.method, job.method.survey.scrubber
-    leads = method.survey.leads[: _TRIES_PER_TASK * method.count]
+    # What was dropped before goes last, or it would take every week's tries.
+    leads = sorted(method.survey.leads, key=lambda lead: _DROPPED + lead.id in method.file.seen)
+    leads = leads[: _TRIES_PER_TASK * method.count]
     scenes = await in_thread(scenes_of, leads, scrubber)
     leads, tried = [lead for lead in leads if lead.id in scenes], 0  # a log may have been deleted since
     while batch := leads[tried:][: method.count - len(method.rows) - len(method.unchecked)]:
@@ -80,7 +83,9 @@ async def draft(job: Job[FromUse], _: Consent) -> Consent:
             clean.append(await in_thread(scrubbed, scenes.pop(lead.id), scrubber))
             name_family(lead, clean[-1].interaction.request)  # now, while the order is fixed
         made = await outcomes([_drafted(job, lead, scene) for lead, scene in zip(batch, clean, strict=True)])
-        for scene, one in zip(clean, made, strict=True):
+        for lead, scene, one in zip(batch, clean, made, strict=True):
+            if not isinstance(one, dict):
+                method.settled.append(_DROPPED + lead.id)
             if isinstance(one, Unchecked) and method.model:
                 method.unchecked.append(one)
             else:

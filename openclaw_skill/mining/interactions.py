@@ -94,7 +94,9 @@ def interactions_in(conversation: Conversation) -> Iterator[Interaction]:
     held: list[Exchange] = []
     start = 0
     for number, exchange in enumerate(conversation.exchanges(), 1):
-        if held and len(exchange.said) < 80 and _ASSENT.fullmatch(exchange.said):
+        if exchange.said.startswith("/") and not (exchange.actions or exchange.reply):
+            continue  # a command to the program itself, such as /model
+        if held and len(exchange.said) < 80 and not exchange.unsaid and _ASSENT.fullmatch(exchange.said):
             if exchange.actions:  # "go ahead", so the work went on
                 actions = [*held[-1].actions, *exchange.actions]
                 held[-1] = replace(held[-1], actions=actions, reply=exchange.reply, liked=exchange.liked)
@@ -123,7 +125,7 @@ def _corrects(held: Sequence[Exchange], exchange: Exchange) -> bool:
     said, last = exchange.said[:1000], held[-1]
     if last.liked:
         return False
-    if last.liked is False or _OBJECTION.match(said):
+    if exchange.unsaid or _OBJECTION.match(said):
         return True
     if _MOVING_ON.match(said) or len(held) >= _MOST_EXCHANGES:
         return False

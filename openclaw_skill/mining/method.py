@@ -39,7 +39,7 @@ class TaskMaking(Method[TasksResult]):
     asks_first: bool
     rows: list[Json] = field(default_factory=list)
     dropped: list[Dropped] = field(default_factory=list)
-    settled: list[str] = field(default_factory=list)  # ids that were dropped for good
+    settled: list[str] = field(default_factory=list)  # to remember beside the file
     passed_over: Counter[str] = field(default_factory=Counter)
     read: Counter[str] = field(default_factory=Counter)
     skipped: Counter[str] = field(default_factory=Counter)

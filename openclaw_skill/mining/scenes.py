@@ -60,7 +60,7 @@ def _reread(leads: Sequence[Lead]) -> Iterator[Scene]:
                     one, rebuild(one, known), earlier if _REFERS_BACK.search(one.request) else [], None
                 )
             else:
-                yield Scene(one, Rebuilt(), earlier, conversation.fixtures)
+                yield Scene(one, Rebuilt(), earlier, [_as_of(tool, one) for tool in conversation.fixtures])
         if not left:
             return
         note_files(known, one)
@@ -69,6 +69,13 @@ def _reread(leads: Sequence[Lead]) -> Iterator[Scene]:
         said = {"user": one.request, "assistant": one.exchanges[-1].reply or "Done."}
         earlier = [*earlier, *({"role": role, "content": text} for role, text in said.items())]
         earlier = earlier[-2 * _EARLIER_REQUESTS :]
+
+
+def _as_of(fixture: Json, one: Interaction) -> Json:
+    """The same call may have given another result elsewhere in the conversation."""
+    own = [{"args": a.args, "result": a.result} for a in one.actions if a.name == fixture["name"]]
+    others = [call for call in fixture["calls"] if all(call["args"] != mine["args"] for mine in own)]
+    return fixture | {"calls": [*own, *others]}
 
 
 def scrubbed(scene: Scene, scrubber: Scrubber) -> Scene:

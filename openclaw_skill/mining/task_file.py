@@ -36,7 +36,7 @@ class TaskFile:
         self.seen = {*self._settled, *(task.id for task in self.tasks)}
 
     def add(self, rows: Sequence[Json], settled: Iterable[str], seed: int) -> list[Json]:
-        """Gives the rows their splits, and appends them. `settled` are ids never to come back to."""
+        """Gives the rows their splits, and appends them. `settled` is added to `seen`."""
         now = TaskFile(self.path)  # a person may have edited it meanwhile
         rows = [row for row in rows if row["id"] not in now.seen]
         if not now.tasks.unsplit:  # a file gives a split for every row or for none

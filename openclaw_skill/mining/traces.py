@@ -43,12 +43,11 @@ async def read_project(
             continue
         turns = tuple((exchange.said, exchange.reply) for exchange in exchanges)
         _, earlier = threads.pop(turns[:-1], (trace, exchanges[:-1]))
-        answered = [exchange for exchange in earlier if not exchange.unsaid]
         run = trace.root.id
         rated = _rated(
             exchanges[-1], scores[run], trace.comments(key) if run in bad else "", wanted.get(run, "")
         )
-        threads[turns] = trace, [*answered, *rated]
+        threads[turns] = trace, [*earlier, *rated]
     return [
         Conversation(f"langsmith:{trace.root.id}", partial(list, exchanges), _fixtures(trace, tools))
         for trace, exchanges in threads.values()

@@ -284,3 +284,12 @@ def test_a_user_who_gave_up_accepted_only_what_they_spelled_out(correction, chec
     write_log(logs, "s", ("Name a branch for ticket 7", "fix"), (correction, parrot))
     assert mine().added == bool(check)
     assert not check or rows_in(file)[0].items() >= check.items()
+
+
+def test_what_was_dropped_does_not_hold_up_the_next_run(logs, file, mine):
+    file.touch()
+    for name in "abcd":
+        write_log(logs, name, (f"Look up {name}", "?"), ("No", ("WebSearch", {}, "", False), "!"))
+    for fruit in ("figs", "plums"):
+        write_log(logs, fruit, (f"Say the colour of ripe {fruit}", "Purple"))
+    assert [mine(count=1).added for _ in range(2)] == [0, 1]

@@ -27,7 +27,7 @@ def _read(record: Json, minutes: Minutes) -> None:
             raise UnknownRecord
         return
     refuse_newer(record.get("version"), 2)
-    if any(map(record.get, _NOT_THE_USER)):
+    if any(map(record.get, _NOT_THE_USER)) or record["message"].get("model") == "<synthetic>":
         return
     minutes.folder = minutes.folder or record.get("cwd", "")
     content = record["message"]["content"]

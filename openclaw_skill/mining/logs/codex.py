@@ -65,4 +65,12 @@ def _result(text: str) -> tuple[str, bool]:
     return text, failed
 
 
-CODEX = LogFormat("codex", lambda record: record.get("type") == "session_meta", _read)
+def _recognises(record: Json) -> bool:
+    """A sub-agent's log is not one, since its requests come from the agent."""
+    match record:
+        case {"payload": {"source": {"subagent": _}}}:
+            return False
+    return record.get("type") == "session_meta"
+
+
+CODEX = LogFormat("codex", _recognises, _read)
