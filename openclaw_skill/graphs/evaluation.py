@@ -1,6 +1,7 @@
 """Score an agent, with or without skills."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -156,16 +157,22 @@ def measurement_of(job: Job[Any], *kind: str) -> Measurement:
 
 
 def _task_result(job: Job[Evaluate], task: Task, rollouts: Sequence[Rollout]) -> TaskResult:
-    scored = [rollout for rollout in rollouts if rollout.score is not None]
-    names = dict.fromkeys(name for rollout in scored for name in rollout.details)
+    scores, details = [], defaultdict(list)
+    error = cause = None
+    for rollout in rollouts:
+        error, cause = error or rollout.error or None, cause or rollout.cause or None
+        if rollout.score is not None:
+            scores.append(rollout.score)
+            for name, value in rollout.details.items():
+                details[name].append(value)
     return TaskResult(
         id=task.id,
         family=task.family,
-        score=sum(rollout.score or 0 for rollout in scored) / len(scored) if scored else None,
-        details={name: fmean([r.details[name] for r in scored if name in r.details]) for name in names},
-        error=next((rollout.error for rollout in rollouts if rollout.error), None),
+        score=sum(scores) / len(scores) if scores else None,
+        details={name: fmean(values) for name, values in details.items()},
+        error=error,
         runs=[rollout.score for rollout in rollouts],
-        cause=next((rollout.cause for rollout in rollouts if rollout.cause), None),
+        cause=cause,
         skills=used_names(job.run.store, job.agents[0], rollouts),
     )
 

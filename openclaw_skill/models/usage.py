@@ -2,8 +2,10 @@
 
 import operator
 import threading
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 _adding = threading.Lock()  # a user's agent calls its model from threads
@@ -53,6 +55,18 @@ class Usage:
         rows, again = self.rows, replayed.counts if replayed else {}
         by_model = [{"model": row.model, "role": row.role, **_totals([row], again)} for row in rows]
         return {**_totals(rows, again), "by_model": by_model}
+
+
+def summed(rows: Iterable[Sequence[Any]]) -> list[UsageRow]:
+    """Stored rows, added up by model and role. Those with a price stay apart from those without."""
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row[0], row[1], len(row) == len(UsageRow._fields) and row[-1] is not None].append(row)
+    totals = []
+    for (model, role, is_priced), group in groups.items():
+        columns = list(zip_longest(*group, fillvalue=0))[2:]
+        totals.append(UsageRow(model, role, *map(sum, columns if is_priced else columns[: len(_COUNTS)])))
+    return totals
 
 
 def total_cost(rows: Iterable[Sequence[Any]]) -> float | None:

@@ -16,14 +16,17 @@ class Keys:
     """Hashes each object once per run. Between runs a verifier's code or settings may have changed."""
 
     def __init__(self, judge: object, sandbox: object) -> None:
-        self._known: dict[int, tuple[object, str]] = {}  # holding the object keeps its id from reuse
+        self._known: dict[int, str] = {}
+        self._held: list[object] = []  # so that their ids are not reused
         self._judge, self._sandbox = fingerprint(judge), fingerprint(sandbox)
 
     def of(self, value: object) -> str:
-        if id(value) not in self._known:
-            key = self._of_task(value) if isinstance(value, Task) else fingerprint(value)
-            self._known[id(value)] = value, key
-        return self._known[id(value)][1]
+        if (key := self._known.get(id(value))) is None:
+            key = self._known[id(value)] = (
+                self._of_task(value) if isinstance(value, Task) else fingerprint(value)
+            )
+            self._held.append(value)
+        return key
 
     def of_request(self, request: Request, after_state: str | None, user_model: str) -> str:
         task, agent = request.task, request.agent

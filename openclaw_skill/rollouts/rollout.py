@@ -9,7 +9,7 @@ from openclaw_skill.skills import Skill
 from openclaw_skill.tasks import Task
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Request:
     task: Task
     agent: Agent
@@ -36,7 +36,7 @@ class Rollout:
     answer: str = ""
     error: str | None = None
     stop: str = "done"  # or one of `causes.CAUSES`
-    usage: Sequence[UsageRow] = ()  # plain lists, once stored
+    usage: Sequence[UsageRow] = ()  # plain sequences, once stored
     seconds: float = 0.0
     repeat: int = 0
     after: str | None = None

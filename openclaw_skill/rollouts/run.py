@@ -17,7 +17,7 @@ from openclaw_skill.errors import BudgetExhausted, FatalError, InputError
 from openclaw_skill.fingerprint import fingerprint
 from openclaw_skill.models import Model, ModelLike, ModelPool, Patience
 from openclaw_skill.models.prices import Tariff
-from openclaw_skill.models.usage import UsageRow
+from openclaw_skill.models.usage import summed
 from openclaw_skill.options import check_options
 from openclaw_skill.rollouts.budget import Budget, Share
 from openclaw_skill.rollouts.causes import StartCheck
@@ -262,6 +262,10 @@ class Run:
         if new:
             self._tell("requested", len(new))
         found = self.store.find_rollouts(new) if new else {}
+        replayed = [rollout for rollout in found.values() if rollout.score is not None]
+        self.budget.reused += len(replayed)
+        for row in summed(row for rollout in replayed for row in rollout.usage):
+            self.budget.replayed.add(*self.tariff(row.model).repriced(row))
         for key, request in new.items():
             for skill in request.skills:
                 self.store.add_skill(skill)
@@ -269,9 +273,6 @@ class Run:
             if stored is None or stored.score is None:
                 self._asked[key] = self._workers.submit(self._perform, key, request, self.tracer.step())
                 continue
-            for row in stored.usage:
-                self.budget.replayed.add(*self.tariff(row[0]).repriced(UsageRow(*row)))
-            self.budget.reused += 1
             self._finish(stored)
         return [self._asked[key] for key in keys]
 

@@ -20,6 +20,7 @@ from openclaw_skill.skills import Skill
 
 Json = dict[str, Any]
 _SHARED = "*"  # in place of a job's id
+_PARSED_AT_ONCE = 50
 _ROLLOUT_FIELDS = [field.name for field in fields(Rollout)]
 
 
@@ -111,8 +112,19 @@ class RunStore:
         """Those of these keys that are stored."""
         rows = "SELECT rowid FROM rollouts WHERE key IN (SELECT value FROM json_each(?))"
         statement = f"SELECT summary FROM rollouts WHERE rowid IN ({rows})"  # read in the file's order
-        summaries = ",".join(summary for (summary,) in self._run(statement, (_dump(list(keys)),)))
-        return {data["key"]: Rollout(**data) for data in json.loads(f"[{summaries}]")}
+        summaries, found = self._run(statement, (_dump(list(keys)),)), {}
+        # A large resume spends much of its time in the garbage collector, which is spared what is
+        # short-lived, shared or a tuple.
+        shared: dict[tuple[str, ...], list[str]] = {}
+        for start in range(0, len(summaries), _PARSED_AT_ONCE):
+            for data in json.loads(
+                f"[{','.join(row[0] for row in summaries[start : start + _PARSED_AT_ONCE])}]"
+            ):
+                data["usage"] = tuple(map(tuple, data["usage"]))
+                for name in ("skills", "tools"):
+                    data[name] = shared.setdefault(tuple(data[name]), data[name])
+                found[data["key"]] = Rollout(**data)
+        return found
 
     def rollout(self, key: str) -> Rollout:
         return Rollout(**json.loads(self._one("SELECT summary FROM rollouts WHERE key = ?", key)))
