@@ -11,6 +11,7 @@ import re
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from statistics import median
 from typing import Any
 from unittest.mock import patch
@@ -49,44 +50,54 @@ class Scenario:
         self.kind = KINDS[self.seed % len(KINDS)]
         kinds = [*worlds.DEVELOPMENT.values(), worlds.NullWorld]
         base = dice.choice(kinds + [worlds.HeldOutWorld] * (self.seed >= FIRST_UNSEEN))
-        val = dice.choice([8, 15, 25, 40])
-        train = dice.choice([6, 12, 20]) if self.kind == "search" else val * dice.choice([2, 3, 4])
+        val = dice.choice([8, 12, 20, 30])
+        train = dice.choice([4, 6, 10]) if self.kind == "search" else val * dice.choice([2, 3, 4])
         self.world = type("Sized", (base,), {"sizes": (train, val, val * dice.choice([1, 2]))})(self.seed)
         self.context, self.turns = dice.choice([0, 2, 10, 30]), dice.choice([0, 0, 0, 1, 3])
         self.thought, self.concurrency = dice.choice([0, 0, 150, 700]), dice.choice([4, 16, 32])
         self.price, self.dearer = dice.choice([0.1, 0.4, 1.25]), dice.choice([1, 3, 10])
         self.verbosity, self.speed = dice.uniform(60, 400), dice.uniform(30, 150)
-        self.searchers = dice.choice([1, 2, 3])
+        self.searchers, self.steps = dice.choice([1, 2, 3]), dice.choice([2, 3, 3, 4])
+        self.has_answers = bool(self.seed % 3)
+        self.writers_thought = dice.choice([0, 0, 200, 600])
 
-    def model(self, name, reply, price, thought):
+    def model(self, name, reply, price, thought, prose=0):
         async def script(messages):
             message = reply(messages)
             message = AIMessage(message) if isinstance(message, str) else message
             sent = len(text_of(messages)) // 4 + 4 * len(messages)
             received = len(message.text) // 4 + 2 + 25 * len(message.tool_calls)
-            received = min(4000, received + round(thought * self.dice.lognormvariate(-0.18, 0.6)))
+            more = thought + (prose if len(message.text) > 90 else 0)  # a judge's marks have no prose
+            received = min(4000, received + round(more * self.dice.lognormvariate(-0.18, 0.6)))
             self.bills.append((sent + 5 * received) * price / 1e6)
             await asyncio.sleep((0.5 + received / self.speed) * self.dice.lognormvariate(0, 0.3))
             usage = {"input_tokens": sent, "output_tokens": received, "total_tokens": sent + received}
             return message.model_copy(update={"usage_metadata": usage})
 
-        effort = "medium" if thought == self.thought > 0 else None
+        effort = "medium" if thought else None
         metadata = {"price": {"input": price, "output": 5 * price}}
         return Billed(model=name, script=script, metadata=metadata, reasoning_effort=effort)
 
-    def attempt(self, messages):
+    def attempt(self, name, messages):
         request = next(message.text for message in messages if message.type == "human")
         wanted = random.Random(request).randint(0, 2 * self.turns)
         if sum(message.type == "tool" for message in messages) < wanted:
             return tool_call("look_up")
-        return self.world.answer(text_of([m for m in messages if m.type == "system"]), request)
+        answer = self.world.answer(text_of([m for m in messages if m.type == "system"]), request)
+        return answer if answer == "right" and self.has_answers else f"{name} says: {answer}"
 
     def write(self, messages):
         text = text_of(messages)
         if '"recovery"' in text:
-            actions = self.world.propose("", text) or ["Answer plainly."]
+            actions = self.world.propose("", text) or [f"Answer plainly (note {self.dice.randrange(10**6)})."]
             parts = dict.fromkeys(("context", "inputs", "outputs", "verification", "recovery"), _PROSE)
             return json.dumps({**parts, "actions": actions})
+        if '"done_when"' in text:
+            steps = [
+                {"name": f"part {n}", "instruction": f"Do part {n}.", "done_when": "Done."}
+                for n in range(self.steps)
+            ]
+            return json.dumps({"steps": steps})
         if "matches this schema" in text and "Reply as {" not in text:
             return learnable.reply(text)
         if self.kind != "triggers":
@@ -94,15 +105,19 @@ class Scenario:
         topic = next(iter(re.findall("|".join(self.world.topics), text)), "")
         phrases = (" ".join(self.dice.sample(_PROSE.split(), 7)) for _ in range(12))
         requests = [f'- "{phrase} {topic if self.dice.random() < 0.8 else ""}"' for phrase in phrases]
-        return f"Use for the {topic} method and {topic} cases." if "description" in text else "\n".join(requests)
+        return (
+            f"Use for the {topic} method and {topic} cases." if "description" in text else "\n".join(requests)
+        )
 
     def tasks(self):
         def check(attempt):
-            return skills.Score(worlds.score_of(attempt.answer, self.world.criteria), attempt.answer)
+            return skills.Score(
+                worlds.score_of(attempt.answer.rpartition(": ")[2], self.world.criteria), attempt.answer
+            )
 
         def task(item):
             context = _PROSE * random.Random(item.number).randint(0, 2 * self.context)
-            answers = ["right"] if self.seed % 3 else []
+            answers = ["right"] if self.has_answers else []
             return skills.Task(f"{item.prompt}\n{context}", answers, id=str(item.number), verifier=check)
 
         return skills.TaskSet(*([task(item) for item in self.world.split(name)] for name in worlds.SPLITS))
@@ -124,10 +139,11 @@ class Scenario:
             return _PROSE * 5
 
         def agent(name="target"):
-            chat = self.model(name, self.attempt, self.price, self.thought)
+            chat = self.model(name, partial(self.attempt, name), self.price, self.thought)
             return skills.ModelAgent(chat, tools=[look_up] if self.turns else [])
 
-        writer = self.model("writer", self.write, self.price * self.dearer, self.verbosity)
+        prose = 0 if self.kind == "triggers" else self.verbosity
+        writer = self.model("writer", self.write, self.price * self.dearer, self.writers_thought, prose)
         tasks, team = self.tasks(), [agent(f"model {number}") for number in range(self.searchers)]
         options |= {"concurrency": self.concurrency, "patience": Patience(timeout=1e9)}
         match self.kind:
@@ -143,7 +159,10 @@ class Scenario:
                 return await skills.acompare(tasks, agent(), skills=new, against=old, **options)
             case "triggers":
                 return await skills.atriggers(self.folder(), writer, **options)
-        preset, start = "paper" if self.kind == "paper" else "default", self.folder() if self.kind == "folder" else None
+        preset, start = (
+            "paper" if self.kind == "paper" else "default",
+            self.folder() if self.kind == "folder" else None,
+        )
         return await skills.aoptimize(tasks, agent(), optimizer=writer, preset=preset, skill=start, **options)
 
     def run(self, **options):
@@ -159,7 +178,7 @@ class Scenario:
 
 
 def trial(seed):
-    """The real figures, their estimates with and without a sample, and the calls by which a limit is passed."""
+    """The real figures, the estimates with and without a sample, and what came of a limit on cost."""
     usage = (whole := Scenario(seed)).run().usage
     assert abs(usage["cost"] - sum(whole.bills)) < 1e-6
     real = {**usage, "tokens": usage["input_tokens"] + usage["output_tokens"]}
@@ -180,14 +199,19 @@ def main():
         trials.append((*trial(seed), kind := KINDS[seed % len(KINDS)]))
         real, estimates, over, finished, _ = trials[-1]
         spans = "  ".join(f"{low:.3g} to {high:.3g}" for low, high in (one.cost for one in estimates))
-        print(f"{seed} {kind:9} ${real['cost']:.3g}: {spans}; over by {over:+.1f} calls, {finished=}", flush=True)
+        print(
+            f"{seed} {kind:9} ${real['cost']:.3g}: {spans}; over by {over:+.1f} calls, {finished=}",
+            flush=True,
+        )
     print("\n| Sample | Figure | Within the range | Median span | Widest |")
     for index, sample in enumerate((SAMPLE, 0)):
         for figure in ("cost", "rollouts", "tokens", "seconds"):
             pairs = [(real[figure], getattr(estimates[index], figure)) for real, estimates, *_ in trials]
             hits = sum(low <= value <= high for value, (low, high) in pairs)
             spans = [high / low if low else 1 for _, (low, high) in pairs]
-            print(f"| {sample} | {figure} | {hits} of {len(pairs)} | {median(spans):.1f} | {max(spans):.1f} |")
+            print(
+                f"| {sample} | {figure} | {hits} of {len(pairs)} | {median(spans):.1f} | {max(spans):.1f} |"
+            )
     tested = [finished for *_, finished, kind in trials if kind in ("optimize", "paper", "folder", "learn")]
     print(f"\nThe limit was passed by at most {max(one[2] for one in trials):+.2f} of the dearest call.")
     print(f"Under it, {sum(tested)} of {len(tested)} learners finished their final test.")

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from openclaw_skill.tasks import TaskSet
 
 T = TypeVar("T")
-SPEC = "provider:model, NAME@http://host/v1 or local:HUB_ID_OR_FOLDER."
+SPEC = "provider:model, NAME@http://host/v1, local:HUB_ID_OR_FOLDER or a name from the config."
 JsonFlag = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 # Lists, so that `only` can refuse a second value, which would otherwise replace the first unseen.

@@ -8,6 +8,7 @@ from openclaw_skill.errors import BudgetExhausted, FatalError
 from openclaw_skill.fingerprint import digest
 from openclaw_skill.graphs.result import Result, lost_too_many
 from openclaw_skill.graphs.saving import UNPROVEN, save_skills
+from openclaw_skill.models.usage import dollars
 from openclaw_skill.rollouts import Json, Request, Rollout, Run, RunStore, measurements
 from openclaw_skill.rollouts.causes import count_failures
 from openclaw_skill.rollouts.statistics import Pair, compare
@@ -30,18 +31,16 @@ def requests_for(
 ) -> list[Request]:
     """Each task for each agent, with the skills that a deployed `skill_agent` would choose for it."""
     index = SkillIndex(skills)
-    if not (all_choose := all(agent.chooses_skills for agent in agents)):
+    chosen: list[Sequence[Skill]] = [()] * len(tasks)
+    if skills and not all(agent.chooses_skills for agent in agents):
         index.prepare(task.prompt for task in tasks)
-    chosen = [
-        (task, () if all_choose else index.select(task.prompt, earlier_requests(task.history)))
-        for task in tasks
-    ]
+        chosen = [index.select(task.prompt, earlier_requests(task.history)) for task in tasks]
     return [
         Request(task, agent, index.skills, repeat, tags=tags, offered=True, measurement=measurement)
         if agent.chooses_skills
         else Request(task, agent, picked, repeat, tags=tags, measurement=measurement)
         for agent in agents
-        for task, picked in chosen
+        for task, picked in zip(tasks, chosen, strict=True)
     ]
 
 
@@ -98,8 +97,10 @@ async def prove(
     keys = [list(map(run.key, side)) for side in (without, learned)]
     at_stake = [] if keys[0] == keys[1] else list(map(task_mark, tasks))
     test = measurements.begin_test(run.store, digest(repr(keys)), at_stake, reuse=run.reuse)
+    requests = [replace(one, measurement=test.id) for one in (*without, *learned)]
+    _refuse_if_hopeless(run, requests)
     try:
-        rollouts = await run.rollouts(replace(one, measurement=test.id) for one in (*without, *learned))
+        rollouts = await run.rollouts(requests)
     except BudgetExhausted as error:
         raise FatalError(f"the final test is unfinished, as {error}: run again with a higher limit") from None
     old, new = rollouts[: len(without)], rollouts[len(without) :]
@@ -139,6 +140,18 @@ async def prove(
         measurements.finish(run.store, test)
     run.say(str(Result.from_stored(result, run.store)).partition("\n")[0])
     return result
+
+
+def _refuse_if_hopeless(run: Run, requests: Sequence[Request]) -> None:
+    """Money that is spent on part of a test buys no verdict."""
+    if run.budget.purse.is_limited:
+        keys = set(map(run.key, requests))
+        least = (len(keys) - len(run.store.find_rollouts(keys))) * min(run.budget.rollout_costs())
+        if least > (left := max(0, run.budget.purse.left)):
+            raise FatalError(
+                f"the final test needs about {dollars(least)}, and the budget of money has {dollars(left)}"
+                " left: run again with a higher limit"
+            )
 
 
 def with_provenance(

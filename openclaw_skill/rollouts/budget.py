@@ -132,12 +132,16 @@ class Budget(Share):
         """What a rollout has cost of late."""
         return fmean([rollout.tokens for rollout in self._recent] or [0])
 
-    def _money_held(self) -> float:
-        """At the price of the dearest skills of late, since any of them may be the ones that are tested."""
-        costs, recent = defaultdict(list), list(self._recent) if self._held else []
+    def rollout_costs(self) -> list[float]:
+        """What a rollout of the final test's agents has cost of late, under each set of skills."""
+        costs, recent = defaultdict(list), list(self._recent)
         for rollout in [one for one in recent if one.agent in self.tested] or recent:
             costs[rollout.agent, *rollout.skills].append(rollout.cost or 0)
-        return _MARGIN * self._held * max(map(fmean, costs.values()), default=0)
+        return list(map(fmean, costs.values())) or [0]
+
+    def _money_held(self) -> float:
+        """At the price of the dearest skills, since any of them may be the ones that are tested."""
+        return _MARGIN * self._held * max(self.rollout_costs()) if self._held else 0
 
     def require(self, tokens: int = 0) -> None:
         if self.interrupted:

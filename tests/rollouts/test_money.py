@@ -13,10 +13,12 @@ from langchain_core.messages import AIMessage
 
 from openclaw_skill import (
     BudgetExhausted,
+    FatalError,
     InputError,
     Result,
     StopReason,
     Task,
+    TaskSet,
     evaluate,
     optimize,
     skill_agent,
@@ -99,6 +101,13 @@ def test_learning_stops_in_time_to_pay_for_the_final_test(out, limit):
     result = optimize(TASKS[:60], billed(bills), preset="paper", max_cost=limit, out=out)
     assert (result.stop_reason, result.errors) == (StopReason.MONEY, 0)
     assert result.usage["cost"] == pytest.approx(sum(bills)) and sum(bills) <= limit
+
+
+def test_a_final_test_that_cannot_be_paid_for_is_not_begun(out):
+    bills = []
+    with pytest.raises(FatalError, match="the final test needs about"):
+        optimize(TaskSet(TASKS[:10], TASKS[10:20], TASKS[20:]), billed(bills), max_cost=0.8, out=out)
+    assert sum(bills) < 0.4
 
 
 def test_a_higher_limit_pays_only_for_the_rest(out):

@@ -8,7 +8,7 @@ from openclaw_skill.graphs.csts.decomposition import most_steps, step_names
 from openclaw_skill.graphs.forecast import LEARNING, Forecast, Outlook, PlannedCalls, PlannedRollouts
 from openclaw_skill.tasks import Task
 
-_INSTRUCTIONS, _SKILL, _MARKS = 400, 200, 120  # tokens
+_INSTRUCTIONS, _SKILL, _MARKS = 300, 200, 40  # tokens
 _PLANNED_STEPS = 3  # that a model splits a task into
 _TRIED = 0.7  # of the transfer rollouts, those that the bound leaves
 
@@ -21,6 +21,8 @@ def searching(job: Search, tasks: Sequence[Task], outlook: Outlook) -> Forecast:
     first = models if models > 1 else settings.self_samples
     attempts = first * sum(outlook.failing ** (first * retry) for retry in range(settings.retries + 1))
     solved = attempts * (1 - outlook.failing)
+    if tasks[0].answers and outlook.turns == 1:  # right answers are all the same, and so is their skill
+        solved = min(1, solved)
     written = {"all": solved + models * outlook.failing, "solved": solved, "none": 0}[settings.synthesize]
     candidates = written + (min(solved, 1) if settings.examples else 0) if settings.assess else 0
     targets = max(1, settings.siblings)
@@ -32,9 +34,21 @@ def searching(job: Search, tasks: Sequence[Task], outlook: Outlook) -> Forecast:
         PlannedRollouts(job.agents, layers * trials, 2 * depth, _SKILL, 1 / math.sqrt(depth)),
     ]
     shown = _INSTRUCTIONS + outlook.transcript_tokens
-    judged = layers * candidates * (1 if settings.pairs == "off" else 2)
+    judged = layers * (
+        candidates + (0 if settings.pairs == "off" else 2 * max(0, written - 1) / len(method.judges or [0]))
+    )
+    planned = sum(not step_names(task) and most_steps(task, settings) > 1 for task in tasks)
+    unchecked = sum(part.count for part in rollouts) * planned * (_PLANNED_STEPS - 1) / steps
+    scorer, turns = (
+        ("target", outlook.turns) if settings.finisher and tasks[0].needs_sandbox else ("judge", 1)
+    )
     calls = [
-        PlannedCalls(method.synthesizer, "synthesizer", layers * written, shown, _SKILL + _MARKS, depth),
-        *(PlannedCalls(judge, "judge", judged, shown + _SKILL, _MARKS, depth) for judge in method.judges),
+        PlannedCalls(method.synthesizer, "decomposer", planned, shown, _SKILL),
+        PlannedCalls(method.synthesizer, scorer, unchecked * turns, shown, _MARKS),
+        PlannedCalls(method.synthesizer, "synthesizer", layers * written, shown, 1.5 * _SKILL, depth),
+        *(
+            PlannedCalls(judge, "judge", judged, _INSTRUCTIONS + _SKILL, _MARKS, depth)
+            for judge in method.judges
+        ),
     ]
-    return Forecast(rollouts, calls, LEARNING)
+    return Forecast(rollouts, [part for part in calls if part.count], LEARNING)

@@ -1,7 +1,8 @@
 """What a dry run returns."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import KW_ONLY, asdict, dataclass, replace
+from typing import Self
 
 from openclaw_skill.graphs.result import Printable, describe_usage
 from openclaw_skill.models.usage import dollars
@@ -16,12 +17,16 @@ class Estimate(Printable):
 
     command: str
     rollouts: Span
-    tokens: Span | None
-    cost: Span | None  # dollars
-    seconds: Span | None
-    by_model: list[Json]  # model, role, tokens and cost
+    tokens: Span | None = None
+    cost: Span | None = None  # dollars
+    seconds: Span | None = None
+    by_model: Sequence[Json] = ()  # model, role, tokens and cost
+    _: KW_ONLY
     notes: Sequence[str]  # what it rests on
     usage: Json  # what the dry run itself spent
+
+    def noting(self, *notes: str) -> Self:
+        return replace(self, notes=[*self.notes, *notes])
 
     def to_json(self) -> Json:
         return {"dry_run": True, **asdict(self)}

@@ -27,6 +27,7 @@ class JobInput(TypedDict, total=False):
     seed: int
     max_rollouts: int
     max_tokens: int
+    max_cost: float
     concurrency: int
     sandbox: str
     judge: str

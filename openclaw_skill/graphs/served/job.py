@@ -42,7 +42,9 @@ async def perform(function: str, arguments: Json, modes: Sequence[str], events: 
 
     @entrypoint()
     async def job(given: Json) -> None:
-        results.append(await _FUNCTIONS[function](**given, checkpointer=False, observers=[events]))
+        results.append(
+            await _FUNCTIONS[function](**given, checkpointer=False, progress=False, observers=[events])
+        )
 
     wanted = [mode for mode in _STEP_MODES if mode in modes]
     async for path, mode, data in job.astream(arguments, stream_mode=wanted, subgraphs=True):

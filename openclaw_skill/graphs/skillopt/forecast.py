@@ -6,7 +6,7 @@ from openclaw_skill.graphs.forecast import LEARNING, Forecast, Outlook, PlannedC
 from openclaw_skill.graphs.skillopt.context import SkillOptJob, last_step, steps_per_epoch, view_tokens
 from openclaw_skill.graphs.skillopt.spending import AIMED_SCREEN, SOLVED_SCREEN, gate_cost
 
-SKILL_TOKENS = 200  # that learning adds
+SKILL_TOKENS = 300  # that learning adds
 _INSTRUCTIONS, _REPLY, _CASE = 400, 250, 30  # tokens of an optimizer's call, and around each transcript in it
 _USEFUL_STEPS = 1.5  # before `patience` starts to run out
 _CHANGED = 0.6  # of the steps, those whose skill is new, so that no stored rollout serves
@@ -28,7 +28,9 @@ def training(job: SkillOptJob, outlook: Outlook) -> Forecast:
     screens = steps * rounds * (failures + min(batch, AIMED_SCREEN + SOLVED_SCREEN)) if settings.screen else 0
     epochs = max(0, steps / per_epoch - 1) if settings.slow_update or settings.meta_skill else 0
     compared = epochs * _CHANGED * min(len(job.tasks.train), settings.slow_samples)
-    gates = (steps + epochs + (2 if settings.prune else 0)) * gate * (_EARLY_GATE if settings.early_gate else 1)
+    gates = (
+        (steps + epochs + (2 if settings.prune else 0)) * gate * (_EARLY_GATE if settings.early_gate else 1)
+    )
     rollouts = PlannedRollouts(
         job.agents, gate + forward + screens + compared + gates, steps * (2 * rounds + 2), SKILL_TOKENS / 2
     )

@@ -29,7 +29,7 @@ from openclaw_skill.tasks import TaskSet
 from openclaw_skill.tasks.transcript import count_tokens
 
 _VERSIONS = 2  # of each description, in each round
-_ERRING = 0.6  # the share of skills that a round is expected to rewrite
+_ERRING = 0.8  # the share of skills that a round is expected to rewrite
 _INSTRUCTIONS, _REQUEST, _DESCRIPTION = 80, 18, 50  # tokens
 
 

@@ -24,7 +24,7 @@ from openclaw_skill.skills import Skill
 from openclaw_skill.tasks import TaskSet
 
 _TASKS_A_SKILL = 20  # of the train split, on average, that a diagnosis reads
-_BLAMED, _DIAGNOSES = 0.7, 2  # for a forecast: the share of skills that get edits, and runs of all tasks
+_TRAININGS, _DIAGNOSES = 1.2, 2  # for a forecast: of each skill, and of runs of all tasks
 
 
 class FolderState(Learned, total=False):
@@ -75,7 +75,7 @@ class FolderOpt(Learner):
         parts, train, val = len(job.skills) + 1, job.tasks.train, job.tasks.val
         trained = len(self.names) or parts
         own = TaskSet(train[: len(train) // parts or 1], val[: len(val) // parts or 1])
-        edits = training(replace(job.doing(self.optimize), tasks=own), outlook).times(_BLAMED * trained)
+        edits = training(replace(job.doing(self.optimize), tasks=own), outlook).times(_TRAININGS * trained)
         diagnoses = PlannedRollouts(job.agents, _DIAGNOSES * (len(train) + len(val)), 2 * trained)
         return self.tested(job, edits.then(Forecast([diagnoses])), SKILL_TOKENS / 2)
 

@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass
 from statistics import fmean, stdev
 from typing import Any
 
@@ -17,7 +17,8 @@ from openclaw_skill.errors import FatalError
 from openclaw_skill.graphs.forecast import Outlook
 from openclaw_skill.graphs.method import Job
 from openclaw_skill.graphs.verdict import requests_for
-from openclaw_skill.models import Model, Usage
+from openclaw_skill.models import Model
+from openclaw_skill.models.usage import summed
 from openclaw_skill.rollouts import Request
 from openclaw_skill.tasks import Task
 from openclaw_skill.tasks.transcript import count_tokens
@@ -25,18 +26,14 @@ from openclaw_skill.tasks.transcript import count_tokens
 UNSURE = 3.0  # the spread of a guess that the tasks' text cannot support
 _PLAIN = 1.4  # and of one for questions with short answers
 _TASKS_READ = 50
-# Tokens that are assumed without a sample.
-_THOUGHT, _ESSAY, _AROUND_ANSWER, _TOOL_SCHEMAS, _TOOL_CALL, _TOOL_RESULT, _RUBRIC = (
-    400,
-    200,
-    8,
-    500,
-    60,
-    150,
-    300,
-)
+# What is assumed without a sample, in tokens:
+_THOUGHT = 400  # of a model that reasons, in each call
 _FRAME = 6  # of a chat template
-_TOOL_TURNS, _USER_TURNS = 6, 4
+_AROUND_ANSWER, _ESSAY = 8, 200  # a reply to a question that has an answer, and to one that has none
+_TOOL_SCHEMAS, _TOOL_CALL, _TOOL_RESULT = 500, 60, 150
+_RUBRIC = 300  # or a simulated user's instructions
+# And otherwise:
+_TOOL_TURNS, _USER_TURNS = 6, 3
 _FIRST_TOKEN_SECONDS, _TOKENS_A_SECOND = 0.7, 60
 
 
@@ -51,6 +48,14 @@ class Expense:
     received: float
     cost: float | None = None  # if measured, and so with what the provider's cache saved
 
+    @property
+    def tokens(self) -> float:
+        return self.sent + self.received
+
+    def times(self, factor: float) -> "Expense":
+        amounts = (factor * amount for amount in (self.calls, self.sent, self.received))
+        return Expense(self.model, self.role, *amounts, self.cost and factor * self.cost)
+
 
 @dataclass(frozen=True)
 class Appetite:
@@ -58,6 +63,10 @@ class Appetite:
     seconds: float
     spread: float  # the true means may well be this many times more, or less
     outlook: Outlook
+
+
+def mean_outlook(outlooks: Sequence[Outlook]) -> Outlook:
+    return Outlook(*map(fmean, zip(*map(astuple, outlooks), strict=True)))
 
 
 def call_seconds(received: float) -> float:
@@ -84,24 +93,15 @@ async def measured(job: Job[Any], agent: Agent, count: int) -> Appetite:
         raise FatalError(
             f"no task of the sample could be scored: {attempts[0].error if attempts else 'none can run'}"
         )
-    usage = Usage()
-    for row in (row for one in rollouts for row in one.usage):
-        usage.add(*row)
-    expenses = [
-        Expense(
-            row.model,
-            row.role,
-            *(amount / len(rollouts) for amount in row[2:5]),
-            row.cost and row.cost / len(rollouts),
-        )
-        for row in usage.rows
-    ]
+    rows = summed(row for one in rollouts for row in one.usage)
+    expenses = [Expense(*row[:5], row.cost).times(1 / len(rollouts)) for row in rows]
     sizes = [one.cost or one.tokens or 1 for one in rollouts]
     error = stdev(sizes) / fmean(sizes) / math.sqrt(len(sizes)) if len(sizes) > 2 else 0.25
     failing = (sum(one.score != 1 for one in rollouts) + 0.5) / (len(rollouts) + 1)
     transcript = fmean(count_tokens_approximately(job.run.store.messages(one.key)) for one in rollouts)
     seconds = fmean(one.seconds for one in rollouts)
-    return Appetite(expenses, seconds, math.exp(0.05 + 2 * error), Outlook(failing, transcript))
+    turns = sum(one.calls for one in expenses if one.role == "target")
+    return Appetite(expenses, seconds, math.exp(0.05 + 2 * error), Outlook(failing, transcript, turns))
 
 
 def guessed(job: Job[Any], agent: Agent) -> Appetite | None:
@@ -110,14 +110,8 @@ def guessed(job: Job[Any], agent: Agent) -> Appetite | None:
         return None
     model = job.run.model(agent.model, "target")
     each = [_guess(job, model, agent, request) for request in requests]
-    expenses = [
-        replace(
-            one, calls=one.calls / len(each), sent=one.sent / len(each), received=one.received / len(each)
-        )
-        for profile in each
-        for one in profile.expenses
-    ]
-    outlook = Outlook(transcript_tokens=fmean(one.outlook.transcript_tokens for one in each))
+    expenses = [one.times(1 / len(each)) for appetite in each for one in appetite.expenses]
+    outlook = mean_outlook([one.outlook for one in each])
     return Appetite(expenses, fmean(one.seconds for one in each), max(one.spread for one in each), outlook)
 
 
@@ -144,7 +138,9 @@ def _guess(job: Job[Any], model: Model, agent: ModelAgent, request: Request) -> 
         expenses.append(_listener(task.user.player(job.run.models), _USER_TURNS, transcript / 2))
     seconds = sum(one.calls * call_seconds(one.received / one.calls) for one in expenses)
     is_plain = calls == len(expenses) == 1 and task.answers and not (thought or task.pictures)
-    return Appetite(expenses, seconds, _PLAIN if is_plain else UNSURE, Outlook(transcript_tokens=transcript))
+    return Appetite(
+        expenses, seconds, _PLAIN if is_plain else UNSURE, Outlook(transcript_tokens=transcript, turns=calls)
+    )
 
 
 def _answer_tokens(task: Task) -> int:
