@@ -53,6 +53,7 @@ class Case(Evidence):
     reference: str = ""  # that answer, and the task's expected behaviour and rubric
     success: Sequence[BaseMessage] = ()  # of a failure: another try that solved the same task
     skill: str = ""  # the name of the skill that is learning from it
+    max_turns: int = 0  # the task's limit on the agent's replies to a request
 
     def is_aside(self, message: BaseMessage) -> bool:
         """Whether it is the reply of a node without the skill, in a graph where another node had it."""
@@ -142,6 +143,7 @@ class TrainSplit:
             reference=reference,
             success=self.case(self._store.rollout(success)).messages if success and rollout.score < 1 else (),
             skill=self._name,
+            max_turns=task.max_turns,
         )
 
     def read(self, keys: Iterable[str]) -> None:

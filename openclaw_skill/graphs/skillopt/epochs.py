@@ -21,6 +21,7 @@ from openclaw_skill.skills.edits import Edit, diff
 from openclaw_skill.tasks.transcript import count_tokens, shorten
 
 _GROUPS = ("Regressions", "Persistent failures", "Improvements", "Stable successes")
+_PAIRS_SHOWN = 8  # of each group
 _MEMO_CHARACTERS = 2000
 _DIFF_CHARACTERS = 6000
 
@@ -74,7 +75,9 @@ def group_of(before: float, after: float) -> str:
 
 def _comparison(job: SkillOptJob, state: SkillOptState) -> dict[str, str]:
     last, store, settings, parts = state["last_epoch"], job.run.store, job.method.settings, []
-    previous, current = store.skill(last["skill"]), store.skill(state["skill"])
+    # A reused rollout was made during the last epoch, before the edits that it led to.
+    previous = store.skill(last["began" if settings.reuse_rollouts else "skill"])
+    current = store.skill(state["skill"])
     pairs = [[job.cached(train_split).case(store.rollout(key)) for key in pair] for pair in last["pairs"]]
     skill, changes = show_skill(current), shorten(diff(previous, current), _DIFF_CHARACTERS) or "None."
     groups = {
@@ -82,10 +85,11 @@ def _comparison(job: SkillOptJob, state: SkillOptState) -> dict[str, str]:
     }
     room = view_tokens(job, skill + changes)
     equipment = show_equipment([new for _, new in pairs], room // 6)
-    chosen = sum(min(len(group), settings.minibatch_size) for group in groups.values())
+    most = min(settings.minibatch_size, _PAIRS_SHOWN)
+    chosen = sum(min(len(group), most) for group in groups.values())
     each = (room - count_tokens(equipment)) // max(1, chosen)
     for name, group in groups.items():
-        shown = (_show_pair(old, new, each) for old, new in group[: settings.minibatch_size])
+        shown = (_show_pair(old, new, each) for old, new in group[:most])
         parts.append("\n".join([f"{name}: {len(group)} of {len(pairs)} tasks", *shown]))
     return {"skill": skill, "changes": changes, "groups": "\n\n".join([equipment, *parts]).strip()}
 

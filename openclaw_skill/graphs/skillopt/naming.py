@@ -18,7 +18,7 @@ from openclaw_skill.skills.words import excerpt, words
 from openclaw_skill.tasks import Task
 
 _REQUESTS_SHOWN = 6
-_BODY_TOKENS = 500
+_BODY_TOKENS = 800
 _LONGEST_NAME = 5  # words
 _TASKS_READ, _RARE = 200, 0.125
 

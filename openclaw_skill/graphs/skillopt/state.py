@@ -78,6 +78,7 @@ class Round(TypedDict):
 class LastEpoch(TypedDict):
     skill: str  # `skill` and `latest` when it ended
     latest: dict[str, str]
+    began: str  # the skill that its first batch ran under
     pairs: list[tuple[str, str]]  # one task's rollouts then and now
 
 

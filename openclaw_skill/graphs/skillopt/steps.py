@@ -42,9 +42,10 @@ async def roll_out(job: SkillOptJob, state: SkillOptState) -> SkillOptState:
     job.start(baseline)  # scored while the optimizer reflects
     update: SkillOptState = {"step": step, "phase": "step"}
     if step > 1 and epoch_of(job, step) > epoch_of(job, step - 1):
+        began = state["last_epoch"]["skill"] if "last_epoch" in state else job.skills[0].version
         update |= {
             "buffer": state["buffer"] if job.method.settings.lasting_buffer else [],
-            "last_epoch": {"skill": state["skill"], "latest": state["latest"], "pairs": []},
+            "last_epoch": {"skill": state["skill"], "latest": state["latest"], "began": began, "pairs": []},
         }
     return update | {"round": Round(number=1, batch=batch, failed=[], solved=[], idle=0, drafted=[])}
 

@@ -17,6 +17,7 @@ from openclaw_skill.tasks.transcript import BYTES_PER_TOKEN, count_tokens, rende
 _FILE_CHARACTERS = 12_000
 _FILES_TOKENS = 8000
 _HISTORY_TOKENS = 800
+_FEW_TURNS = 10  # a higher limit need not shape a skill
 _EDIT_CHARACTERS = 240
 _RESULT_CHARACTERS = 400
 
@@ -76,6 +77,8 @@ def show_equipment(cases: Sequence[Case], max_tokens: int) -> str:
     listed = section("Its tools:", fit("\n".join(lines), max_tokens * 3 // 4))
     prompts = "\n\n".join(dict.fromkeys(text for one in seen for text in one.system_prompts))
     given = section("Its system prompt:", fit(prompts, max_tokens - count_tokens(listed) - 12)) + listed
+    if tools and 0 < (turns := max(case.max_turns for case in cases)) <= _FEW_TURNS:
+        given += f"\nIt is stopped after {turns} replies, those with tool calls included.\n"
     return f"<agent>{given}</agent>" if given else ""
 
 

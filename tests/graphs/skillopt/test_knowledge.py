@@ -278,3 +278,23 @@ def test_a_right_answer_that_failed_another_check_is_corrected_by_the_feedback()
     feedback = "The agent never called check_order."
     assert correction_of(Case(messages, 0.5, feedback, answer="Refunded")) == feedback
     assert correction_of(Case(messages, 0, feedback, answer="Refused")) == "Refused"
+
+
+async def test_the_slow_update_is_shown_the_edits_that_lie_between_its_pairs(out):
+    teacher = optimizer(failures=appends("use amber"))
+    await aoptimize(make_tasks(), target(), optimizer=teacher, settings={"epochs": 2}, out=out)
+    [prompt] = prompts(teacher, "slow_update")
+    assert "Improvements: 2 of 8" in prompt and "+use amber" in prompt
+
+
+async def test_a_long_correction_is_shown_once_and_a_tight_turn_limit_is_stated(out):
+    def told(attempt):
+        return Score(0, "The right query is SELECT count(*) FROM tbl_loan WHERE year = 1900")
+
+    tasks, teacher = library(), optimizer()
+    train = [replace(task, verifier=told, max_turns=3) for task in tasks.train]
+    agent = ModelAgent(Scripted(script=clerk), tools=[run_sql])
+    options = {"optimizer": teacher, "settings": {"epochs": 1}, "out": out}
+    await aoptimize(replace(tasks, train=train), agent=agent, **options)
+    [pasted] = [p["edits"][0]["text"] for p in records(out, "proposal") if p["style"] == "corrections"]
+    assert pasted.count("Correction:") == 1 and "stopped after 3 replies" in prompts(teacher, "failures")[0]

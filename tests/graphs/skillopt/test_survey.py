@@ -12,13 +12,14 @@ from tests.support.models import Scripted, tool_call
 from tests.support.skillopt import appends, optimizer, prompts, records
 
 SHELVES = {"maps": "bay_north", "films": "bay_south"}
+LISTING = {"": "maps films"}
 PASSWORD = "plum7orchard4gate"
 
 
 @tool
 def shelf(name: str = "") -> str:
     """Open a shelf, or with no name list them."""
-    known = {"": " ".join(SHELVES), **{name: f"{name} are in {bay}" for name, bay in SHELVES.items()}}
+    known = LISTING | {name: f"{name} are in {bay}" for name, bay in SHELVES.items()}
     known |= {bay: "fetched" for bay in SHELVES.values()} | {"door": f"DOOR_PASSWORD={PASSWORD}"}
     return known.get(name, f"Error: no shelf {name}")
 
@@ -50,11 +51,16 @@ def copied(prompt):
     return "".join(f"- {fact}\n" for fact in re.findall(r"\w+ are in \w+", prompt)) or "- Nothing is known."
 
 
-async def test_what_the_agent_finds_becomes_the_skill_and_a_made_up_item_is_not_looked_up(out):
+@pytest.mark.parametrize("preamble", ["", "These are all of the shelves that we have in this room: "])
+async def test_what_the_agent_finds_becomes_the_skill_and_a_made_up_item_is_not_looked_up(
+    out, monkeypatch, preamble
+):
+    monkeypatch.setitem(LISTING, "", preamble + " ".join(SHELVES))
     teacher = optimizer(failures=appends("be nice"), facts=copied, survey={"names": [*SHELVES, "door"]})
     result = await learn(out, teacher)
     assert (result.baseline, result.score) == (0, 1)
     assert result.skills[0].body.endswith("- maps are in bay_north\n- films are in bay_south")
+    assert len(prompts(teacher, "survey")) == bool(preamble)
     assert not any(PASSWORD in prompt for prompt in prompts(teacher, "facts"))
 
 

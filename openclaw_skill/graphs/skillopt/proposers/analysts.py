@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from openclaw_skill.graphs.skillopt.cases import Case
 from openclaw_skill.graphs.skillopt.proposers.protocol import Briefing, Draft, Proposer
 from openclaw_skill.graphs.skillopt.replies import Reflection, as_edits, brief_reflection
-from openclaw_skill.graphs.skillopt.views import fill, show_cases, show_skill
+from openclaw_skill.graphs.skillopt.views import fill, show_case, show_cases, show_equipment, show_skill
 from openclaw_skill.tasks import Task
 from openclaw_skill.tasks.transcript import render_transcript
 
@@ -68,13 +68,12 @@ class Contrast(Analyst):
 
     def show(self, briefing: Briefing) -> str:
         cases = list(filter(_has_counterpart, briefing.cases))[:_PAIRS]
-        each = briefing.max_tokens // (2 * len(cases))
-        successes = (
-            render_transcript(case.success, each, case.is_aside) if case.success else case.answer
-            for case in cases
-        )
-        shown = (f"<success>\n{text}\n</success>" for text in successes)
-        return "\n\n".join([show_cases(cases, briefing.max_tokens // 2), *shown])
+        each = briefing.max_tokens // (2 * len(cases) + 1)
+        parts = [show_equipment(cases, each // 2)]
+        for case in cases:
+            success = render_transcript(case.success, each, case.is_aside) if case.success else case.answer
+            parts.append(f"<case>\n{show_case(case, each)}\n</case>\n<success>\n{success}\n</success>")
+        return "\n\n".join(filter(None, parts))
 
 
 def _has_counterpart(case: Case) -> bool:

@@ -17,6 +17,7 @@ T = TypeVar("T")
 _TOKENS = 1200
 _CORRECTION_CHARACTERS = 500
 _LABEL_WORDS = 3  # as in "The answer was"
+_LONGEST_LABEL = 8  # words, with those around it
 _SENTENCE = re.compile(r"(?<=[.!?])\s+|\n")
 
 
@@ -31,7 +32,7 @@ class Corrections(Proposer):
         return corrections_recur(cases)
 
     async def propose(self, briefing: Briefing) -> Draft:
-        cases, scrub = [case for case in briefing.cases if correction_of(case)], briefing.scrub
+        cases, scrub = _distinct([case for case in briefing.cases if correction_of(case)]), briefing.scrub
         requests = _own_parts([_request(case, briefing.train[case.task_id]) for case in cases])
         entries = [
             fill(
@@ -84,6 +85,13 @@ def by_coverage(items: Sequence[T], text_of: Callable[[T], str]) -> Iterator[T]:
 
 def _request(case: Case, task: Task) -> str:
     return case.request if task.conversation else task.prompt
+
+
+def _distinct(cases: Sequence[Case]) -> list[Case]:
+    """A long correction is shown once. A label comes with each request, which shows what it covers."""
+    texts = [correction_of(case) for case in cases]
+    is_label = [len(text.split()) <= _LONGEST_LABEL for text in texts]
+    return [case for n, case in enumerate(cases) if is_label[n] or texts[n] not in texts[:n]]
 
 
 def _own_parts(requests: Sequence[str]) -> list[str]:

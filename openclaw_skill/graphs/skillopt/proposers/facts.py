@@ -14,6 +14,7 @@ from openclaw_skill.tasks import Task
 
 _MOST_FACTS = 12
 _MOST_TOKENS = 8000
+_KNOWN = "The agent knows this already. Your lines are added to it, so do not repeat it:"
 _CALLS_SHOWN = 4  # of each case
 _ITEM = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+(\S.*)", re.MULTILINE)
 _NAME = re.compile(r"(?<=`)[\w-]+(?=`)|\w+_\w+")
@@ -36,7 +37,8 @@ class Facts(Proposer):
 
 
 async def facts_from(evidence: str, briefing: Briefing, heading: str) -> Draft:
-    optimizer, known = briefing.optimizer, section("The agent knows this already:", briefing.skill.body)
+    optimizer, body = briefing.optimizer, briefing.skill.body
+    known = section(_KNOWN, body and f"<known>\n{body}\n</known>")
     text = fill("facts", evidence=evidence, known=known, most=_MOST_FACTS)
     shape = rf"(- [^\n]{{10,300}}\n){{1,{_MOST_FACTS}}}"
     reply = await optimizer.reply(text, sample=briefing.sample, regex=shape, temperature=0.3)

@@ -1,5 +1,6 @@
 """An agent that guesses names never finds the real ones. So it is sent to look, and what it finds is kept."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from pydantic import BaseModel
@@ -10,6 +11,7 @@ from openclaw_skill.graphs.skillopt.proposers.protocol import Briefing, Draft, P
 from openclaw_skill.graphs.skillopt.views import fill, fit
 from openclaw_skill.tasks import Task
 
+_NAME = re.compile(r"[^\W\d][\w./-]*")
 _MOST_ITEMS = 10
 _MOST_TOKENS = 8000
 _REQUESTS_SHOWN, _REQUEST_TOKENS = 5, 100
@@ -38,14 +40,19 @@ class Survey(Proposer):
         task = briefing.train[stuck[0].task_id]
         if not (listing := _findings(await briefing.send(task, [fill("survey_list")]))):
             return Draft([])
-        found = _show(listing, room // 2)
-        requests = "\n".join(fit(case.request, _REQUEST_TOKENS) for case in stuck[:_REQUESTS_SHOWN])
-        question = fill("survey_choose", found=found, requests=requests, most=_MOST_ITEMS)
-        items = await briefing.optimizer.structured(question, _Items, sample=briefing.sample, described=True)
-        names = [name for name in dict.fromkeys(items.names) if name and name.casefold() in found.casefold()]
+        names = list(dict.fromkeys(name for call in listing for name in _NAME.findall(call.output)))
+        if len(names) > _MOST_ITEMS:
+            names = await _chosen(_show(listing, room // 2), stuck, briefing)
         errands = [fill("survey_item", name=name) for name in names[:_MOST_ITEMS]]
         details = _findings(await briefing.send(task, errands))
         return await facts_from(_show([*listing, *details], room), briefing, "What is here")
+
+
+async def _chosen(found: str, cases: Sequence[Case], briefing: Briefing) -> list[str]:
+    requests = "\n".join(fit(case.request, _REQUEST_TOKENS) for case in cases[:_REQUESTS_SHOWN])
+    question = fill("survey_choose", found=found, requests=requests, most=_MOST_ITEMS)
+    items = await briefing.optimizer.structured(question, _Items, sample=briefing.sample, described=True)
+    return [name for name in dict.fromkeys(items.names) if name and name.casefold() in found.casefold()]
 
 
 def _stuck(cases: Sequence[Case]) -> list[Case]:
