@@ -62,6 +62,19 @@ def test_each_rollout_is_a_trace_linked_to_its_step(server, tmp_path):
     assert own == {server.project("app")["id"]}
 
 
+def test_feedback_moves_no_trace_to_the_dearer_tier(server, tmp_path):
+    with server.tracing():
+        evaluate(TASKS, model(), out=tmp_path)
+    assert (len(server.feedback), server.upgraded) == (12, set())
+
+
+def test_experiments_can_be_left_out(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENCLAW_SKILL_EXPERIMENTS", "false")
+    with server.tracing():
+        evaluate(TASKS, model(), out=tmp_path)
+    assert (len(server.feedback), server.datasets) == (6, [])
+
+
 def test_a_graph_that_the_user_invokes_is_traced(server, tmp_path):
     with server.tracing(), Run(tmp_path) as run:
         evaluation_graph(run, TASKS, ModelAgent(model())).invoke({})

@@ -27,7 +27,7 @@ class LangSmithServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.fault, self.closed, self.lock = None, threading.Event(), threading.Lock()
-        self.requests, self.bodies = [], []
+        self.requests, self.bodies, self.upgraded = [], [], set()
         self.runs, self.feedback, self.projects, self.datasets, self.examples = {}, [], [], [], []
 
     def __enter__(self):
@@ -100,6 +100,8 @@ class LangSmithServer(ThreadingHTTPServer):
                 return [_new(modified_at=str(datetime.now(UTC)), trace_id=None) | item for item in found]
             case "POST", ["feedback"]:
                 self.feedback.append(body)
+                if body.get("extend_trace_retention", True):
+                    self.upgraded.add(body["run_id"])
                 return body
             case "POST", ["runs", "multipart"]:
                 return self._ingest(body)
@@ -111,6 +113,9 @@ class LangSmithServer(ThreadingHTTPServer):
             verb, run_id, *field = name.split(".")
             if verb == "feedback":
                 self.feedback.append(value)
+                self.upgraded.add(
+                    value["run_id"]
+                )  # whatever it asks, as langsmith/_internal/_operations.py says
                 continue
             fields = {field[0]: value} if field else value
             self.runs.setdefault(run_id, {}).update({k: v for k, v in fields.items() if v is not None})

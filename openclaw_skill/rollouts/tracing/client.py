@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 _TIMEOUT = (3, 10)  # seconds to connect, and to answer
 _PAUSE_SECONDS = 30
-_BACKGROUND = ("/info", "/runs/multipart", "/runs/batch")
+_BACKGROUND = ("/info", "/runs/multipart", "/runs/batch", "/feedback")
 PAUSED = "LangSmith is out of reach"
 _RETRY = Retry(
     connect=1,

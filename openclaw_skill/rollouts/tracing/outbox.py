@@ -1,10 +1,11 @@
-"""Calls to LangSmith that wait for an answer, made in order on a thread of their own."""
+"""Calls to LangSmith that wait for an answer, made on threads of their own."""
 
 import logging
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -18,20 +19,24 @@ logger = logging.getLogger(__name__)
 
 _PATIENCE_SECONDS = 10  # for one call
 _LONGEST_WAIT_SECONDS = 60
+_TRIES_TO_FIND = 4
 
 
 class Outbox:
-    def __init__(self) -> None:
+    """With one sender, calls are made in order."""
+
+    def __init__(self, senders: int = 1) -> None:
         self._calls: deque[Callable[[], object]] = deque()
-        self._changed = threading.Condition()
+        self._senders, self._most_senders = 0, senders
+        self._changed, self._looking_up = threading.Condition(), threading.Lock()
         self._project_ids: dict[str, UUID] = {}
         self._warned = False
 
     def put(self, call: Callable[[], object]) -> None:
         with self._changed:
             self._calls.append(call)
-            self._changed.notify_all()  # a long upload that adds its rows' feedback has not stalled
-            if len(self._calls) == 1:
+            if self._senders < self._most_senders:
+                self._senders += 1
                 threading.Thread(target=self._send, name="openclaw-skill-langsmith", daemon=True).start()
 
     def feedback(self, run: RunTree, key: str, score: float | None, comment: str = "") -> None:
@@ -43,7 +48,12 @@ class Outbox:
 
         def send() -> None:
             where: Any = {"address": address} if address else {"session_id": self._id_of(client, project)}
-            client.create_feedback(score=score, **words, **target, **where)
+            # By default, feedback moves its trace to a dearer tier of retention.
+            create = partial(client.create_feedback, score=score, extend_trace_retention=False)
+            try:
+                create(**words, **target, **where, stop_after_attempt=1)
+            except LangSmithNotFoundError:  # the trace is still on its way
+                create(**words, **target, **where, stop_after_attempt=_TRIES_TO_FIND)
 
         self.put(send)
 
@@ -51,28 +61,32 @@ class Outbox:
         """Until all is sent, or LangSmith stops answering."""
         deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
         with self._changed:
-            while self._calls and time.monotonic() < deadline and self._changed.wait(_PATIENCE_SECONDS):
+            while self._senders and time.monotonic() < deadline and self._changed.wait(_PATIENCE_SECONDS):
                 pass
 
     def _send(self) -> None:
-        while True:
+        while call := self._next():
             try:
-                self._calls[0]()
+                call()
             except Exception as error:
                 if PAUSED not in str(error) and not self._warned:
                     self._warned = True
                     logger.warning("LangSmith refused a call (%s). The run goes on.", describe(error))
-            with self._changed:
-                self._calls.popleft()
-                self._changed.notify_all()
-                if not self._calls:
-                    return
+
+    def _next(self) -> Callable[[], object] | None:
+        with self._changed:
+            self._changed.notify_all()
+            if self._calls:
+                return self._calls.popleft()
+            self._senders -= 1
+            return None
 
     def _id_of(self, client: Any, project: str) -> UUID:
-        if project not in self._project_ids:
-            try:
-                found = client.read_project(project_name=project)
-            except LangSmithNotFoundError:  # its first traces are still on their way
-                found = client.create_project(project, upsert=True)
-            self._project_ids[project] = found.id
-        return self._project_ids[project]
+        with self._looking_up:
+            if project not in self._project_ids:
+                try:
+                    found = client.read_project(project_name=project)
+                except LangSmithNotFoundError:  # its first traces are still on their way
+                    found = client.create_project(project, upsert=True)
+                self._project_ids[project] = found.id
+            return self._project_ids[project]

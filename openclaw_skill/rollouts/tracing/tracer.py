@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import logging
+import os
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ logger = logging.getLogger(__name__)
 JOB = "openclaw_skill_job"  # in the metadata of every trace that a run makes
 _TAGGED = ("run", "task", "subtask", "model", "role", "split")
 _FLUSH_SECONDS = 3
+_FEEDBACK_SENDERS = 4  # feedback that leaves a trace's retention alone takes a request each
+_EXPERIMENTS = "OPENCLAW_SKILL_EXPERIMENTS"  # LangSmith keeps their rows in its dearer tier
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class Tracer:
 
     def __init__(self, store: RunStore) -> None:
         self._store = store
-        self._outbox = Outbox()
+        self._uploads, self._outbox = Outbox(), Outbox(_FEEDBACK_SENDERS)
         self._client: Any = None
         self._trace_ids: dict[str, str] = {}
 
@@ -125,7 +128,7 @@ class Tracer:
 
     def experiment(self, requests: Sequence[Request], rollouts: Sequence[Rollout]) -> None:
         """One experiment for each agent. Those over the same tasks can be compared."""
-        if (step := self.step()) is None:
+        if (step := self.step()) is None or os.environ.get(_EXPERIMENTS, "").lower() in ("false", "0"):
             return
         jobs = self._store.jobs()
         tasks_name = next((job.config.get("tasks") for job in jobs if job.id == self._store.job_id), None)
@@ -139,10 +142,11 @@ class Tracer:
             arm = skills[0] if len(skills) == 1 else f"{len(skills) or 'no'} skills"
             metadata = {"run": self._store.folder.name, "model": agent, "skills": skills}
             arguments = step.client, f"{agent} with {arm}", metadata, str(tasks_name or "tasks"), rows
-            self._outbox.put(functools.partial(upload_experiment, *arguments, self._score))
+            self._uploads.put(functools.partial(upload_experiment, *arguments, self._score))
 
     async def aclose(self) -> None:
         if self._client is not None:
+            await asyncio.to_thread(self._uploads.wait)
             await asyncio.to_thread(self._outbox.wait)
             await asyncio.to_thread(self._client.flush, _FLUSH_SECONDS)
             self._client = None  # the SDK's threads end with its last reference

@@ -68,12 +68,12 @@ def test_rival_skills_share_the_history_of_a_tree(server, out):
 
     server.script = wordy
     work.tree([OFFERS["anthropic"].model(server)], out)
-    starts = [
-        exchange.usage["read"]
-        for exchange in server.exchanges
-        if exchange.body.get("tools") and len(exchange.body["messages"]) == 7
+    usages = [
+        exchange.usage
+        for exchange, messages in zip(server.exchanges, server.conversations, strict=True)
+        if messages[-1].type == "human" and LONG.body in messages[-2:][0].text and messages[-2:][0].type == "ai"
     ]
-    assert len([read for read in starts if read > LONG_TOKENS]) >= len(starts) - 2 > 0
+    assert len([usage for usage in usages if usage["read"] > LONG_TOKENS]) > len(usages) / 2
 
 
 @pytest.mark.parametrize("way", ["deepagents", "middleware", "system prompt"])

@@ -27,7 +27,7 @@ def test_a_tool_task(server, model, out):
 
 def test_a_tree_search(server, model, out):
     result = work.tree([model], out)
-    assert [tree.status for tree in result.trees] == ["verified"]
+    assert [(tree.status, len(tree.path)) for tree in result.trees] == [("verified", 2)]
 
 
 def test_an_optimization(server, model, out):

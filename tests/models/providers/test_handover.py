@@ -31,7 +31,8 @@ def test_each_continues_a_transcript_that_all_the_others_wrote(server):
 def test_a_tree_is_searched_by_several_providers(server, out):
     names = ("anthropic", "openai responses", "gemini", "ollama", "deepseek")
     result = work.tree([OFFERS[name].model(server) for name in names], out)
-    assert ([tree.status for tree in result.trees], server.refusals) == (["verified"], [])
+    assert [(tree.status, len(tree.path)) for tree in result.trees] == [("verified", 2)]
+    assert server.refusals == []
 
 
 @pytest.mark.parametrize("name", ["ollama", "gemini", "anthropic", "deepseek", "openai chat"])

@@ -1,8 +1,6 @@
 """What every provider is put through, and a script that does that work in all of its roles."""
 
 import re
-from contextlib import asynccontextmanager
-from types import SimpleNamespace
 
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
@@ -29,11 +27,6 @@ def worker(messages):
     return AIMessage("", tool_calls=[{"name": "add", "args": arguments, "id": "unused"}])
 
 
-@asynccontextmanager
-async def calculator():
-    yield SimpleNamespace(tools=[add])
-
-
 def _says(number):
     return lambda attempt: float(str(number) in attempt.answer)
 
@@ -47,7 +40,7 @@ def tree(models, out, **options):
     """Each step goes on from the one before it, with another skill in front of it."""
     steps = [Subtask(f"Add {n} and 2.", _says(n + 2), f"step-{n}") for n in (1, 5)]
     prompt = " ".join(step.prompt for step in steps)
-    task = Task(prompt, id="sums", subtasks=steps, verifier=_says(7), environment=calculator, max_turns=3)
+    task = Task(prompt, id="sums", subtasks=steps, verifier=_says(7), max_turns=6)
     settings = {
         "self_samples": 2,
         "retries": 0,
@@ -56,7 +49,9 @@ def tree(models, out, **options):
         "bound": False,
         "lift": False,
     }
-    return search([task], models, settings=settings, out=out, **options)
+    return search(
+        [task], [ModelAgent(model, tools=[add]) for model in models], settings=settings, out=out, **options
+    )
 
 
 def optimization(model, out, **options):
