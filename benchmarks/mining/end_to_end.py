@@ -11,6 +11,7 @@ import asyncio
 import random
 import re
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from langchain_core.messages import HumanMessage
@@ -42,6 +43,12 @@ def jobs(subjects, count, seed):
             ask = draw.choice(["Write a commit message for ticket", "Give me the commit message for ticket"])
             rule = "No, our commit messages are one line, and always start with [OPS-number] for the ticket."
             yield f"{ask} {ticket}: {change}", f"[OPS-{ticket}] {change.capitalize()}", rule
+
+
+def pasted():
+    """The simple alternative: the user writes their rules into the skill."""
+    rules = [rule.removeprefix("No, o") for *_, rule in jobs(LOGGED, 2, 0)]
+    return replace(SKILL, body="\n".join([SKILL.body, *(f"O{rule}" for rule in rules)]))
 
 
 def checker(wanted):
@@ -79,13 +86,14 @@ async def main(folder, hub_id, sessions):
     print(await ocs.aoptimize(file, chat, skill=skills, max_rollouts=150, out=folder / "run"), flush=True)
     print(await ocs.aapply(folder / "run"), flush=True)
     print("after:", await ocs.aevaluate(separate, chat, skills=skills, out=folder / "after"))
+    print("the rules pasted:", await ocs.aevaluate(separate, chat, skills=pasted(), out=folder / "pasted"))
     print(f"{time.process_time():.0f} CPU seconds")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--sessions", type=int, default=40)
     arguments = parser.parse_args()
     asyncio.run(main(arguments.folder, arguments.model, arguments.sessions))
