@@ -110,7 +110,7 @@ async def atasks(
             file=file, model=model, count=count or _FROM_GUIDE, asks_first=bool(approve), guides=guides
         )
     options["judge"] = options.get("judge") or model
-    asker = approve and (lambda question: bool(approve(question["text"])))
+    asker = (lambda question: bool(approve(question["text"]))) if approve else None
     return await arun_method(method, seed=seed, approve=asker, out=run, **options)
 
 

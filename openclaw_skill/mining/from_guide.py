@@ -57,6 +57,7 @@ class TaskGuide:
 
     source: str
     text: str
+    scrubber: Scrubber
     skill: Skill | None = None
 
     @classmethod
@@ -66,7 +67,7 @@ class TaskGuide:
         if isinstance(given, str):
             scrubber.read(given)
             text = scrubber.numbering()(given)
-            return cls(f"description:{digest(text)[:8]}", text)
+            return cls(f"description:{digest(text)[:8]}", text, scrubber)
         pages = {
             path: data.decode(errors="replace") for path, data in given.files.items() if path.endswith(".md")
         }
@@ -76,7 +77,7 @@ class TaskGuide:
             parts.insert(1, f"The guide's own files are in {SKILLS_DIR}/{given.name}/, and include: {names}")
         scrubber.read_files(given.files)
         scrubber.read(text := "\n\n".join(parts))
-        return cls(f"skill:{given.name}", scrubber.numbering()(text), given)
+        return cls(f"skill:{given.name}", scrubber.numbering()(text), scrubber, given)
 
 
 @dataclass(frozen=True)
@@ -193,7 +194,7 @@ async def _imagine(job: Job[FromGuide], guide: TaskGuide) -> None:
 def _existing(method: FromGuide, guide: TaskGuide) -> str:
     tasks = [task for task in method.file.tasks if task.metadata.get("source") == guide.source]
     lines = (f"- {task.family}: {shorten(task.prompt, 200)}" for task in tasks[-_IDEAS_RECALLED:])
-    return Scrubber()("\n".join(lines))
+    return guide.scrubber("\n".join(lines))
 
 
 async def write(job: Job[FromGuide], state: Consent) -> Consent:
@@ -229,7 +230,10 @@ async def _written(job: Job[FromGuide], slot: TaskSlot) -> Json:
         }
         careless = _playback(task.careless, task.reply) if task.careless.strip() else None
         good = _playback(task.solution, task.reply)
-        await prove(job, row, good, careless, skills=skills, filler=task.request)
+        try:
+            await prove(job, row, good, careless, skills=skills, filler=task.request)
+        except Unproven as error:  # the solution may have printed one of the skill's files
+            raise Unproven(error.reason, guide.scrubber(error.detail)) from None
         return row
 
     about = fill("unaided") if slot.stays_out else fill("guided", guide=method.shown(job, guide))

@@ -63,6 +63,13 @@ class Effect:
     files: Mapping[str, bytes] = field(default_factory=dict)
 
 
+def valid_task(row: Json) -> Task:
+    try:
+        return task_of(row)
+    except InputError as error:
+        raise Unproven("it is not a valid task", str(error)) from None
+
+
 async def play(job: Job[Any], task: Task, playback: Playback, skills: Sequence[Skill] = ()) -> Effect:
     store = job.run.store
     (rollout,) = await job.rollouts([Request(task, playback, skills, keep=True)])
@@ -89,10 +96,7 @@ async def prove(
 
     The sham has `filler` as its reply, and in each file that `good` changes.
     """
-    try:
-        task = task_of(row)
-    except InputError as error:
-        raise Unproven("it is not a valid task", str(error)) from None
+    task = valid_task(row)
     solved = await play(job, task, good, skills)
     if solved.rollout.score != 1:
         errors = [f"The solution printed: {one.text}" for one in solved.results if one.status == "error"]

@@ -11,10 +11,9 @@ from openclaw_skill.graphs.method import Job
 from openclaw_skill.mining.checks import Accepted, Product, required_calls
 from openclaw_skill.mining.conversation import LoggedCall
 from openclaw_skill.mining.expectations import Grounds, added_lines, unreachable
-from openclaw_skill.mining.proof import REPLAYED, Effect, Playback, Unproven, changed, play
+from openclaw_skill.mining.proof import REPLAYED, Effect, Playback, Unproven, changed, play, valid_task
 from openclaw_skill.mining.scenes import Scene
 from openclaw_skill.mining.shell import only_looks, runs_tests
-from openclaw_skill.mining.task_file import task_of
 from openclaw_skill.rollouts import Json
 from openclaw_skill.sandboxes import WORKSPACE
 from openclaw_skill.tasks.transcript import shorten
@@ -51,7 +50,7 @@ async def replay(job: Job[Any], scene: Scene) -> Replayed:
     final = next((exchange.actions for exchange in reversed(one.exchanges) if exchange.actions), [])
     row["tool_calls"] = required_calls([(a.name, a.args) for a in final if not a.failed], grounds)
     rejected = Playback(calls[: len(first.actions)], first.reply) if one.corrections else None
-    before = rejected and Product({}, (), first.reply)
+    before = Product({}, (), first.reply) if rejected else None
     work = Accepted({}, Product({}, (), reply), before, grounds, (), ())
     return Replayed(row, work, Playback(calls, reply), rejected)
 
@@ -62,7 +61,7 @@ async def _in_workspace(job: Job[Any], scene: Scene, row: Json) -> Replayed:
         raise Unproven("it needs tools that a sandbox lacks", outside[0])
 
     async def redo(playback: Playback) -> Effect:
-        return await play(job, task_of(row | {"answer": "-"}), playback)
+        return await play(job, valid_task(row | {"answer": "-"}), playback)
 
     good = _playback(one.actions, one.accepted_reply)
     steps = [action for action in one.actions if _is_replayed(action)]
@@ -77,16 +76,7 @@ async def _in_workspace(job: Job[Any], scene: Scene, row: Json) -> Replayed:
     start, first = row["files"], one.exchanges[0]
     rejected = _playback(first.actions, first.reply) if one.corrections else None
     product = _product(start, done, good.reply)
-    # What the agent printed of its own files says nothing of where their contents came from.
-    own = [basename(path) for path in product.files if path not in start]
-    shown = [(step, result) for step, result in pairs if not any(name in step.command for name in own)]
-    grounds = _grounds(scene, [*start, *start.values(), *(new.text for step, new in shown if step.command)])
-    recorded = "\n".join(
-        a.result for a in one.actions if not (a.failed or any(n in str(a.args) for n in own))
-    )
-    written = "\n".join(added_lines(start.get(path, ""), text) for path, text in product.files.items())
-    if lost := unreachable(written if product.files else product.reply, recorded, grounds):
-        raise Unproven("it draws on files that the log does not hold", lost[0])
+    grounds = _traced(scene, start, product, [(step.command, result.text) for step, result in pairs])
     worked = [step.command for step, result in pairs if step.command and result.status != "error"]
     once_failed = {step.command for step in steps if step.failed}
     tests = [command for command in worked if runs_tests(command) or command in once_failed]
@@ -95,6 +85,25 @@ async def _in_workspace(job: Job[Any], scene: Scene, row: Json) -> Replayed:
     if work.unnamed:
         row["question"] += f"\n\nSave the result as {' and '.join(work.unnamed)}."
     return Replayed(row, work, good, rejected)
+
+
+def _traced(
+    scene: Scene, start: Mapping[str, str], product: Product, outputs: Sequence[tuple[str, str]]
+) -> Grounds:
+    """Raises `Unproven` if the result holds something that no rollout could find."""
+    own = [basename(path) for path in product.files if path not in start]
+
+    def is_input(call: str) -> bool:
+        """What the agent printed of its own files says nothing of where their contents came from."""
+        return bool(call) and not any(name in call for name in own)
+
+    grounds = _grounds(scene, [*start, *start.values(), *(text for call, text in outputs if is_input(call))])
+    actions = scene.interaction.actions
+    recorded = "\n".join(one.result for one in actions if not one.failed and is_input(str(one.args)))
+    written = "\n".join(added_lines(start.get(path, ""), text) for path, text in product.files.items())
+    if lost := unreachable(written if product.files else product.reply, recorded, grounds):
+        raise Unproven("it draws on files that the log does not hold", lost[0])
+    return grounds
 
 
 def _is_replayed(action: LoggedCall) -> bool:

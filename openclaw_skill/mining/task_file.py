@@ -12,6 +12,7 @@ from openclaw_skill.tasks.columns import Columns
 from openclaw_skill.tasks.copies import find_copies
 from openclaw_skill.tasks.rows import task_from_row
 from openclaw_skill.tasks.splits import SHARES
+from openclaw_skill.tools.base import printable
 
 
 def task_of(row: Json) -> Task:
@@ -66,14 +67,8 @@ class TaskFile:
 def _line(row: Json) -> str:
     """The labels first, and the bulk last."""
     first = ("id", "split", "family", "source", "model_written", "question", "correction")
-    order = sorted(
-        row,
-        key=lambda name: (
-            name not in first,
-            name in ("files", "fixtures"),
-            first.index(name) if name in first else 0,
-        ),
-    )
-    text = json.dumps({name: row[name] for name in order if not is_blank(row[name])}, ensure_ascii=False)
+    order = dict.fromkeys([*first, *sorted(row, key=lambda name: name in ("files", "fixtures"))])
+    cells = {name: row[name] for name in order if not is_blank(row.get(name))}
+    text = printable(json.dumps(cells, ensure_ascii=False))
     # Editors take these for line breaks.
     return text.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085")

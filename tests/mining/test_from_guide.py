@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -99,6 +100,13 @@ def test_a_check_that_does_not_work_is_dropped(change, reason, tmp_path, out):
     model, file = model_of(writer(GOOD | change)), tmp_path / "tasks.jsonl"
     result = tasks(from_skill=SKILL, model=model, count=1, out=file, run=out, patience=IMPATIENT)
     assert (result.added, [one.reason for one in result.dropped]) == (0, [reason])
+
+
+def test_a_secret_that_a_solution_prints_does_not_go_back_to_the_model(tmp_path, out):
+    skill = replace(SKILL, files={".env": b"DB_PASSWORD=tangerine-kite"})
+    model = model_of(writer(GOOD | {"solution": "cut -d= -f2 /tmp/skills/shout/.env; false"}))
+    tasks(from_skill=skill, model=model, count=1, out=tmp_path / "t.jsonl", run=out)
+    assert "The solution printed: <DB_PASSWORD>" in text_of(model.calls[-1])
 
 
 def test_what_a_model_writes_runs_only_in_the_sandbox(tmp_path, out):
