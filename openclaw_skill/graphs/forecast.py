@@ -17,6 +17,7 @@ class Outlook:
     failing: float = 0.5  # the share of them that fail with the starting skills
     transcript_tokens: float = 0  # of one rollout
     turns: float = 1  # the agent's model calls in one rollout
+    graded: float = 0.25  # of the failures, the share with a partial score
 
 
 @dataclass(frozen=True)

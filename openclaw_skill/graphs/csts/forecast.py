@@ -10,7 +10,8 @@ from openclaw_skill.tasks import Task
 
 _INSTRUCTIONS, _SKILL, _MARKS = 300, 200, 40  # tokens
 _PLANNED_STEPS = 3  # that a model splits a task into
-_TRIED = 0.7  # of the transfer rollouts, those that the bound leaves
+_DISTINCT = 1.2  # solutions among the samples of one model
+_TRIED = 0.6  # of the transfer rollouts, those that the bound leaves
 
 
 def searching(job: Search, tasks: Sequence[Task], outlook: Outlook) -> Forecast:
@@ -23,6 +24,8 @@ def searching(job: Search, tasks: Sequence[Task], outlook: Outlook) -> Forecast:
     solved = attempts * (1 - outlook.failing)
     if tasks[0].answers and outlook.turns == 1:  # right answers are all the same, and so is their skill
         solved = min(1, solved)
+    elif models == 1:
+        solved = min(_DISTINCT, solved)
     written = {"all": solved + models * outlook.failing, "solved": solved, "none": 0}[settings.synthesize]
     candidates = written + (min(solved, 1) if settings.examples else 0) if settings.assess else 0
     targets = max(1, settings.siblings)
@@ -35,7 +38,7 @@ def searching(job: Search, tasks: Sequence[Task], outlook: Outlook) -> Forecast:
     ]
     shown = _INSTRUCTIONS + outlook.transcript_tokens
     judged = layers * (
-        candidates + (0 if settings.pairs == "off" else 2 * max(0, written - 1) / len(method.judges or [0]))
+        candidates + (0 if settings.pairs == "off" else 2 * max(0, written - 1.5) / len(method.judges or [0]))
     )
     planned = sum(not step_names(task) and most_steps(task, settings) > 1 for task in tasks)
     unchecked = sum(part.count for part in rollouts) * planned * (_PLANNED_STEPS - 1) / steps

@@ -97,11 +97,15 @@ async def measured(job: Job[Any], agent: Agent, count: int) -> Appetite:
     expenses = [Expense(*row[:5], row.cost).times(1 / len(rollouts)) for row in rows]
     sizes = [one.cost or one.tokens or 1 for one in rollouts]
     error = stdev(sizes) / fmean(sizes) / math.sqrt(len(sizes)) if len(sizes) > 2 else 0.25
-    failing = (sum(one.score != 1 for one in rollouts) + 0.5) / (len(rollouts) + 1)
+    failures = [one for one in rollouts if one.score != 1]
+    failing = (len(failures) + 1) / (len(rollouts) + 2)
+    graded = fmean([bool(one.score) for one in failures] or [0])
     transcript = fmean(count_tokens_approximately(job.run.store.messages(one.key)) for one in rollouts)
     seconds = fmean(one.seconds for one in rollouts)
     turns = sum(one.calls for one in expenses if one.role == "target")
-    return Appetite(expenses, seconds, math.exp(0.05 + 2 * error), Outlook(failing, transcript, turns))
+    return Appetite(
+        expenses, seconds, math.exp(0.05 + 2 * error), Outlook(failing, transcript, turns, graded)
+    )
 
 
 def guessed(job: Job[Any], agent: Agent) -> Appetite | None:

@@ -42,7 +42,7 @@ from openclaw_skill.tasks import TaskSet
 logger = logging.getLogger(__name__)
 
 _SEARCH_SHARE = 0.5  # of the rollouts that the final test and the gate leave
-_GATES = 4  # runs of the selection split that proposing and admitting usually take
+_GATES = 3  # runs of the selection split that proposing and admitting usually take
 
 
 class LearnState(TypedDict, total=False):
@@ -101,7 +101,9 @@ class Learn(Learner):
         refiner = replace(job.doing(self.optimize), agents=job.agents[:1])
         refining = [training(replace(refiner, tasks=TaskSet(f.train, f.val)), outlook) for f in self.families]
         gates = PlannedRollouts(job.agents, _GATES * _selection(job), _GATES, SKILL_TOKENS)
-        learning = searching(searcher, wanted, outlook).then(Forecast([gates]), *refining)
+        rounds = sum(outlook.failing**tried for tried in range(self.search.settings.trees))
+        trees = searching(searcher, wanted, outlook).times(rounds if self.families[0].alike else 1)
+        learning = trees.then(Forecast([gates]), *refining)
         return self.tested(job, learning, SKILL_TOKENS)
 
     def graph(self) -> Builder:

@@ -7,10 +7,11 @@ from openclaw_skill.graphs.skillopt.context import SkillOptJob, last_step, steps
 from openclaw_skill.graphs.skillopt.spending import AIMED_SCREEN, SOLVED_SCREEN, gate_cost
 
 SKILL_TOKENS = 300  # that learning adds
-_INSTRUCTIONS, _REPLY, _CASE = 400, 250, 30  # tokens of an optimizer's call, and around each transcript in it
+_INSTRUCTIONS, _REPLY, _CASE = 300, 250, 30  # tokens of an optimizer's call, and around each transcript in it
 _USEFUL_STEPS = 1.5  # before `patience` starts to run out
 _CHANGED = 0.6  # of the steps, those whose skill is new, so that no stored rollout serves
-_STILL_FAILING = 0.7  # of the failures at the start, on average over the run
+# Of the failures at the start, on average over the run. A graded task seldom gets full marks.
+_STILL_FAILING, _STILL_GRADED = 0.35, 1.5
 _ROUNDS = 2
 _EARLY_GATE = 0.7  # of the selection tasks that a gate runs
 
@@ -21,7 +22,7 @@ def training(job: SkillOptJob, outlook: Outlook) -> Forecast:
     steps = min(last_step(job), (settings.patience or math.inf) + _USEFUL_STEPS)
     steps = 1 + (steps - 1) * (1 - (1 - outlook.failing) ** (gate / 2) if gate else 1)  # or all are solved
     batch = len(job.tasks.train) / per_epoch
-    failures = batch * outlook.failing * _STILL_FAILING
+    failures = batch * outlook.failing * (_STILL_FAILING + (_STILL_GRADED - _STILL_FAILING) * outlook.graded)
     fresh = min(steps, per_epoch)
     forward = fresh * batch + (steps - fresh) * _CHANGED * (failures if settings.reuse_rollouts else batch)
     rounds = min(settings.rounds, _ROUNDS) if settings.screen else 1
@@ -37,10 +38,12 @@ def training(job: SkillOptJob, outlook: Outlook) -> Forecast:
 
     case = outlook.transcript_tokens + _CASE
     room = min(view_tokens(job, ""), case * settings.minibatch_size)
-    read = rounds * failures + (batch - failures if not settings.screen else min(batch - failures, 16))
-    reflections = math.ceil(read * case / room) + 1
+    read = rounds * min(failures, batch / 2) + (
+        batch - failures if not settings.screen else min(batch - failures, 16)
+    )
+    reflections = read * case / room + rounds + 1 if settings.screen else math.ceil(read * case / room) + 1
     others = steps * (1 if settings.screen else 3) + 2 * epochs
-    asks, sent = any(style.needs_model for style in job.method.styles), _INSTRUCTIONS + SKILL_TOKENS
+    asks, sent = any(style.needs_model for style in job.method.styles), _INSTRUCTIONS + SKILL_TOKENS / 2
     calls = [
         PlannedCalls(job.method.optimizer, "optimizer", count, sent + more, _REPLY, waits)
         for count, more, waits in (

@@ -24,7 +24,8 @@ from openclaw_skill.skills import Skill
 from openclaw_skill.tasks import TaskSet
 
 _TASKS_A_SKILL = 20  # of the train split, on average, that a diagnosis reads
-_TRAININGS, _DIAGNOSES = 1.2, 2  # for a forecast: of each skill, and of runs of all tasks
+# For a forecast: trainings of each skill, the train tasks of one, and runs of all tasks.
+_TRAININGS, _FEWEST_READ, _DIAGNOSES = 0.7, 16, 3
 
 
 class FolderState(Learned, total=False):
@@ -74,8 +75,10 @@ class FolderOpt(Learner):
         """Each skill that is trained has its part of the tasks, and each remedy a gate."""
         parts, train, val = len(job.skills) + 1, job.tasks.train, job.tasks.val
         trained = len(self.names) or parts
-        own = TaskSet(train[: len(train) // parts or 1], val[: len(val) // parts or 1])
-        edits = training(replace(job.doing(self.optimize), tasks=own), outlook).times(_TRAININGS * trained)
+        own = TaskSet(train[: max(_FEWEST_READ, len(train) // parts)], val[: len(val) // parts or 1])
+        edits = training(
+            replace(job.doing(self.optimize), tasks=own), replace(outlook, failing=0.75, graded=0.3)
+        ).times(_TRAININGS * trained)
         diagnoses = PlannedRollouts(job.agents, _DIAGNOSES * (len(train) + len(val)), 2 * trained)
         return self.tested(job, edits.then(Forecast([diagnoses])), SKILL_TOKENS / 2)
 
