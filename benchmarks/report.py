@@ -56,6 +56,21 @@ def simulate(folder: Path, rollouts: int = 10_000, tool_calls: int = 8) -> Path:
     return folder
 
 
+def open_and_search(browser, path: Path, window: dict) -> list[tuple[float, float]]:
+    """The wall time and the CPU time of each."""
+    page, _ = open_page(browser, path, **window)
+    times, spent = [], 0.0
+    for action in (PAINTED, SEARCHED):
+        wall = page.evaluate(action) / 1000
+        session = page.context.new_cdp_session(page)
+        session.send("Performance.enable")
+        metrics = {one["name"]: one["value"] for one in session.send("Performance.getMetrics")["metrics"]}
+        times.append((wall, metrics["ProcessTime"] - spent))
+        spent = metrics["ProcessTime"]
+    page.close()
+    return times
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("run", nargs="?", type=Path)
@@ -69,14 +84,10 @@ def main() -> None:
         path = report(run, Path(scratch, "report.html"))
         print(f"written in {time.process_time() - started:.2f} CPU s, {path.stat().st_size / 1e6:.1f} MB")
         window = {"viewport": {"width": 1160, "height": args.height}}
-        seconds = []
-        for _ in range(5):
-            page, _ = open_page(browser, path, **window)
-            seconds.append(page.evaluate(PAINTED) / 1000)
-            page.close()
-        print(f"opened in {median(seconds):.2f} s (median of 5; slowest {max(seconds):.2f} s)")
-        page, _ = open_page(browser, path, **window)
-        print(f"a search that matches every task: {page.evaluate(SEARCHED) / 1000:.2f} s")
+        opened, searched = zip(*(open_and_search(browser, path, window) for _ in range(5)), strict=True)
+        for action, times in {"opened": opened, "searched, matching every task,": searched}.items():
+            wall, cpu = map(median, zip(*times, strict=True))
+            print(f"{action} in {wall:.2f} s, or {cpu:.2f} CPU s of the page's process (medians of 5)")
         if args.picture:
             open_page(browser, path, device_scale_factor=1.5, **window)[0].screenshot(path=args.picture)
 

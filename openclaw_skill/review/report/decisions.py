@@ -65,7 +65,7 @@ def on_update(update: Json) -> Ruling:
         return Ruling(subject, "text stays", "plain", f"{without}, so the text stays.")
     if decision == "accepted":
         return Ruling(subject, "kept", "good", f"{found}, so it replaced the skill before it.")
-    is_tie = update["after"] is not None and update["after"] == update["before"]
+    is_tie = update["after"] is not None and update["after"] == update["before"] == update["score"]
     ending = "and a tie is not enough" if is_tie else "so the skill stayed as it was"
     return Ruling(subject, "rejected", "bad", f"{found}, {ending}.")
 

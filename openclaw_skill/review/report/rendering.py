@@ -48,7 +48,6 @@ def _duration(seconds: float) -> str:
 def _templates() -> Environment:
     # Autoescaping is what keeps the text of models and users from becoming markup.
     templates = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True)
-    templates.lstrip_blocks = True
     modules = charts, choices, decisions, diffs, tasks, transcripts, trees, words
     templates.globals |= {module.__name__.rpartition(".")[2]: module for module in modules}
     templates.globals |= {"causes": CAUSES, "failures": describe_failures, "confidence": confidence}

@@ -1,15 +1,17 @@
 """The page's list of tasks: what each was asked, which skills it got and how it went."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby, islice
 from statistics import fmean
 from typing import NamedTuple
 
 from openclaw_skill.rollouts import Json, Rollout, RunStore
 
 _LINES = 10_000  # in each group; the run folder has the rest
+_LINKS = 25  # from a skill, to its tasks of each standing
 
 
 class Standing(NamedTuple):
@@ -111,6 +113,11 @@ def grouped(lines: Sequence[TaskLine]) -> list[TaskGroup]:
 
 def anchors(groups: Sequence[TaskGroup]) -> set[str]:
     return {line.anchor for group in groups for line in group.lines}
+
+
+def some_of_each(lines: Iterable[TaskLine]) -> list[TaskLine]:
+    """So that many of one standing do not crowd out the others. The lines are in order."""
+    return [line for _, own in groupby(lines, lambda line: line.standing) for line in islice(own, _LINKS)]
 
 
 def tally(lines: Sequence[TaskLine]) -> dict[str, int]:

@@ -2,6 +2,8 @@
 
 from markupsafe import Markup
 
+from openclaw_skill.graphs.method import StopReason
+
 WORDS = {
     "baseline": "What you had before: the same agent with its earlier skills, or with none.",
     "candidate": "A version of a skill that was tried.",
@@ -55,10 +57,12 @@ STYLES = {
     "repairs": "errors with the calls that mended them",
     "form": "what the right answers have in common",
     "examples": "train tasks as worked examples",
+    "survey": "what the agent found when sent to look around",
     "slow": "lasting advice from comparing two epochs",
     "person": "text that a person wrote",
     "deletion": "one line taken out",
 }
+STOPS = {StopReason.STALLED: "several steps in a row brought no gain"}
 PURPOSES = {
     "generate": "attempt to write a skill from",
     "baseline": "attempt without a skill",

@@ -45,6 +45,7 @@ def test_a_comparison_starts_with_its_verdict_and_the_diff(read, out, verdict, n
     compare(tasks_on(each=30), obedient(), skills=[BREAD, new, PUPPY], against=[BREAD, old, TAXES], out=out)
     page = read(report(out))
     assert page.inner_text("h1 .badge") == verdict
+    assert ". 30 tasks get the same skills" in page.inner_text("#verdict")
     assert page.get_attribute("header + section", "id") == "skills"
     assert badges(page) == {"puppy": "new", "guitar": "changed", "taxes": "removed", "bread": "unchanged"}
     assert page.inner_text("#skill-guitar .removed") == old.body
