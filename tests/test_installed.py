@@ -1,6 +1,5 @@
 """The package as users get it: outside the checkout, with nothing but what the wheel holds."""
 
-import json
 import os
 import subprocess
 import sys
@@ -8,11 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from openclaw_skill.skills import load_skills
-from tests.support.learnable import reply, write_tasks
-from tests.support.server import ModelServer, request_text
+from tests.support.manual import ROOT, blocks, name_branch
+from tests.support.server import ModelServer
 
-ROOT = Path(__file__).parent.parent
+TUTORIAL = "docs/tutorial.md"
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
 
@@ -23,7 +21,7 @@ def files_of(folder):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_optimizes_a_skill(source, tmp_path):
+def test_an_installed_copy_runs_the_tutorial(source, tmp_path):
     site = tmp_path / "site"
     if source == "wheel":
         subprocess.run([*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, ROOT], check=True)
@@ -36,13 +34,18 @@ def test_an_installed_copy_optimizes_a_skill(source, tmp_path):
     if source == "wheel":
         assert files_of(site) == files_of(ROOT), "prompts and templates must ship too"
 
-    with ModelServer(lambda request: reply(request_text(request))) as server:
-        arguments = ["optimize", write_tasks(tmp_path / "tasks.csv"), "--model", server.spec(), "--json"]
+    # The first blocks install it and choose a model.
+    steps = [
+        block for block in blocks(TUTORIAL, "sh") if not block.startswith(("python3 -m venv", "export "))
+    ]
+    (tmp_path / "app.py").write_text(*blocks(TUTORIAL, "python"))
+    programs = os.pathsep.join([str(site / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]])
+    with ModelServer(name_branch) as server:
+        settings = {**os.environ, "PYTHONPATH": str(site), "PATH": programs, "MODEL": server.spec()}
         printed = subprocess.check_output(
-            [site / "bin" / "openclaw-skill", *arguments],
-            cwd=tmp_path,
-            env={**os.environ, "PYTHONPATH": str(site)},
+            ["bash", "-ec", "".join(steps)], cwd=tmp_path, env=settings, text=True
         )
-    result = json.loads(printed)
-    assert (result["baseline"], result["score"], result["verdict"]) == (0, 1, "improved")
-    assert load_skills(tmp_path / result["skills"])[0].body
+    rows, *_, answer = blocks(TUTORIAL, "text")
+    assert rows in printed and printed.endswith(answer)
+    assert "improved: 0.0% -> 100.0% on 36 held-out tasks" in printed
+    assert "shop/" in (tmp_path / "runs/optimize/report.html").read_text(encoding="utf-8")
