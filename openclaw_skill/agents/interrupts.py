@@ -45,7 +45,7 @@ class Approvals:
                 return self._decision(answer)
         return answer
 
-    def _decision(self, answer: object) -> Mapping[str, object]:
+    def _decision(self, answer: Any) -> Mapping[str, object]:
         match answer.strip().lower() if isinstance(answer, str) else answer:
             case True | "approve" | "yes":
                 return {"type": "approve"}

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import json
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
@@ -27,7 +28,7 @@ class _GraphEntry(BaseModel):
 class _AppManifest(BaseModel):
     graphs: dict[str, str | _GraphEntry]
     dependencies: list[str] = []
-    env: str | dict[str, str] | None = None
+    env: str | dict[str, str] = {}
 
 
 def load_agent(spec: str) -> Any:
@@ -56,6 +57,8 @@ def _from_manifest(path: Path, name: str) -> object:
         raise InputError(f"{cause}: the graphs in {path} are {', '.join(manifest.graphs) or 'none'}")
     if isinstance(manifest.env, str):  # as `langgraph dev` does, since a graph reads its keys from there
         load_dotenv(folder / manifest.env)
+    else:
+        os.environ.update({key: value for key, value in manifest.env.items() if key not in os.environ})
     local = [folder / one for one in manifest.dependencies if one.startswith(".")]
     roots = [folder, *local, *filter(Path.is_dir, (one / "src" for one in local))]
     found = import_object(entry if isinstance(entry, str) else entry.path, roots)
@@ -74,7 +77,7 @@ def _read(path: Path) -> _AppManifest:
 
 def _built(factory: Callable[..., Any], name: str) -> object:
     def build() -> object:
-        made = factory(*[{"configurable": {}}][: len(inspect.signature(factory).parameters)])
+        made = factory({"configurable": {}}) if inspect.signature(factory).parameters else factory()
         return asyncio.run(made) if inspect.iscoroutine(made) else made
 
     try:

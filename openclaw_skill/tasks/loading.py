@@ -49,6 +49,8 @@ def load_tasks(
         task_skills: Keep the skills that a Harbor task brings.
         memory_mb: What the sandbox has. A Harbor task that needs more cannot run.
     """
+    if environment is not None and not isinstance(source, str | Path):
+        raise InputError("`environment` is for the rows of a file: give each Task its own")
     if isinstance(source, TaskSet):
         return with_user_model(source, user_model)
     if not isinstance(source, str | Path):
@@ -64,6 +66,8 @@ def load_tasks(
         from openclaw_skill.tasks.suites import load_suite
 
         if (suite := load_suite(path, judge=judge, task_skills=task_skills, memory_mb=memory_mb)) is not None:
+            if environment is not None:
+                raise InputError(f"{path} is a benchmark, whose tasks take no --environment")
             return replace(suite, name=str(path))
         files = files or _split_files(path / "data") or _split_folders(path)
     if not files:

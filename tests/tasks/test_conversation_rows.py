@@ -130,6 +130,8 @@ def test_each_rollout_opens_the_environment_anew_with_its_rows_settings(tmp_path
     assert evaluate([task], agent=lambda prompt: "", runs=3, out=tmp_path / "run").score == 1
     with pytest.raises(InputError, match=r"line 1: its environment does not fit till.*notes"):
         one(tmp_path, row | {"environment": {"notes": 1}}, environment=till)
+    with pytest.raises(InputError, match="give each Task its own"):
+        load_tasks([task], environment=till)
 
 
 def test_each_new_field_changes_the_key_and_the_mark():
