@@ -84,9 +84,9 @@ class SimulatedGepa:
             self.curve.append(self.world.point(event["candidate"]["skill"], self.seconds))
 
 
-def run_gepa(world, rollouts, minibatch=3, parent="pareto", at_once=1, cache=False):
+def run_gepa(world, rollouts, minibatch=3, parent="pareto", at_once=1, cache=False, peer=None):
     """The defaults are gepa's. `at_once` proposals are made from a parent, and the best is kept."""
-    peer, train, val = SimulatedGepa(world), world.split("train"), world.split("val")
+    peer, train, val = peer or SimulatedGepa(world), world.split("train"), world.split("val")
     options = {
         "reflection_minibatch_size": minibatch,
         "candidate_selection_strategy": parent,

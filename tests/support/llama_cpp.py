@@ -13,9 +13,14 @@ from huggingface_hub import hf_hub_download
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CONTEXT = 4096
-# The model's own template has no tools. This is the same, with them in the form that its larger sibling knows.
-_TEMPLATE = r"""{%- if tools %}{{ '<|im_start|>system\nYou can call these tools:\n' }}
-{%- for tool in tools %}{{ (tool | tojson) + '\n' }}{%- endfor %}{{ '<|im_end|>\n' }}{%- endif %}
+# The model's own template has no tools. So small a model calls one only after an example.
+_TEMPLATE = r"""{%- if tools %}{{ '<|im_start|>system\nTools:' }}
+{%- for tool in tools %}{{ ' ' + tool.function.name }}{%- endfor %}{{ '<|im_end|>\n' }}
+{%- for a, b in [[8, 9], [30, 4]] %}
+{{- '<|im_start|>user\nAdd ' ~ a ~ ' and ' ~ b ~ '<|im_end|>\n<|im_start|>assistant\n<tool_call>\n' }}
+{{- '{"name": "add", "arguments": {"a": ' ~ a ~ ', "b": ' ~ b ~ '}}\n</tool_call><|im_end|>\n' }}
+{{- '<|im_start|>tool\n' ~ (a + b) ~ '<|im_end|>\n<|im_start|>assistant\n' ~ (a + b) ~ '<|im_end|>\n' }}
+{%- endfor %}{%- endif %}
 {%- for message in messages %}{{ '<|im_start|>' + message.role + '\n' + (message.content or '') }}
 {%- for call in message.tool_calls or [] %}
 {{- '<tool_call>\n{"name": "' + call.function.name + '", "arguments": ' }}
@@ -81,7 +86,7 @@ def llama_server(program, folder):
     """Gives its URL. Replies are greedy and short."""
     model, log = convert(folder / "smol.gguf"), folder / "log"
     options = f"--host 127.0.0.1 --port 0 --offline --alias smol --jinja --parallel 1 --ctx-size {CONTEXT}"
-    options += " --threads 1 --temp 0 --n-predict 64 --cache-ram 0"
+    options += " --threads 1 --temp 0 --n-predict 48 --cache-ram 0"
     with log.open("w") as output:
         command = [program, "--model", model, *options.split()]
         process = subprocess.Popen(command, stdout=output, stderr=output, env={"HOME": str(folder)})

@@ -71,7 +71,9 @@ def test_rival_skills_share_the_history_of_a_tree(server, out):
     usages = [
         exchange.usage
         for exchange, messages in zip(server.exchanges, server.conversations, strict=True)
-        if messages[-1].type == "human" and LONG.body in messages[-2:][0].text and messages[-2:][0].type == "ai"
+        if messages[-1].type == "human"
+        and LONG.body in messages[-2:][0].text
+        and messages[-2:][0].type == "ai"
     ]
     assert len([usage for usage in usages if usage["read"] > LONG_TOKENS]) > len(usages) / 2
 

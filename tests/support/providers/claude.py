@@ -18,7 +18,8 @@ WRITE_PRICE, READ_PRICE, OUTPUT_PRICE = 1.25, 0.1, 5  # of the price of input
 class PromptCache:
     """Entries are written only at marks, and can be read only once their request has been answered."""
 
-    def __init__(self, clock=time.monotonic):
+    def __init__(self, clock=time.monotonic, latency=0):
+        self._latency, self._ready = latency, {}  # for a simulation, in which answering takes no time
         self._clock, self._expiry, self._lock = clock, {}, threading.Lock()
         self.billed = Counter()
 
@@ -32,14 +33,19 @@ class PromptCache:
         """The input's tokens by kind. Each block has the key and the size of the prefix that it ends."""
         marks, now = [mark for mark in marks if sizes[mark] >= LEAST_TOKENS], self._clock()
         near = (place for mark in marks for place in range(max(0, mark - LOOKBACK + 1), mark + 1))
-        hits = [place for place in near if self._expiry.get(keys[place], now) > now]
+        hits = [place for place in near if self._holds(keys[place], now)]
         read, cached = (max((sizes[place] for place in places), default=0) for places in (hits, marks))
         usage = {"read": read, "write": cached - read, "input": sizes[-1] - cached}
         return usage, [keys[place] for place in (*hits, *marks)]
 
+    def _holds(self, key, now):
+        return self._expiry.get(key, now) > now >= self._ready[key]
+
     def settle(self, usage, entries):
         with self._lock:
             self.billed.update(usage)
+            new = [key for key in entries if self._expiry.get(key, 0) <= self._clock()]
+            self._ready.update(dict.fromkeys(new, self._clock() + self._latency))
             self._expiry.update(dict.fromkeys(entries, self._clock() + LIFETIME))
 
 

@@ -5,7 +5,7 @@ import re
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
-from openclaw_skill import ModelAgent, Task, evaluate, optimize, search, skill_agent
+from openclaw_skill import ModelAgent, Task, TaskSet, evaluate, optimize, search, skill_agent
 from openclaw_skill.tasks import Subtask
 from tests.support import learnable
 from tests.support.apps import PDF, REFUNDS, add, ask
@@ -36,27 +36,26 @@ def tool_task(model, out, **options):
     return evaluate(tasks, ModelAgent(model, tools=[add]), skills=REFUNDS, out=out, **options)
 
 
-def tree(models, out, **options):
+def tree(models, out, **settings):
     """Each step goes on from the one before it, with another skill in front of it."""
     steps = [Subtask(f"Add {n} and 2.", _says(n + 2), f"step-{n}") for n in (1, 5)]
     prompt = " ".join(step.prompt for step in steps)
     task = Task(prompt, id="sums", subtasks=steps, verifier=_says(7), max_turns=6)
-    settings = {
-        "self_samples": 2,
+    settings |= {
+        "self_samples": 1,
         "retries": 0,
         "siblings": 0,
         "backtracks": 0,
         "bound": False,
         "lift": False,
     }
-    return search(
-        [task], [ModelAgent(model, tools=[add]) for model in models], settings=settings, out=out, **options
-    )
+    return search([task], [ModelAgent(model, tools=[add]) for model in models], settings=settings, out=out)
 
 
-def optimization(model, out, **options):
-    tasks = [Task(f"Say word{n}", f"word{n}", id=str(n)) for n in range(24)]
-    return optimize(tasks, model, max_rollouts=70, out=out, **options)
+def optimization(model, out, size=6):
+    """With `size` tasks in each split."""
+    tasks = [Task(f"Say word{n}", f"word{n}", id=str(n)) for n in range(3 * size)]
+    return optimize(TaskSet(tasks[::3], tasks[1::3], tasks[2::3]), model, max_rollouts=8 * size, out=out)
 
 
 def thread(model, skills=(REFUNDS, PDF)):
