@@ -4,10 +4,10 @@ The pages stay plain Markdown. The navigation is made from the links of index.md
 link is listed at the end.
 """
 
+import inspect
 import re
+from importlib import import_module
 from pathlib import Path
-
-import openclaw_skill
 
 project = html_title = "openclaw-skill"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
@@ -24,6 +24,7 @@ toc_object_entries_show_parents = "hide"
 suppress_warnings = ["misc.highlighting_failure"]  # Mermaid is shown as text
 
 DOCS = Path(__file__).parent
+PACKAGES = "openclaw_skill", "openclaw_skill.tasks", "openclaw_skill.mining", "openclaw_skill.sandboxes"
 FOLDERS = ("api", "benchmarks")  # each has a README.md that leads to the rest
 LINK = re.compile(r"\[([^]\n]+)\]\((\.\./[^)\s]+)\)")
 PUBLIC = re.compile(r"^<!-- public names from: (.*) -->$", re.MULTILINE)
@@ -44,24 +45,36 @@ def navigation(index):
     yield toctree(sorted(pages), "More")
 
 
-def page_of(name):
-    """The API page's entry with the longest match of the name's module."""
-    module = getattr(openclaw_skill, name).__module__.removeprefix("openclaw_skill.")
+def public_names():
+    """Each with the module that defines it."""
+    found = {}
+    for package in map(import_module, PACKAGES):
+        for name in package.__all__:
+            value = getattr(package, name)
+            if inspect.isclass(value) or inspect.isfunction(value):
+                module = value.__module__.removeprefix("openclaw_skill.")
+                found.setdefault(name, (f"{package.__name__}.{name}", module))
+    return found.values()
+
+
+def prefix_of(module):
+    """The longest that an API page lists."""
     texts = (page.read_text(encoding="utf-8") for page in DOCS.glob("api/*.md"))
     prefixes = [prefix for text in texts for found in PUBLIC.findall(text) for prefix in found.split()]
     return max((prefix for prefix in prefixes if module.startswith(prefix)), key=len, default="*")
 
 
 def docstrings(match):
-    names = [name for name in openclaw_skill.__all__ if page_of(name) in match[1].split()]
-    twins = {f"a{name}" for name in names}  # the same but for `await`
+    paths = [path for path, module in public_names() if prefix_of(module) in match[1].split()]
+    names = {path.rpartition(".")[2]: path for path in paths}
+    twins = {f"a{name}" for name in names}
     entries = [
-        f".. autoclass:: openclaw_skill.{name}\n   :members:\n   :undoc-members:\n"
+        f".. autoclass:: {names[name]}\n   :members:\n   :undoc-members:\n"
         if name[0].isupper()
-        else f".. autofunction:: openclaw_skill.{name}\n"
+        else f".. autofunction:: {names[name]}\n"
         for name in sorted(names, key=lambda name: (name[0].isupper(), name in twins, name))
     ]
-    return "\n".join(["```{eval-rst}", *entries, "```"]) if entries else ""
+    return "\n".join(["```{eval-rst}", *entries, "```"])
 
 
 def complete(app, page, source):

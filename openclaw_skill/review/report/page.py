@@ -1,6 +1,5 @@
 """Reads a job from the store and fills the page's templates."""
 
-import json
 import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -8,11 +7,12 @@ from pathlib import Path, PurePath
 
 from openclaw_skill.errors import InputError
 from openclaw_skill.models import Usage
-from openclaw_skill.review.report import charts, decisions, tasks
+from openclaw_skill.review.report import decisions, tasks, training
 from openclaw_skill.review.report.rendering import render
 from openclaw_skill.review.report.skills import SkillShelf
 from openclaw_skill.review.report.tables import plain_tables, viewed
 from openclaw_skill.rollouts import Json, Rollout, RunStore
+from openclaw_skill.rollouts.database import FILE
 from openclaw_skill.rollouts.store import StoredJob
 from openclaw_skill.skills.tree import Tree
 
@@ -26,11 +26,12 @@ def report(run: str | Path, out: str | Path | None = None, *, job: str | None = 
         job: The start of a job's id, in place of the folder's latest job.
     """
     folder = Path(run).expanduser()
-    if (training := folder / "training.json").is_file():
-        page = _render_training(training)
+    log = training.TrainingLog.read(folder) if (folder / training.RECORD).is_file() else None
+    if log and not (folder / "rollouts" / FILE).is_file():
+        page = render("untested.html", log=log)
     else:
-        with RunStore(folder) as store:
-            page = _render(store, _choose(store, job))
+        with RunStore(folder / "rollouts" if log else folder) as store:
+            page = _render(store, _choose(store, job), log)
     usual = folder / "report.html" if os.access(folder, os.W_OK) else f"{folder.resolve().name}-report.html"
     path = Path(out or usual).expanduser()
     if path.suffix.lower() not in (".html", ".htm"):
@@ -51,7 +52,7 @@ def _choose(store: RunStore, prefix: str | None) -> StoredJob:
     return jobs[-1]
 
 
-def _render(store: RunStore, job: StoredJob) -> str:
+def _render(store: RunStore, job: StoredJob, log: training.TrainingLog | None) -> str:
     result, rollouts = job.result or {}, list(store.rollouts(job_only=True))
     series, measured = decisions.by_series(viewed(store, "update")), tasks.measured(store)
     lines = tasks.in_order([tasks.TaskLine([one]) for one in rollouts] if measured is None else measured)
@@ -83,24 +84,12 @@ def _render(store: RunStore, job: StoredJob) -> str:
         flaws=list(viewed(store, "flaw").values()),
         dropped=list(viewed(store, "dropped").values()),
         forest=list(map(Tree.model_validate, viewed(store, "tree").values())),
-        tables=plain_tables(store),
+        log=log,
+        samples=training.samples(store) if log else [],
+        tables=[] if log else plain_tables(store),
         breakdown=tasks.breakdown(evaluation["tasks"]) if evaluation else {},
         errors=_errors(rollouts),
     )
-
-
-def _render_training(path: Path) -> str:
-    try:
-        record = json.loads(path.read_bytes())
-        # Until training ends, the trainer's checkpoints hold its log.
-        states = [json.loads(state.read_bytes()) for state in path.parent.glob("*/*/trainer_state.json")]
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot read the training record in {path.parent}: {error}") from None
-    logs: list[list[Json]] = [state["log_history"] for state in states]
-    history = record.get("history") or max([[], *logs], key=len)
-    curves = {name: charts.training_curve(history, name) for name in ("reward", "loss")}
-    folder = path.resolve().parent.name
-    return render("training.html", folder=folder, record=record, history=history, curves=curves)
 
 
 def _shortener(agents: Sequence[str]) -> Callable[[str], str]:

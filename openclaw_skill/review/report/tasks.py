@@ -57,6 +57,11 @@ class TaskLine:
         return "unscored"
 
     @property
+    def is_same(self) -> bool:
+        """Whether both sides asked for the very same rollout."""
+        return self.rollouts[0].key == self.rollouts[-1].key
+
+    @property
     def anchor(self) -> str:
         return "task-" + "-".join(rollout.key[:16] for rollout in self.rollouts) + self.audited
 

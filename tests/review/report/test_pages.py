@@ -140,6 +140,26 @@ def test_training_shows_its_curves(read, out):
     assert page.locator("#reward .line, #loss .line").count() == 2
 
 
+def test_a_trained_model_shows_its_verdict_validation_and_samples(read, out):
+    result = optimized(out / "rollouts", MARKUP)
+    test = {name: vars(result)[name] for name in ("baseline", "score", "interval", "verdict", "tasks")}
+    with RunStore(out / "rollouts", write=True) as store:
+        pairs, keys = store.record("test", "test")["pairs"], [one.key for one in store.rollouts()]
+        store.begin_job("job", "csrl", {"tasks": "tasks", "agents": ["tiny"]})
+        store.add_record("test", "test", {"pairs": pairs})
+        for step in range(3):
+            store.add_record("batch", str(step), {"step": step, "rollouts": keys[step::3]})
+        store.finish_job({**test, "step": 1})
+    history = [{"step": 1, "validation/base": 0, "validation": 1}, {"step": 2, "validation": 0.5}]
+    (out / "training.json").write_text(json.dumps({"history": history, "step": 1, "test": test}))
+    page = read(report(out))
+    assert page.inner_text("h1").split() == ["10.0%", "→", "90.0%", "improved"]
+    assert "weights of step 1 were saved" in page.inner_text("#training")
+    assert page.get_attribute("#validation .line", "d") == "M0.0,168.0L50.0,12.0L100.0,90.0h0"
+    assert page.locator("#samples summary b").all_inner_texts() == ["Step 0"] * 4 + ["Step 2"] * 4
+    assert page.locator("#fixed .sides").count() == 9
+
+
 def test_a_run_in_progress(read, out):
     class Reporter(Observer):
         def finished(self, rollout):

@@ -235,3 +235,8 @@ def test_made_tasks_are_counted_and_the_dropped_ones_have_a_reason(read, out, tm
     assert words_of(page, "h1") == "1 task added"
     reasons = [*result.passed_over, *(one.reason for one in result.dropped)]
     assert reasons and all(reason in page.inner_text("#dropped") for reason in reasons)
+
+
+def test_equal_sides_are_not_left_to_chance(read, out):
+    compare(tasks_on(each=1), obedient(), skills=SKILLS, against=SKILLS, out=out)
+    assert "Nothing differs between the two sides" in read(report(out)).inner_text("#verdict")
