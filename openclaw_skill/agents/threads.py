@@ -35,7 +35,7 @@ def additions_to(
     current: Sequence[Skill],
     look_up: Callable[[Collection[str]], Mapping[str, Skill]],
 ) -> list[Addition]:
-    """An earlier request's skills are shown as they are now, so an edit or a deletion reaches every thread."""
+    """An earlier request's skills are shown as they are now, so edits and deletions reach every thread."""
     places = [place for place, message in enumerate(messages) if is_request(message)]
     records = {
         start: record for start, end in pairwise(places) if (record := _record_in(messages[start + 1 : end]))

@@ -21,6 +21,7 @@ from openclaw_skill.models.failures import (
 from openclaw_skill.models.misshapen import recover_reply
 from openclaw_skill.models.prefixes import SharedPrefixes
 from openclaw_skill.models.providers import adapted, provider_of
+from openclaw_skill.models.providers.history import for_any_model
 from openclaw_skill.models.spec import ModelLike, is_embedded, model_identity, model_name, resolve_model
 from openclaw_skill.models.throttle import Throttle
 from openclaw_skill.redaction import describe
@@ -91,11 +92,11 @@ class Endpoint:
             runnable = self._adapted.bind_tools(tools) if tools else self._adapted
         except NotImplementedError:
             raise FatalError(f"model {self.name} cannot call tools, and these tasks need them") from None
-        started = time.monotonic()
+        prompt, started = list(messages) if self._provider else for_any_model(messages), time.monotonic()
         # The embedded model cannot hang, and a long queue is no fault.
         async with asyncio.timeout(None if self.embedded else self._patience.timeout):
             try:
-                reply = await runnable.ainvoke(list(messages), **options)
+                reply = await runnable.ainvoke(prompt, **options)
             except ValidationError as error:
                 reply = recover_reply(error)
         refuse_broken_off(reply)
@@ -113,8 +114,7 @@ class Endpoint:
             if error and status_of(error) not in (403, 404) and "scope" not in str(error):
                 self._stop_if_fatal(error)
         elif not free and await self._is_in_doubt():
-            if error := await self._error_of(self._adapted.ainvoke([HumanMessage("Say OK.")])):
-                self._stop_if_fatal(error)
+            self._stop_if_fatal(await self._error_of(self._adapted.ainvoke([HumanMessage("Say OK.")])))
 
     async def _error_of(self, request: Awaitable[object]) -> Exception | None:
         try:
@@ -125,8 +125,8 @@ class Endpoint:
             return error
         return None
 
-    def _stop_if_fatal(self, error: Exception) -> None:
-        if isinstance(failure := permanent_failure(error, self.name), FatalError):
+    def _stop_if_fatal(self, error: Exception | None) -> None:
+        if error and isinstance(failure := permanent_failure(error, self.name), FatalError):
             raise failure from None
 
     async def _is_in_doubt(self) -> bool:

@@ -80,6 +80,8 @@ def _access(spec: str, url: str | None, key: str | None, settings: dict[str, Any
         key = key or (None if "bedrock" in provider else _NO_KEY)  # AWS's keys sign, and are never sent
     if provider == "azure_openai" and key:
         named["azure_ad_token"] = None  # one in the environment would be sent in place of the key
+    if provider in ("bedrock", "bedrock_converse"):
+        named.setdefault("timeout", 600)  # botocore gives up on a reply after a minute
     if provider == "ollama":
         headers = ({"authorization": f"Bearer {key}"} if key else {}) | named.pop("default_headers", {})
         return named | {"client_kwargs": {**named.get("client_kwargs", {}), "headers": headers}}

@@ -17,7 +17,7 @@ from openclaw_skill.fingerprint import digest
 from openclaw_skill.models.failures import refuse_broken_off, status_of
 from openclaw_skill.models.providers import history, marks
 from openclaw_skill.models.providers.base import Outgoing, Provider
-from openclaw_skill.models.providers.claude import Anthropic, Converse, OpenRouter
+from openclaw_skill.models.providers.claude import Anthropic, Converse, MessagesApi, OpenRouter
 from openclaw_skill.models.providers.gemini import Gemini
 from openclaw_skill.models.providers.ollama import Ollama
 from openclaw_skill.models.providers.openai import KeepsReasoning, OpenAI
@@ -32,12 +32,13 @@ else:
 _PROVIDERS: dict[str, type[Provider]] = {
     "BaseChatOpenAI": OpenAI,
     "ChatAnthropic": Anthropic,
-    "ChatBedrock": Anthropic,
+    "ChatBedrock": MessagesApi,
     "ChatBedrockConverse": Converse,
     "ChatGoogleGenerativeAI": Gemini,
     "ChatOllama": Ollama,
     "ChatOpenRouter": OpenRouter,
 }
+_BEFORE_BOUND_THINKING = re.compile(r"claude-(3|[a-z]+-4)")
 _NO_CACHING = re.compile("|".join([*marks.MARK_NAMES, "prompt caching"]), re.IGNORECASE)
 
 
@@ -115,7 +116,7 @@ def _outgoing(chat: BaseChatModel, prompt: Any, options: dict[str, Any]) -> tupl
     author = digest(repr([type(chat).__name__, provider.model, provider.url, provider.route(call)]))
     signature = {history.AUTHOR: author}
     call.messages = history.handed_over(call.messages, author, provider.labels)
-    if history.binds_thoughts(provider.model):
+    if provider.is_claude and not _BEFORE_BOUND_THINKING.search(provider.model):
         call.messages, signature[history.PREFIX] = history.without_stale_thoughts(call.messages, call.tools)
     provider.prepare(call)
     if provider.takes_marks and call.messages and not marks.has_marks(call):

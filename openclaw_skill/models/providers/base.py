@@ -31,8 +31,11 @@ class Provider:
 
     def __init__(self, model: str, url: str) -> None:
         self.model, self.url = model.lower(), url
-        self.is_claude = "claude" in self.model
         self.takes_marks = self.is_claude
+
+    @property
+    def is_claude(self) -> bool:
+        return "claude" in self.model
 
     def route(self, call: Outgoing) -> str:
         """Choose among the provider's APIs, and name the choice. Replies do not pass between them."""

@@ -8,14 +8,10 @@ from openclaw_skill.models.providers import marks
 from openclaw_skill.models.providers.base import Outgoing, Provider
 
 
-class Anthropic(Provider):
-    """The Messages API, also as Bedrock's InvokeModel."""
+class MessagesApi(Provider):
+    """Anthropic's format, which Bedrock's InvokeModel takes for Claude too."""
 
     labels: tuple[str, ...] = ("anthropic", "bedrock")
-
-    def probe(self, chat: Any) -> None:
-        if hasattr(chat, "anthropic_api_key"):
-            chat.get_num_tokens_from_messages([HumanMessage("Hi")])
 
     def mark(self, call: Outgoing) -> None:
         _mark_messages(call, marks.cache_control)
@@ -23,6 +19,15 @@ class Anthropic(Provider):
             call.options["tools"] = [*tools[:-1], *marks.cache_control(tools[-1])]
         if marks.goes_on(call):
             call.options["cache_control"] = marks.EPHEMERAL
+
+
+class Anthropic(MessagesApi):
+    @property
+    def is_claude(self) -> bool:
+        return True  # whatever a gateway calls it
+
+    def probe(self, chat: Any) -> None:
+        chat.get_num_tokens_from_messages([HumanMessage("Hi")])
 
 
 class Converse(Provider):

@@ -6,7 +6,6 @@ reply is signed with both. Another model gets only its text and its tool calls.
 
 import hashlib
 import json
-import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -18,7 +17,6 @@ from openclaw_skill.models.structured import visible_text
 AUTHOR, PREFIX = "author", "prefix"  # in a reply's `response_metadata`
 _THOUGHTS = ("thinking", "redacted_thinking", "reasoning", "reasoning_content")
 _THOUGHT_FIELDS = ("reasoning_content", "reasoning_details")
-_UNBOUND_CLAUDE = re.compile(r"claude-(3|[a-z]+-4)")
 
 
 def handed_over(messages: Sequence[BaseMessage], author: str, labels: Collection[str]) -> list[BaseMessage]:
@@ -43,6 +41,12 @@ def handed_over(messages: Sequence[BaseMessage], author: str, labels: Collection
     return sent
 
 
+def for_any_model(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """For a model that signs nothing, such as the embedded one."""
+    is_mixed = any(AUTHOR in message.response_metadata for message in messages)
+    return handed_over(messages, "", ()) if is_mixed else list(messages)
+
+
 def _is_foreign(reply: AIMessage, author: str, labels: Collection[str]) -> bool:
     details = reply.response_metadata
     if AUTHOR in details:
@@ -57,10 +61,6 @@ def _calls_in(reply: AIMessage) -> list[ToolCall]:
         for call in reply.invalid_tool_calls
     ]
     return [*unreadable, *reply.tool_calls]
-
-
-def binds_thoughts(model: str) -> bool:
-    return "claude" in model and not _UNBOUND_CLAUDE.search(model)
 
 
 def without_stale_thoughts(messages: Sequence[BaseMessage], tools: object) -> tuple[list[BaseMessage], str]:

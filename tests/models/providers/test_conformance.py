@@ -1,5 +1,7 @@
 """Each provider's real package against a server that enforces that provider's documented rules."""
 
+from itertools import pairwise
+
 import pytest
 
 from tests.support.providers import work
@@ -45,4 +47,4 @@ def test_a_deployed_thread_whose_skills_change(server, model):
         ["pdf"],
     ]
     texts = [[message.text for message in conversation] for conversation in server.conversations]
-    assert all(later[: len(earlier)] == earlier for earlier, later in zip(texts, texts[1:], strict=False))
+    assert all(later[: len(earlier)] == earlier for earlier, later in pairwise(texts))

@@ -8,8 +8,10 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from openclaw_skill import ModelAgent, Task, evaluate, skill_agent
 from openclaw_skill.models import resolve_model
 from openclaw_skill.models.providers import adapted
+from openclaw_skill.rollouts import Run
 from openclaw_skill.skills import link_path
 from tests.support.apps import PDF, REFUNDS, add, ask
+from tests.support.models import Scripted
 from tests.support.providers import work
 from tests.support.providers.catalogue import CLAUDES, OFFERS
 
@@ -33,6 +35,18 @@ def test_a_tree_is_searched_by_several_providers(server, out):
     result = work.tree([OFFERS[name].model(server) for name in names], out)
     assert [(tree.status, len(tree.path)) for tree in result.trees] == [("verified", 2)]
     assert server.refusals == []
+
+
+async def test_a_model_of_any_other_kind_gets_the_text_and_the_calls(server, out):
+    graph = skill_agent(OFFERS["anthropic"].model(server), [add])
+    written, other = (
+        (await graph.ainvoke({"messages": "Add 1 and 1"}))["messages"],
+        Scripted(script=lambda _: "OK"),
+    )
+    async with Run(out) as run:
+        await run.model(other, "target").reply([*written, HumanMessage("Go on")])
+    assert [message.content for message in other.calls[0]] == ["Add 1 and 1", "", "2", "", "2", "2", "Go on"]
+    assert other.calls[0][1].tool_calls[0]["id"] == other.calls[0][2].tool_call_id
 
 
 @pytest.mark.parametrize("name", ["ollama", "gemini", "anthropic", "deepseek", "openai chat"])

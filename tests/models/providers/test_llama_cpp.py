@@ -31,13 +31,13 @@ def transcripts(out):
 
 
 def test_a_tool_task(url, out):
-    result = work.tool_task(f"smol@{url}", out)
+    result = work.tool_task(f"smol@{url}", out, concurrency=1)
     assert ["human", "ai", "tool", "ai"] in [[m.type for m in messages] for messages in transcripts(out)]
     assert result.usage["cached_tokens"] > 0
 
 
 def test_a_tree_search(url, out):
-    work.tree([f"smol@{url}"], out, synthesize="none", pairs="off", leak_check=False)
+    work.tree([f"smol@{url}"], out, concurrency=1, synthesize="none", pairs="off", leak_check=False)
     assert max(sum(m.type == "human" for m in messages) for messages in transcripts(out)) == 2
 
 

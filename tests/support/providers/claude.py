@@ -128,7 +128,8 @@ def _conversation(system, messages):
 
 def messages_api(exchange):
     body = exchange.body
-    # Bedrock's InvokeModel has no automatic caching: docs.aws.amazon.com/bedrock/latest/userguide/prompt-caching.html
+    # Bedrock's InvokeModel has no automatic caching:
+    # docs.aws.amazon.com/bedrock/latest/userguide/prompt-caching.html
     require("model" in body or "cache_control" not in body, "cache_control: Extra inputs are not permitted")
     parts = body.get("tools", ()), body.get("system"), body["messages"], "cache_control" in body
     content, stop = answer(exchange, *parts)
@@ -200,7 +201,7 @@ def _to_converse(block):
 
 
 def through_gateway(exchange):
-    """A Chat Completions message, as OpenRouter gives for Claude: openrouter.ai/docs/use-cases/reasoning-tokens"""
+    """As OpenRouter serves Claude: openrouter.ai/docs/use-cases/reasoning-tokens"""
     body, system, messages = exchange.body, [], []
     for message in body["messages"]:
         blocks = _blocks(message.get("content"))

@@ -48,7 +48,7 @@ def generate_content(exchange):
 
 
 def _check_signatures(parts, needed, mine):
-    # ai.google.dev/gemini-api/docs/thought-signatures: the first call of each step in the current turn has one
+    # ai.google.dev/gemini-api/docs/thought-signatures: each step's first call in this turn has one
     for part in parts:
         signature = part.get("thoughtSignature")
         require(signature or part not in needed, "Function call is missing a thought_signature")

@@ -110,7 +110,8 @@ def _reasoning_comes_back(exchange):
 
 
 def _system_comes_first(exchange):
-    # Many chat templates raise otherwise, and vLLM passes that on: huggingface.co/docs/transformers/chat_templating
+    # Many chat templates raise otherwise, and vLLM passes that on:
+    # huggingface.co/docs/transformers/chat_templating
     roles = [message["role"] for message in exchange.body["messages"]]
     require("system" not in roles[1:], "System message must be at the beginning.")
 

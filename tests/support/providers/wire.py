@@ -61,7 +61,8 @@ def said(text, calls):
 
 def _check_results(messages):
     # Every API wants each call answered at once, and no other result:
-    # platform.claude.com/docs/en/agents-and-tools/tool-use, developers.openai.com/api/docs/guides/function-calling
+    # platform.claude.com/docs/en/agents-and-tools/tool-use
+    # developers.openai.com/api/docs/guides/function-calling
     waiting = []
     for message in messages:
         if message.type == "tool":

@@ -15,7 +15,7 @@ THREAD = ("Add 1 and 2", "Refund my order. Add 3 and 4", "Merge the PDF document
 
 
 def worker(messages):
-    """Adds with its tool, twice over so that a call follows a call. It does its own sums once it is told to."""
+    """Adds with its tool, twice over so that a call follows a call."""
     request = max(number for number, message in enumerate(messages) if message.type == "human")
     asked = messages[request].text
     if "Reply with one JSON" in asked or not (sums := re.findall(r"Add (\d+) and (\d+)\.?$", asked)):
@@ -36,7 +36,7 @@ def tool_task(model, out, **options):
     return evaluate(tasks, ModelAgent(model, tools=[add]), skills=REFUNDS, out=out, **options)
 
 
-def tree(models, out, **settings):
+def tree(models, out, concurrency=16, **settings):
     """Each step goes on from the one before it, with another skill in front of it."""
     steps = [Subtask(f"Add {n} and 2.", _says(n + 2), f"step-{n}") for n in (1, 5)]
     prompt = " ".join(step.prompt for step in steps)
@@ -49,7 +49,8 @@ def tree(models, out, **settings):
         "bound": False,
         "lift": False,
     }
-    return search([task], [ModelAgent(model, tools=[add]) for model in models], settings=settings, out=out)
+    agents = [ModelAgent(model, tools=[add]) for model in models]
+    return search([task], agents, settings=settings, out=out, concurrency=concurrency)
 
 
 def optimization(model, out, size=6):
