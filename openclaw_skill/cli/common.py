@@ -16,7 +16,7 @@ from openclaw_skill.errors import FatalError, InputError
 from openclaw_skill.terminal import printable
 
 if TYPE_CHECKING:
-    from openclaw_skill import AuditResult, Evaluation, SearchResult
+    from openclaw_skill import AuditResult, CompareResult, Evaluation, Result, SearchResult
     from openclaw_skill.graphs.result import PairedResult
     from openclaw_skill.rollouts import RunOptions
     from openclaw_skill.tasks import TaskSet
@@ -112,7 +112,7 @@ class RunFlags:
     def folder(self, command: str) -> Path:
         return self.out or Path("runs", command)
 
-    def show(self, result: "AuditResult | Evaluation | PairedResult | SearchResult") -> None:
+    def show(self, result: "AuditResult | CompareResult | Evaluation | Result | SearchResult") -> None:
         """A dry run's result is an `Estimate`, and the command ends with it."""
         show(self.as_json, result.to_json(), result)
         if self.dry_run:

@@ -54,17 +54,17 @@ class Forecast:
     def count(self) -> float:
         return sum(part.count for part in self.rollouts)
 
-    def times(self, factor: float, *, at_once: bool = False) -> Self:
-        waits = 1 if at_once else factor
+    def times(self, factor: float) -> Self:
         return replace(
             self,
-            rollouts=[replace(p, count=p.count * factor, waits=p.waits * waits) for p in self.rollouts],
-            calls=[replace(p, count=p.count * factor, waits=p.waits * waits) for p in self.calls],
+            rollouts=[replace(p, count=p.count * factor, waits=p.waits * factor) for p in self.rollouts],
+            calls=[replace(p, count=p.count * factor, waits=p.waits * factor) for p in self.calls],
         )
 
     def then(self, *others: "Forecast") -> Self:
+        parts: list[Forecast] = [self, *others]
         return replace(
             self,
-            rollouts=[part for one in (self, *others) for part in one.rollouts],
-            calls=[part for one in (self, *others) for part in one.calls],
+            rollouts=[part for one in parts for part in one.rollouts],
+            calls=[part for one in parts for part in one.calls],
         )

@@ -79,7 +79,8 @@ class Purse:
                 if fits or not (wait and self._in_flight):
                     self._in_flight[quote] = likely, most
                     return
-                self._waiting.append(turn := Future())
+                turn: Future[None] = Future()
+                self._waiting.append(turn)
             await asyncio.wrap_future(turn)
 
     @asynccontextmanager

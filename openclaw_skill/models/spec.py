@@ -166,5 +166,5 @@ def model_identity(chat: BaseChatModel) -> str:
         if isinstance(value, SecretStr):
             remember_secret(value.get_secret_value())
     settings = chat._identifying_params or (fields, type(chat))  # the class brings a user's own code
-    named = [chat.metadata["settings_hash"]] if "settings_hash" in (chat.metadata or {}) else []
-    return fingerprint(type(chat).__name__, settings, server_url(chat), *named)
+    named = (chat.metadata or {}).get("settings_hash")
+    return fingerprint(type(chat).__name__, settings, server_url(chat), *([named] if named else []))

@@ -30,10 +30,10 @@ _TASKS_READ = 50
 _THOUGHT = 400  # of a model that reasons, in each call
 _FRAME = 6  # of a chat template
 _AROUND_ANSWER, _ESSAY = 8, 200  # a reply to a question that has an answer, and to one that has none
-_TOOL_SCHEMAS, _TOOL_CALL, _TOOL_RESULT = 500, 60, 150
+_TOOL_SCHEMAS, _TOOL_CALL, _TOOL_RESULT = 500, 40, 150
 _RUBRIC = 300  # or a simulated user's instructions
 # And otherwise:
-_TOOL_TURNS, _USER_TURNS = 6, 3
+_WORKSPACE_TURNS, _TOOL_TURNS, _USER_TURNS = 6, 3, 3
 _FIRST_TOKEN_SECONDS, _TOKENS_A_SECOND = 0.7, 60
 
 
@@ -53,8 +53,8 @@ class Expense:
         return self.sent + self.received
 
     def times(self, factor: float) -> "Expense":
-        amounts = (factor * amount for amount in (self.calls, self.sent, self.received))
-        return Expense(self.model, self.role, *amounts, self.cost and factor * self.cost)
+        calls, sent, received = (factor * amount for amount in (self.calls, self.sent, self.received))
+        return Expense(self.model, self.role, calls, sent, received, self.cost and factor * self.cost)
 
 
 @dataclass(frozen=True)
@@ -122,15 +122,14 @@ def guessed(job: Job[Any], agent: Agent) -> Appetite | None:
 def _guess(job: Job[Any], model: Model, agent: ModelAgent, request: Request) -> Appetite:
     task, thought = request.task, thought_tokens(model.endpoint.chat)
     has_tools = bool(task.needs_sandbox or task.environment or agent.tools)
-    calls = (_USER_TURNS if task.user else len(task.turns)) * (
-        min(task.max_turns, _TOOL_TURNS) if has_tools else 1
-    )
+    moves = _WORKSPACE_TURNS if task.needs_sandbox else _TOOL_TURNS if has_tools else 1
+    calls = (_USER_TURNS if task.user else len(task.turns)) * min(task.max_turns, moves)
     asked = count_tokens(" ".join(turn.prompt for turn in task.turns)) + count_tokens_approximately(
         task.history
     )
-    ahead = count_tokens(agent.system_prompt + render_skills(request.skills)) + (
-        _TOOL_SCHEMAS if has_tools else 0
-    )
+    ahead = count_tokens(agent.system_prompt + render_skills(request.skills))
+    ahead += count_tokens_approximately([], tools=list(agent.tools))
+    ahead += _TOOL_SCHEMAS if task.needs_sandbox or task.environment else 0
     reply = _TOOL_CALL if has_tools else _answer_tokens(task)
     turn = reply + (_TOOL_RESULT if has_tools else 0)
     sent = calls * (_FRAME + ahead + asked + turn * (calls - 1) / 2)
