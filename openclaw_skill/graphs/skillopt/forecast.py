@@ -51,4 +51,5 @@ def training(job: SkillOptJob, outlook: Outlook) -> Forecast:
             (others, _REPLY, others),
         )
     ]
-    return Forecast([rollouts], calls if asks else (), LEARNING)
+    note = "It ends sooner if one edit solves every selection task." if settings.patience else ""
+    return Forecast([rollouts], calls if asks else (), LEARNING, note)

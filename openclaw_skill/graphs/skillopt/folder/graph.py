@@ -80,7 +80,7 @@ class FolderOpt(Learner):
             replace(job.doing(self.optimize), tasks=own), replace(outlook, failing=0.75, graded=0.3)
         ).times(_TRAININGS * trained)
         diagnoses = PlannedRollouts(job.agents, _DIAGNOSES * (len(train) + len(val)), 2 * trained)
-        return self.tested(job, edits.then(Forecast([diagnoses])), SKILL_TOKENS / 2)
+        return self.tested(job, replace(edits, note="").then(Forecast([diagnoses])), SKILL_TOKENS / 2)
 
     def graph(self) -> Builder:
         builder = StateGraph(FolderState, Job).add_node("diagnose", job_node(diagnose))
