@@ -21,8 +21,11 @@ TUNED = GEPA["48-current_best-3"]  # the best on the development worlds
 BEST_PEER = "GEPA tuned, 800"
 METHODS = {
     BEST_PEER: lambda world: run_gepa(world, 800, **TUNED),
+    "GEPA runner-up, 800": lambda world: run_gepa(world, 800, **GEPA["32-current_best-3"]),
+    "GEPA tuned, 1600": lambda world: run_gepa(world, 1600, **TUNED),
     "GEPA tuned, 400": lambda world: run_gepa(world, 400, **TUNED),
     "GEPA default, 800": lambda world: run_gepa(world, 800),
+    "optimize, 300": lambda world: simulate(run_ours(world, 300)),
     "optimize, 450": lambda world: simulate(run_ours(world, 450)),
     "optimize, 800": lambda world: simulate(run_ours(world, 800)),
     "paper, 450": lambda world: simulate(run_ours(world, 450, preset="paper")),
