@@ -11,7 +11,7 @@ from openclaw_skill.graphs.skillopt.proposers.facts import Facts
 from openclaw_skill.graphs.skillopt.proposers.procedures import Repairs, Script
 from openclaw_skill.graphs.skillopt.proposers.protocol import Briefing, Draft, Proposer, Reads
 from openclaw_skill.graphs.skillopt.proposers.rule import OneRule
-from openclaw_skill.graphs.skillopt.proposers.survey import Survey
+from openclaw_skill.graphs.skillopt.proposers.survey import Surveyor
 
 __all__ = ["BUILT_IN", "IN_PAPER", "Briefing", "Draft", "Proposer", "styles_for"]
 
@@ -23,7 +23,7 @@ BUILT_IN: tuple[Proposer, ...] = (
     WorkedExamples(),
     Corrections(),
     Facts(),
-    Survey(),
+    Surveyor(),
     Contrast(),
     Repairs(),
     Script(),

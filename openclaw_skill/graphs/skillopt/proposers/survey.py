@@ -21,7 +21,7 @@ class _Items(BaseModel):
     names: list[str]
 
 
-class Survey(Proposer):
+class Surveyor(Proposer):
     name = "survey"
     reads = "batch"
     weight = 3
