@@ -49,7 +49,7 @@ def by_series(updates: dict[str, Json]) -> list[dict[int, Json]]:
 
 
 def on_update(update: Json) -> Ruling:
-    stage, decision, reason = update["stage"], update["decision"], update["reason"]
+    stage, decision, reason = (str(update[name]) for name in ("stage", "decision", "reason"))
     subject = _STAGES.get(stage) or f"Step {update['step']}"
     if stage == "start":
         score = "" if update["score"] is None else f" It scored {update['score']:.1%} on the selection tasks."
@@ -71,7 +71,7 @@ def on_update(update: Json) -> Ruling:
 
 
 def on_admission(record: Json) -> Ruling:
-    form, passed = record["form"], record["passed"]
+    form, passed = str(record["form"]), record["passed"]
     if record["stage"] == "admit" and form.startswith("without "):
         name = form.removeprefix("without ")
         if passed:

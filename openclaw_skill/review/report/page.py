@@ -56,10 +56,7 @@ def _render(store: RunStore, job: StoredJob, log: training.TrainingLog | None) -
     result, rollouts = job.result or {}, list(store.rollouts(job_only=True))
     series, measured = decisions.by_series(viewed(store, "update")), tasks.measured(store)
     lines = tasks.in_order([tasks.TaskLine([one]) for one in rollouts] if measured is None else measured)
-    audited, test = store.record("audited", "audited") or {}, store.record("test", "test") or {}
-    given = audited.get("skills", job.config.get("given", []))
-    before = test.get("before", job.config.get("against", given))
-    after = result["skills"] if "skills" in result else [*given, *_latest_skills(series)]
+    before, after = _skill_versions(store, job, series)
     evaluation = store.record("evaluation", "evaluation")
     source = job.config.get("tasks", "tasks").partition(":{")[0]  # generated tasks carry their settings
     return render(
@@ -99,9 +96,14 @@ def _shortener(agents: Sequence[str]) -> Callable[[str], str]:
     return lambda name: short.get(name, name) if distinct else name
 
 
-def _latest_skills(series: Sequence[dict[int, Json]]) -> list[str]:
+def _skill_versions(store: RunStore, job: StoredJob, series: Sequence[dict[int, Json]]) -> list[list[str]]:
+    """What the user had, and what the job ended with or has so far."""
+    audited, test = store.record("audited", "audited"), store.record("test", "test") or {}
+    given = audited["skills"] if audited else job.config.get("given", [])
     kept = ([u["candidate"] for u in one.values() if u["decision"] == "accepted"] for one in series)
-    return [versions[-1] for versions in kept if versions]
+    so_far = [*given, *(versions[-1] for versions in kept if versions)]
+    known = {"against": given, "skills": so_far} | job.config | (job.result or {})
+    return [test.get("before", known["against"]), known["skills"]]
 
 
 def _usage_so_far(store: RunStore, rollouts: Sequence[Rollout]) -> Json:
