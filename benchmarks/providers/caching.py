@@ -2,7 +2,7 @@
 
 python -m benchmarks.providers.caching ours | gepa [--seeds 5]
 
-For an older version, put its `openclaw_skill` first on the path, and run `ours`.
+For an older version, run `ours` in a folder with its `openclaw_skill` beside these `benchmarks` and `tests`.
 """
 
 import argparse

@@ -55,7 +55,11 @@ class Endpoint:
         self, messages: Sequence[BaseMessage], tools: Sequence[ToolSchema], options: dict[str, Any]
     ) -> AIMessage:
         async with self._prefixes.in_turn(messages, tools) if self._prefixes else nullcontext():
-            return await self._call_until_answered(messages, tools, options)
+            try:
+                return await self._call_until_answered(messages, tools, options)
+            except FatalError:
+                await self._throttle.drain()
+                raise
 
     async def _call_until_answered(
         self, messages: Sequence[BaseMessage], tools: Sequence[ToolSchema], options: dict[str, Any]

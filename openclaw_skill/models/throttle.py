@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections import deque
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from openclaw_skill.errors import FatalError
 from openclaw_skill.models.failures import Patience, is_rate_limit, retry_after
@@ -18,7 +18,7 @@ _GROWTH = 1.5
 class Throttle:
     def __init__(self, subject: str, concurrency: int, patience: Patience) -> None:
         self._subject, self._most, self._patience = subject, concurrency, patience
-        self._allowed, self._running = concurrency, 0
+        self._allowed, self._running, self._draining = concurrency, 0, 0
         self._queue = asyncio.Lock()  # first come, first served
         self._freed = asyncio.Event()
         self._slowed_at = self._paused_at = self._paused_until = self._periods_end = -math.inf
@@ -29,7 +29,9 @@ class Throttle:
     async def slot(self) -> AsyncIterator[float]:
         """Waits for a turn, and gives the time at which it came."""
         async with self._queue:
-            while (pause := self._paused_until - _now()) > 0 or self._running >= self._allowed:
+            while (
+                (pause := self._paused_until - _now()) > 0 or self._running >= self._allowed or self._draining
+            ):
                 self._freed.clear()
                 await (asyncio.sleep(pause) if pause > 0 else self._freed.wait())
             self._running += 1
@@ -39,6 +41,19 @@ class Throttle:
             yield _now()
         finally:
             self._running -= 1
+            self._freed.set()
+
+    async def drain(self) -> None:
+        """Starts no call until those that are out have ended. A run that stops would lose their replies."""
+        self._draining += 1
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_PERIOD * self._patience.first_delay):
+                    while self._running:
+                        self._freed.clear()
+                        await self._freed.wait()
+        finally:
+            self._draining -= 1
             self._freed.set()
 
     def answered(self, sent: float) -> None:

@@ -10,6 +10,7 @@ from benchmarks.providers.rate_limits import Bucket, FixedWindow, Limited, Slidi
 from benchmarks.skillopt.clock import simulate
 from openclaw_skill import Task, aevaluate
 from openclaw_skill.errors import FatalError
+from tests.support.models import Scripted
 
 
 @pytest.mark.parametrize(
@@ -45,3 +46,26 @@ def test_a_limit_that_never_lifts_stops_the_run_and_the_next_one_goes_on(out):
     assert 10 * 60 < simulate(run_until_stopped()) < 30 * 60
     model.limiter.left = 5
     assert simulate(aevaluate(tasks, model, out=out)).scored == 8
+
+
+def test_replies_that_are_on_their_way_when_credit_ends_are_kept(out):
+    class NoCredit(Exception):
+        status_code = 402
+
+    async def script(messages):
+        if messages[-1].text == "Task 3" and not paid:
+            await asyncio.sleep(1)
+            raise NoCredit
+        await asyncio.sleep(5)
+        return "Done."
+
+    async def right(_):
+        return True
+
+    tasks, model, paid = [Task(f"Task {n}", verifier=right) for n in range(8)], Scripted(script=script), False
+    with pytest.raises(FatalError, match="has no credit"):
+        simulate(aevaluate(tasks, model, out=out, concurrency=4))
+    assert len(model.calls) == 4
+    paid = True
+    assert simulate(aevaluate(tasks, model, out=out, concurrency=4)).scored == 8
+    assert len(model.calls) == 4 + 5

@@ -46,20 +46,18 @@ def provider_of(chat: BaseChatModel) -> Provider | None:
     if not (kind := _kind_of(type(chat))):
         return None
     if getattr(chat, "beta_use_converse_api", False):
-        kind = Converse
+        kind = "ChatBedrockConverse"
     return _provider(kind, getattr(chat, "base_model_id", None) or model_name(chat), server_url(chat) or "")
 
 
 @functools.cache
-def _kind_of(chat_class: type) -> type[Provider] | None:
-    return next(
-        (_PROVIDERS[base.__name__] for base in chat_class.__mro__ if base.__name__ in _PROVIDERS), None
-    )
+def _kind_of(chat_class: type) -> str | None:
+    return next((base.__name__ for base in chat_class.__mro__ if base.__name__ in _PROVIDERS), None)
 
 
 @functools.lru_cache(maxsize=256)
-def _provider(kind: type[Provider], model: str, url: str) -> Provider:
-    return kind(model, url)
+def _provider(kind: str, model: str, url: str) -> Provider:
+    return _PROVIDERS[kind](model, url)
 
 
 def adapted(chat: BaseChatModel) -> BaseChatModel:
@@ -74,7 +72,7 @@ def adapted(chat: BaseChatModel) -> BaseChatModel:
 
 @functools.cache
 def _adapted_class(chat_class: type) -> type:
-    extras = [KeepsReasoning] if _kind_of(chat_class) is OpenAI else []
+    extras = [KeepsReasoning] if _kind_of(chat_class) == "BaseChatOpenAI" else []
     return type(chat_class.__name__, (_Adapted, *extras, chat_class), {"__module__": chat_class.__module__})
 
 

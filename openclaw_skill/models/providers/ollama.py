@@ -1,6 +1,5 @@
 """Ollama, whose context is 4k unless a request asks for more, and which cuts a longer prompt in silence."""
 
-import contextlib
 import functools
 import math
 from typing import Any
@@ -41,9 +40,10 @@ class Ollama(Provider):
         from ollama import Client, ResponseError
 
         if self._trained is None:
-            details = {}
-            with contextlib.suppress(ResponseError):  # the call itself will tell what is wrong
-                client = Client(chat.base_url, **{"timeout": _ASK_SECONDS, **(chat.client_kwargs or {})})
-                details = dict(client.show(chat.model).modelinfo or {})
+            client = Client(chat.base_url, **{"timeout": _ASK_SECONDS, **(chat.client_kwargs or {})})
+            try:
+                details = client.show(chat.model).modelinfo or {}
+            except ResponseError:  # the call itself will tell what is wrong
+                return math.inf
             self._trained = details.get(f"{details.get('general.architecture')}.context_length", math.inf)
         return self._trained

@@ -10,6 +10,7 @@ from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
 from langchain_core.messages import SystemMessage
 
 from openclaw_skill import ModelAgent, SkillMiddleware, Task, evaluate, skill_agent
+from openclaw_skill.models import prefixes
 from openclaw_skill.rollouts import Run
 from openclaw_skill.skills import Skill
 from tests.support.apps import add, ask
@@ -20,6 +21,12 @@ from tests.support.providers.server import error
 LONG = Skill("sums", "Add numbers.", "Carry the one where you must. " * 300)
 LONG_TOKENS = len(LONG.body) // 4
 TASKS = [Task(f"Add {n} and 1", str(n + 1)) for n in range(6)]
+
+
+@pytest.fixture(autouse=True)
+def unhurried(monkeypatch):
+    """On a busy machine the first call may take longer than the others would wait."""
+    monkeypatch.setattr(prefixes, "_WRITE_SECONDS", 500)
 
 
 @pytest.fixture(params=[*CLAUDES, "gateway"])
@@ -67,7 +74,7 @@ def test_rival_skills_share_the_history_of_a_tree(server, out):
         return f"{reply} {LONG.body}" if isinstance(reply, str) and reply.isdigit() else reply
 
     server.script = wordy
-    work.tree([OFFERS["anthropic"].model(server)], out)
+    work.tree([OFFERS["anthropic"].model(server)], out, concurrency=1)
     usages = [
         exchange.usage
         for exchange, messages in zip(server.exchanges, server.conversations, strict=True)
@@ -75,7 +82,9 @@ def test_rival_skills_share_the_history_of_a_tree(server, out):
         and LONG.body in messages[-2:][0].text
         and messages[-2:][0].type == "ai"
     ]
-    assert len([usage for usage in usages if usage["read"] > LONG_TOKENS]) > len(usages) / 2
+    first, *others = usages
+    assert first["write"] > LONG_TOKENS
+    assert min(usage["read"] for usage in others) > LONG_TOKENS
 
 
 @pytest.mark.parametrize("way", ["deepagents", "middleware", "system prompt"])

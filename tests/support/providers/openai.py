@@ -85,8 +85,9 @@ def _tools_need_responses(exchange):
         "5.6" not in exchange.model
         or not exchange.body.get("tools")
         or exchange.body.get("reasoning_effort") == "none",
-        f"Function tools with reasoning_effort are not supported for {exchange.model} in /v1/chat/completions."
-        " To use function tools, use /v1/responses or set reasoning_effort to 'none'.",
+        f"Function tools with reasoning_effort are not supported for {exchange.model}"
+        " in /v1/chat/completions. To use function tools, use /v1/responses or set reasoning_effort"
+        " to 'none'.",
     )
 
 
