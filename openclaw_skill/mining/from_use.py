@@ -53,7 +53,7 @@ class FromUse(TaskMaking):
 
     def forecast(self, job: Job[Self], outlook: Outlook) -> Forecast:
         count = min(self.count, len(self.survey.leads))
-        note = f"{count} of {len(self.survey.leads):,} interactions would be replayed, with no model."
+        note = f"{count} of {len(self.survey.leads):,} interactions would be replayed about six times each."
         if not self.model:
             return Forecast(note=note)
         checks = PlannedCalls(self.model, "writer", count * _CALLS_PER_TASK, *_CHECK_TOKENS, waits=2)
