@@ -7,7 +7,7 @@ from typing import Any
 
 from openclaw_skill.errors import InputError
 from openclaw_skill.tasks.cells import Row, as_json, as_text, parse_json, unpacked
-from openclaw_skill.tasks.chats import ChatLine
+from openclaw_skill.tasks.chats import ChatLine, read_chat
 from openclaw_skill.tasks.environments import FinalState
 from openclaw_skill.tasks.score import Verifier
 from openclaw_skill.tasks.simulated_user import SimulatedUser
@@ -17,6 +17,7 @@ from openclaw_skill.unspaced import UNSPACED
 
 _FLAGS = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0"), False)
 _NAME = re.compile(rf"(?:(?![{UNSPACED}])[\w@.+'-])*(?: [A-Z][A-Za-z.'-]+){{0,2}}")
+_STARTS_AS_CHAT = re.compile(r"""\s*\[\s*\{[^{]*["']role["']\s*:""")
 _USER_KEYS = ("goal", "facts", "max_turns")
 
 
@@ -41,6 +42,14 @@ def followups_in(cell: object) -> tuple[Turn, ...]:
             case _:
                 raise InputError("each of its followups must be text, or an object with a prompt")
     return tuple(turns)
+
+
+def earlier_chat(cell: object) -> list[ChatLine]:
+    """Empty if it is not meant as messages. Broken ones must not pass for a passage of text."""
+    lines = read_chat(cell) if cell else []
+    if cell and not lines and _STARTS_AS_CHAT.match(as_text(cell)):
+        raise InputError("its history is not a JSON list of messages that each have a role and content")
+    return lines
 
 
 def history_in(cell: object, lines: list[ChatLine]) -> list[dict[str, Any]]:

@@ -15,6 +15,7 @@ from openclaw_skill.tasks.columns import OWN_CHECKS, Columns, Layout
 from openclaw_skill.tasks.command import Command
 from openclaw_skill.tasks.conversation_cells import (
     action_checks,
+    earlier_chat,
     followups_in,
     history_in,
     interrupts_in,
@@ -71,7 +72,7 @@ def task_from_row(
         choices = _choices(row, layout, cells)
         user = user_in(cells["user"]) if "user" in cells else None
         history: list[Any] = []
-        if earlier := read_chat(cells.get("history")):  # any other history is context
+        if earlier := earlier_chat(cells.get("history")):  # any other history is context
             history = history_in(cells["history"], earlier)
             layout = replace(layout, context=[name for name in layout.context if name != "history"])
         prompt = _prompt(row, layout, chats)

@@ -100,6 +100,8 @@ def test_a_short_goal_is_a_goal(goal, tmp_path):
         ({"tool_calls": "a", "in_order": "maybe"}, "true or false"),
         ({"user": {"gaol": "x"}}, "its user must be"),
         ({"user": {"goal": "x", "max_turns": 0}}, "max_turns"),
+        ({"history": json.dumps(HISTORY)[:-9]}, "not a JSON list of messages"),
+        ({"history": [{"role": "user", "text": "Hi"}]}, "not a JSON list of messages"),
         ({"history": HISTORY[:2]}, "needs one result"),
         ({"history": [{"role": "narrator", "content": "x"}]}, "list of messages"),
         ({"final_state": {"a": 1}}, "--environment"),
