@@ -23,6 +23,8 @@ SEARCH = {"synthesize": "none", "siblings": 1, "backtracks": 0}
 REPLY_TOKENS = 64
 SFT = {"epochs": 2, "batch_size": 4, "without_skills": 0.5, "gradient_checkpointing": False}
 CSRL = {"max_steps": 20, "batch_size": 6, "max_reply_tokens": REPLY_TOKENS, "gradient_checkpointing": False}
+UNTESTED = {"validate_every": 0, "final_test": False}  # this script scores the models itself
+SFT, CSRL = SFT | UNTESTED, CSRL | UNTESTED | {"refills": 0, "retire_after": 0, "baseline": "group"}
 SFT_RATES, CSRL_RATES = (5e-5, 2e-4), (5e-6, 2e-5)
 
 

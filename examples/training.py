@@ -3,7 +3,7 @@
 Needs `pip install 'openclaw-skill[train]'`, but no GPU. Run it again to resume.
 """
 
-from openclaw_skill import evaluate, generate_tasks, search, train_csrl, train_sft
+from openclaw_skill import generate_tasks, search, train_csrl, train_sft
 from openclaw_skill.models.local import ChatLocal
 
 STUDENT, *TEACHERS = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B"))
@@ -16,12 +16,19 @@ def chat(model):
 
 def main(teachers, tasks):
     found = search(tasks, teachers, settings={"synthesize": "none", "siblings": 1}, out="runs/search")
-    sft = train_sft(found.out, STUDENT, out="runs/sft", learning_rate=2e-4, batch_size=4, epochs=3)
+    sft = train_sft(
+        found.out,
+        STUDENT,
+        out="runs/sft",
+        learning_rate=2e-4,
+        batch_size=4,
+        epochs=3,
+        max_reply_tokens=REPLY_TOKENS,
+    )
     csrl = train_csrl(
         found.out, sft.folder, out="runs/csrl", learning_rate=5e-6, max_reply_tokens=REPLY_TOKENS
     )
-    for stage, model in {"base": STUDENT, "SFT": sft.folder, "SFT + CSRL": csrl.folder}.items():
-        print(f"{stage}: {evaluate(tasks, chat(model), skills=found.skills).score:.0%} of held-out tasks")
+    print(f"SFT against the base model:\n{sft}\n\nCSRL against SFT:\n{csrl}")
 
 
 if __name__ == "__main__":

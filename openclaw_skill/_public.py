@@ -41,7 +41,7 @@ from openclaw_skill.skills.edits import Edit
 from openclaw_skill.tasks import Attempt, Score, Subtask, Task, TaskSet, load_tasks
 from openclaw_skill.tasks.generated import generate_tasks
 from openclaw_skill.tasks.samples import sample
-from openclaw_skill.training import TrainResult, train_csrl, train_sft
+from openclaw_skill.training import MemoryPlan, TrainResult, plan_training, train_csrl, train_sft
 
 __all__ = [
     "Application",
@@ -62,6 +62,7 @@ __all__ = [
     "Learned",
     "Learner",
     "Library",
+    "MemoryPlan",
     "Method",
     "ModelAgent",
     "OnDemandSkillMiddleware",
@@ -116,6 +117,7 @@ __all__ = [
     "load_skills",
     "load_tasks",
     "optimize",
+    "plan_training",
     "report",
     "run_method",
     "sample",

@@ -6,7 +6,7 @@ import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
@@ -131,9 +131,9 @@ class RunFlags:
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer each field of a `TaskFlags` or `RunFlags` parameter as an option of its own."""
+    """Show typer each field of a dataclass parameter, such as `TaskFlags`, as an option of its own."""
     own = inspect.signature(command).parameters
-    groups = {name: p.annotation for name, p in own.items() if p.annotation in (TaskFlags, RunFlags)}
+    groups = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @functools.wraps(command)

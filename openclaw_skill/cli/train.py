@@ -1,114 +1,129 @@
-"""`openclaw-skill train`: weights from a search's stored rollouts."""
+"""`openclaw-skill train`: weights from a run's stored rollouts, or from tasks."""
 
 import os
 import sys
-from collections.abc import Callable
 from contextlib import redirect_stdout
-from dataclasses import fields
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
 
-from openclaw_skill.cli.common import JsonFlag, Preset, RunFolder, TaskFlags, parse_settings, show
-from openclaw_skill.errors import InputError
+from openclaw_skill.cli.common import (
+    JsonFlag,
+    Preset,
+    RunFolder,
+    TaskFlags,
+    parse_settings,
+    show,
+    with_flag_groups,
+)
+from openclaw_skill.errors import FatalError, InputError
 
-app = Typer(help="Train a model on a search: SFT, then CSRL.", no_args_is_help=True)
+if TYPE_CHECKING:
+    from openclaw_skill.tasks import TaskSet
 
-Data = Annotated[
-    Path, Argument(metavar="RUN", help="A search folder, or a JSONL file of messages and tools.")
-]
-Base = Annotated[str, Option(metavar="HUB_ID_OR_FOLDER", help="The model to start from.")]
-Out = Annotated[Path, Option(metavar="DIR", help="For checkpoints, then the trained model.")]
-Rate = Annotated[float | None, Option(metavar="RATE", help="The peak learning rate.")]
-Epochs = Annotated[int | None, Option(metavar="N", help="Passes over the data.")]
-Steps = Annotated[int | None, Option(metavar="N", help="Updates, in place of --epochs.")]
-Batch = Annotated[int | None, Option(metavar="N", help="Examples or subtasks an update, over all GPUs.")]
-Lora = Annotated[int | None, Option(metavar="RANK", help="Train a LoRA adapter, merged when saved.")]
+_ARGUMENTS = "out", "concurrency", "sandbox", "network", "finisher", "max_rollouts"
+app = Typer(help="Train a model on a run: SFT, then CSRL.", no_args_is_help=True)
+
 Bare = Annotated[float | None, Option(metavar="SHARE", help="Of examples that leave out their skills.")]
-Column = Annotated[str | None, Option(metavar="NAME", help="For --tasks, as in `search`.")]
-Settings = Annotated[
-    list[str] | None,
-    Option("--set", metavar="NAME=VALUE", help="Any other setting, such as trainer_args.report_to=wandb."),
-]
+Tasks = Annotated[Path | None, Option(metavar="PATH", help="In place of the run's.")]
+
+
+@dataclass(frozen=True)
+class OptionalTaskFlags(TaskFlags):
+    tasks: Tasks = None  # type: ignore[assignment]
+
+
+@dataclass(frozen=True)
+class TrainFlags:
+    model: Annotated[str, Option(metavar="HUB_ID_OR_FOLDER", help="The model to start from.")]
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="For checkpoints, then the model. [default: runs/COMMAND]")
+    ] = None
+    learning_rate: Annotated[float | None, Option(metavar="RATE", help="The peak learning rate.")] = None
+    epochs: Annotated[int | None, Option(metavar="N", help="Passes over the data.")] = None
+    max_steps: Annotated[int | None, Option(metavar="N", help="Updates, in place of --epochs.")] = None
+    batch_size: Annotated[int | None, Option(metavar="N", help="Examples or subtasks an update.")] = None
+    lora_rank: Annotated[int | None, Option(metavar="RANK", help="Train an adapter, merged when saved.")] = (
+        None
+    )
+    vllm: Annotated[str | None, Option(metavar="colocate|URL", help="[default: colocate on a GPU]")] = None
+    skill: Annotated[
+        list[Path] | None,
+        Option(metavar="PATH", help="A skill or folder in place of the run's. Repeat it for rivals."),
+    ] = None
+    agent: Annotated[
+        str | None,
+        Option(metavar="MODULE:OBJECT", help="A function that builds your graph from a chat model."),
+    ] = None
+    concurrency: Annotated[int, Option(metavar="N", help="Rollouts at once, in each process.")] = 32
+    sandbox: Annotated[str | None, Option(metavar="NAME", help="local, docker, podman or e2b.")] = None
+    network: Annotated[bool, Option("--network", help="Let sandboxes reach the network.")] = False
+    preset: Preset = "default"
+    settings: Annotated[
+        list[str] | None,
+        Option(
+            "--set", metavar="NAME=VALUE", help="Any other setting, such as trainer_args.report_to=wandb."
+        ),
+    ] = None
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Print the memory plan, from the model's config alone.")
+    ] = False
+    gpus: Annotated[int | None, Option(metavar="N", help="Plan for this many GPUs.")] = None
+    gpu_memory: Annotated[float | None, Option(metavar="GIB", help="Plan for GPUs of this size.")] = None
+    as_json: JsonFlag = False
 
 
 @app.command()
+@with_flag_groups
 def sft(
-    run: Data,
-    model: Base,
-    out: Out = Path("runs/sft"),
-    learning_rate: Rate = None,
-    epochs: Epochs = None,
-    max_steps: Steps = None,
-    batch_size: Batch = None,
-    lora_rank: Lora = None,
+    run: Annotated[
+        Path, Argument(metavar="RUN", help="A run folder, or a JSONL file of messages and tools.")
+    ],
+    flags: TrainFlags,
+    tasks: OptionalTaskFlags,
     without_skills: Bare = None,
-    preset: Preset = "default",
-    settings: Settings = None,
-    as_json: JsonFlag = False,
 ) -> None:
-    """Fine-tune on the verified skill paths. The same command resumes."""
-    arguments = dict(locals())
-    from openclaw_skill.training import SFTRecipe, train_sft
-
-    _train(train_sft, SFTRecipe, **arguments)
+    """Fine-tune on the verified rollouts of train tasks. The same command resumes."""
+    _train("sft", run, flags, tasks, without_skills=without_skills)
 
 
 @app.command()
+@with_flag_groups
 def csrl(
-    run: RunFolder,
-    model: Base,
-    out: Out = Path("runs/csrl"),
-    learning_rate: Rate = None,
-    epochs: Epochs = None,
-    max_steps: Steps = None,
-    batch_size: Batch = None,
-    lora_rank: Lora = None,
+    run: Annotated[Path, Argument(metavar="RUN", help="A run folder, or else tasks.")],
+    flags: TrainFlags,
+    tasks: OptionalTaskFlags,
     rollouts_per_skill: Annotated[int | None, Option(metavar="G", help="For each subtask.")] = None,
-    vllm: Annotated[str | None, Option(metavar="colocate|URL", help="Sample through vLLM.")] = None,
-    tasks: Annotated[Path | None, Option(metavar="PATH", help="In place of the search's.")] = None,
-    question_column: Column = None,
-    answer_column: Column = None,
-    answers_column: Column = None,
-    context_column: Column = None,
-    id_column: Column = None,
-    verifier: Annotated[str | None, Option(metavar="NAME", help="For --tasks, as in `search`.")] = None,
-    no_judge: Annotated[bool, Option("--no-judge", help="For --tasks, as in `search`.")] = False,
-    task_skills: Annotated[bool, Option("--task-skills", help="For --tasks, as in `search`.")] = False,
     finisher: Annotated[str | None, Option(metavar="SPEC", help="Finishes a task to score a step.")] = None,
-    judge: Annotated[str | None, Option(metavar="SPEC", help="The model that grades rubrics.")] = None,
-    max_rollouts: Annotated[int | None, Option(metavar="N", help="Stop before a batch exceeds it.")] = None,
-    concurrency: Annotated[int, Option(metavar="N", help="Rollouts at once, in each process.")] = 32,
-    sandbox: Annotated[str | None, Option(metavar="NAME", help="local, docker, podman or e2b.")] = None,
-    network: Annotated[bool, Option("--network", help="Let sandboxes reach the network.")] = False,
-    preset: Preset = "default",
-    settings: Settings = None,
-    as_json: JsonFlag = False,
+    max_rollouts: Annotated[int | None, Option(metavar="N", help="The most to sample for training.")] = None,
 ) -> None:
-    """Reinforce on each subtask, comparing rollouts across its skills. The same command resumes."""
-    arguments = dict(locals())
-    from openclaw_skill.training import CSRLRecipe, train_csrl
-
-    flags = {field.name: arguments.pop(field.name) for field in fields(TaskFlags)}
-    if not tasks and any(value for name, value in flags.items() if name != "judge"):
-        raise InputError("the column and verifier flags need --tasks")
+    """Reinforce on each subtask, comparing rollouts under rival skills. The same command resumes."""
     _train(
-        train_csrl, CSRLRecipe, tasks=TaskFlags(**flags).load() if tasks else None, judge=judge, **arguments
+        "csrl",
+        run,
+        flags,
+        tasks,
+        rollouts_per_skill=rollouts_per_skill,
+        finisher=finisher,
+        max_rollouts=max_rollouts,
     )
 
 
 @app.command()
+@with_flag_groups
 def export(
     run: RunFolder,
     file: Annotated[Path, Argument(help="The JSONL file to write.")],
+    tasks: OptionalTaskFlags,
     without_skills: Bare = None,
 ) -> None:
     """Write the SFT examples as a data set of messages and tools."""
     from openclaw_skill.training import export_examples
 
-    count = export_examples(run, file, without_skills=without_skills or 0)
+    count = export_examples(run, file, tasks=_load(tasks, run), without_skills=without_skills or 0)
     show(False, None, f"Wrote {count} examples to {file}")
 
 
@@ -119,18 +134,54 @@ def fsdp_config() -> None:
 
 
 def _train(
-    train: Callable[..., Any],
-    recipe: Any,
-    run: Path,
-    settings: list[str] | None,
-    as_json: bool,
-    **arguments: Any,
+    stage: Literal["sft", "csrl"], run: Any, flags: TrainFlags, tasks: OptionalTaskFlags, **own: Any
 ) -> None:
-    given = {name: value for name, value in arguments.items() if value is not None}
-    overrides = parse_settings(settings)
-    if unknown := overrides.keys() - recipe.model_fields.keys():
-        raise InputError(f"there is no setting {min(unknown)}: choose from {', '.join(recipe.model_fields)}")
+    from openclaw_skill import training
+    from openclaw_skill.named_objects import import_object
+    from openclaw_skill.training.material import run_folder
+
+    known = (training.SFTRecipe if stage == "sft" else training.CSRLRecipe).model_fields
+    overrides = parse_settings(flags.settings)
+    if unknown := overrides.keys() - known.keys():
+        raise InputError(f"there is no setting {min(unknown)}: choose from {', '.join(known)}")
+    given = {name: value for name, value in (vars(flags) | own).items() if value is not None}
+    settings = {name: value for name, value in given.items() if name in (*known, "preset")} | overrides
+    if flags.dry_run:
+        plan = training.plan_training(
+            stage, flags.model, gpus=flags.gpus, gpu_memory=flags.gpu_memory, **settings
+        )
+        show(flags.as_json, plan.to_json(), plan)
+        return
+    if flags.gpus or flags.gpu_memory:
+        raise InputError(
+            "--gpus and --gpu-memory go with --dry-run. To train on several GPUs, see `train fsdp-config`"
+        )
+    settings |= {name: given[name] for name in _ARGUMENTS if name in given}
+    settings |= {
+        "skills": flags.skill or (),
+        "judge": tasks.judge,
+        "agent": flags.agent and import_object(flags.agent),
+    }
+    if stage == "csrl" and not run_folder(run) and not tasks.tasks:
+        run = replace(tasks, tasks=run).load()
+    else:
+        settings["tasks"] = _load(tasks, run)
     with redirect_stdout(sys.stderr):
-        result = train(run, **given | overrides)
+        result = (training.train_sft if stage == "sft" else training.train_csrl)(run, flags.model, **settings)
     if os.environ.get("RANK", "0") == "0":
-        show(as_json, result.to_json(), result)
+        show(flags.as_json, result.to_json(), result)
+    if result.test.get("incomplete"):
+        raise FatalError(
+            f"the model is saved, but outages left {result.test['errors']} test rollouts unscored"
+        )
+
+
+def _load(flags: OptionalTaskFlags, run: Path) -> "TaskSet | None":
+    """Column and verifier flags apply to the run's own tasks, unless others are named."""
+    from openclaw_skill.training.material import Material, run_folder
+
+    if flags.tasks:
+        return flags.load()
+    if run_folder(run) and any(value for name, value in vars(flags).items() if name != "judge"):
+        return replace(flags, tasks=Path(Material(run).config["tasks"])).load()
+    return None

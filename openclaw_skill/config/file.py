@@ -33,6 +33,8 @@ class Config:
             shared["model"] = shared["optimizer"]
         if command in ("", "demo") or command.startswith("train"):  # one's own method, or local weights
             shared.pop("model", None)
+        if command.startswith("train"):  # its agent is a function of the model, and its skills are the run's
+            shared = {name: value for name, value in shared.items() if name not in ("agent", "skill")}
         return {**shared, **self.commands.get(command, {})}
 
     def without_defaults(self) -> "Config":

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from openclaw_skill.graphs.csts import load_trees
 from openclaw_skill.rollouts import RunStore
 from openclaw_skill.skills import Skill, SkillSet
+from openclaw_skill.tasks.marks import folded
 
 
 class Borrower:
@@ -37,3 +38,9 @@ class Borrower:
         """`skills`, with each that gives the task away replaced, or left out if no sibling has one."""
         chosen = (self._stand_ins.get((task_id, skill.version), skill) for skill in skills)
         return SkillSet(dict.fromkeys(filter(None, chosen)))
+
+
+def without_answers(prompt: str, skills: Iterable[Skill]) -> SkillSet:
+    """Those that do not quote this very request, as a worked example or a correction does."""
+    request = folded(prompt)
+    return SkillSet(skill for skill in skills if request not in folded(skill.body))

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +16,12 @@ from transformers import Trainer
 from transformers.trainer_utils import rotate_checkpoints
 
 from openclaw_skill.errors import FatalError, InputError
+from openclaw_skill.rollouts import Json
 
-VERSION = "1"
+VERSION = "2"
+READABLE = ("1", VERSION)  # the first was one file, and held no progress
 STATE = "state.safetensors"
+PART_BYTES = 2 * 2**30  # the most that waits in memory to be written
 
 
 class Checkpoints(Trainer):
@@ -25,55 +30,98 @@ class Checkpoints(Trainer):
     optimizer: Any
     lr_scheduler: Any
 
+    def progress(self) -> Json:
+        """What a subclass needs in order to resume, besides the step's number."""
+        return {}
+
+    def restore_progress(self, progress: Json) -> None:
+        pass
+
+    def save_best(self, about: Json) -> None:
+        with self._draft("best") as draft:
+            self._write([self._weights()], draft, about)
+
+    def best_so_far(self) -> Json | None:
+        path = Path(str(self.args.output_dir), "best", STATE)
+        return json.loads(_header(path)["about"]) if path.exists() else None
+
+    def load_best(self) -> None:
+        path = Path(str(self.args.output_dir), "best", STATE)
+        self._load_weights(path, _read(path)[0])
+
     def _save_checkpoint(self, model: Any, trial: Any) -> None:
-        tensors: dict[str, Tensor] = {}
-
-        def set_aside(tensor: Tensor) -> dict[str, str]:
-            key, whole = str(len(tensors)), whole_tensor(tensor.detach())  # every process takes part
+        parts = [self._weights(), self.optimizer.state_dict(), self.lr_scheduler.state_dict()]
+        with self._draft(f"checkpoint-{self.state.global_step}") as draft:
+            self._write(parts, draft, self.progress())
             if self.args.should_save:
-                tensors[key] = whole.cpu().contiguous()
-            return {"tensor": key}
+                self.state.save_to_json(str(draft / "trainer_state.json"))
+        if self.args.should_save:
+            rotate_checkpoints(str(self.args.output_dir), self.args.save_total_limit)
 
-        parts = self._weights(), self.optimizer.state_dict(), self.lr_scheduler.state_dict()
-        layout = json.dumps(parts, default=set_aside)
-        if not self.args.should_save:
-            return
+    @contextmanager
+    def _draft(self, name: str) -> Iterator[Path]:
+        """A folder that gets its name only once it is complete."""
         root = Path(str(self.args.output_dir))
-        draft, folder = root / "draft", root / f"checkpoint-{self.state.global_step}"
         try:
-            draft.mkdir(parents=True, exist_ok=True)
-            save_file(tensors, draft / STATE, {"version": VERSION, "layout": layout})
-            self.state.save_to_json(str(draft / "trainer_state.json"))
+            if self.args.should_save:
+                shutil.rmtree(root / "draft", ignore_errors=True)
+                (root / "draft").mkdir(parents=True)
+            yield root / "draft"
         except (OSError, SafetensorError) as error:
             raise FatalError(f"cannot write a checkpoint in {root}: {error}") from None
-        shutil.rmtree(folder, ignore_errors=True)
-        draft.rename(folder)
-        rotate_checkpoints(str(root), self.args.save_total_limit)
+        if self.args.should_save:
+            shutil.rmtree(root / name, ignore_errors=True)
+            (root / "draft").rename(root / name)
+        self.accelerator.wait_for_everyone()
+
+    def _write(self, parts: list[Any], folder: Path, about: Json) -> None:
+        """Every process takes part in gathering each tensor, and the first writes them as they come."""
+        waiting: dict[str, Tensor] = {}
+        written = 0
+
+        def set_aside(tensor: Tensor) -> dict[str, object]:
+            nonlocal written
+            whole = whole_tensor(tensor.detach())
+            if waiting and sum(one.nbytes for one in (*waiting.values(), whole)) > PART_BYTES:
+                save_file(waiting, folder / _part(written), {"version": VERSION})
+                waiting.clear()
+                written += 1
+            key = str(len(waiting))
+            if self.args.should_save:
+                waiting[key] = whole.cpu().contiguous()
+            return {"tensor": key, "part": written}
+
+        header = {"layout": json.dumps(parts, default=set_aside), "about": json.dumps(about)}
+        if self.args.should_save:
+            save_file(waiting, folder / STATE, header | {"version": VERSION, "last_part": str(written)})
 
     def _load_from_checkpoint(self, *_: object) -> None:
         """Transformers would load pickles here. Our weights come with the optimizer."""
 
     _load_rng_state = _load_from_checkpoint
 
-    @torch.no_grad()
     def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
         if checkpoint is None:
             return
         path = Path(checkpoint, STATE)
         weights, optimizer, schedule = _read(path)
-        ours = self._weights()
-        if list(weights) != list(ours):
-            raise InputError(f"{path} holds other weights than this job trains")
-        # The optimizer knows a weight by its place in this order.
-        places = list(ours.values())
-        for place, saved in zip(places, weights.values(), strict=True):
-            place.copy_(_placed_like(place, saved))
+        self._load_weights(path, weights)
+        places = list(self._weights().values())  # the optimizer knows a weight by its place in this order
         optimizer["state"] = {
             int(number): {name: _placed_like(places[int(number)], value) for name, value in state.items()}
             for number, state in optimizer["state"].items()
         }
         self.optimizer.load_state_dict(optimizer)
         self.lr_scheduler.load_state_dict(schedule)
+        self.restore_progress(json.loads(_header(path).get("about", "{}")))
+
+    @torch.no_grad()
+    def _load_weights(self, path: Path, saved: dict[str, Tensor]) -> None:
+        ours = self._weights()
+        if [(name, x.shape) for name, x in saved.items()] != [(name, x.shape) for name, x in ours.items()]:
+            raise InputError(f"{path} holds other weights than this job trains")
+        for name, place in ours.items():
+            place.copy_(_placed_like(place, saved[name]))
 
     def _weights(self) -> dict[str, Tensor]:
         names = {weight: name for name, weight in self.model.named_parameters()}
@@ -93,14 +141,33 @@ def _placed_like(weight: Tensor, value: Any) -> Any:
     return value.clone()  # or the file would stay mapped
 
 
-def _read(path: Path) -> Any:
+def _part(number: int) -> str:
+    return f"part-{number}.safetensors"
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     try:
         with safe_open(path, "pt") as file:
-            header = file.metadata() or {}
-            if header.get("version") != VERSION:
-                raise InputError(f"{path} is not a checkpoint of version {VERSION}")
-            return json.loads(
-                header["layout"], object_hook=lambda x: file.get_tensor(x["tensor"]) if "tensor" in x else x
-            )
+            yield file
     except (OSError, SafetensorError) as error:
         raise InputError(f"{path} is damaged: {error}") from None
+
+
+def _header(path: Path) -> dict[str, str]:
+    with _opened(path) as file:
+        header: dict[str, str] = file.metadata() or {}
+    if header.get("version") not in READABLE:
+        raise InputError(f"{path} is not a checkpoint of version {' or '.join(READABLE)}")
+    return header
+
+
+def _read(path: Path) -> Any:
+    """The tensors are mapped, not read."""
+    header, parts = _header(path), []
+    for name in (*map(_part, range(int(header.get("last_part", 0)))), STATE):
+        with _opened(path.with_name(name)) as file:
+            parts.append(file.get_tensors())
+    return json.loads(
+        header["layout"], object_hook=lambda x: parts[x.get("part", 0)][x["tensor"]] if "tensor" in x else x
+    )

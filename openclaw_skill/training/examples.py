@@ -1,4 +1,4 @@
-"""SFT data, as standard rows of `messages` and `tools`: from a search, a file or memory."""
+"""SFT data, as standard rows of `messages` and `tools`: from a run, a file or memory."""
 
 import json
 import random
@@ -20,12 +20,14 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from openclaw_skill.agents.prompt import compose
 from openclaw_skill.agents.skill_reader import READER, READER_SCHEMA, present_skills
 from openclaw_skill.errors import InputError
-from openclaw_skill.graphs import csts
 from openclaw_skill.options import checked
 from openclaw_skill.redaction import describe
-from openclaw_skill.rollouts import RunStore
+from openclaw_skill.skills import SkillSet
+from openclaw_skill.tasks import TasksLike
+from openclaw_skill.tasks.history import is_history
 from openclaw_skill.tools import ALL_TOOLS, tool_schemas
-from openclaw_skill.training.borrowing import Borrower
+from openclaw_skill.training.demonstrations import Demonstration, demonstrations
+from openclaw_skill.training.material import Material, run_folder
 
 Example = dict[str, Any]
 Data = str | Path | Iterable[Mapping[str, Any]]
@@ -34,26 +36,41 @@ Data = str | Path | Iterable[Mapping[str, Any]]
 def load_examples(
     data: Data,
     *,
+    tasks: TasksLike | None = None,
     without_skills: float = 0.0,
     seed: int = 0,
     tools: Sequence[BaseTool] = (),
     system_prompt: str = "",
 ) -> list[Example]:
-    """From a search folder, a JSONL file or rows. The keywords apply to a search folder.
+    """From a run folder, a JSONL file or rows. The keywords apply to a run folder.
 
-    It records the sandbox's tools only: give any others that the agent had, and its system prompt.
+    It records the sandbox's tools only: give any others that the agent had, and `tasks` that bring their own.
     """
+    material = Material(run_folder(data), tasks)
+    return examples_of(data, material, without_skills, seed, tools, system_prompt)
+
+
+def examples_of(
+    data: Data,
+    material: Material,
+    without_skills: float,
+    seed: int,
+    tools: Sequence[BaseTool],
+    system_prompt: str,
+) -> list[Example]:
     if not 0 <= without_skills <= 1:
         raise InputError(f"without_skills is a share between 0 and 1, not {without_skills}")
-    if isinstance(data, str | Path):
-        path = Path(data).expanduser()
-        if path.is_file():
-            data = _from_file(path)
-        elif not path.exists():
-            raise InputError(f"there is no file or search folder {path}")
-        else:
-            paths = _verified_paths(path, without_skills, seed)
-            data = [_from_search(example, tools, system_prompt) for example in paths]
+    if material.run:
+        found = demonstrations(material)
+        bare = set(random.Random(seed).sample(range(len(found)), round(without_skills * len(found))))
+        data = [
+            _laid_out(replace(one, skills=SkillSet()) if number in bare else one, tools, system_prompt)
+            for number, one in enumerate(found)
+        ]
+    elif isinstance(data, str | Path):
+        if not (path := Path(data).expanduser()).is_file():
+            raise InputError(f"there is no file or run folder {path}")
+        data = _from_file(path)
     examples = [_checked(row, f"example {number}") for number, row in enumerate(data, 1)]
     if not examples:
         raise InputError("there are no examples to train on")
@@ -61,6 +78,7 @@ def load_examples(
 
 
 class ExampleOptions(TypedDict, total=False):
+    tasks: TasksLike | None
     without_skills: float
     seed: int
     tools: Sequence[BaseTool]
@@ -90,33 +108,22 @@ def _from_file(path: Path) -> list[Example]:
     return rows
 
 
-def _verified_paths(folder: Path, without_skills: float, seed: int) -> list[csts.Example]:
-    with RunStore(folder) as store:
-        found, borrower = csts.sft_examples(store), Borrower(store)
-    if not found:
-        raise InputError(f"{folder} holds no skill path that passed its task's verifier")
-    bare = set(random.Random(seed).sample(range(len(found)), round(without_skills * len(found))))
-    return [
-        replace(
-            example, skills=borrower.skills_for(example.task_id, () if number in bare else example.skills)
-        )
-        for number, example in enumerate(found)
-    ]
-
-
-def _from_search(example: csts.Example, tools: Sequence[BaseTool], system_prompt: str) -> Example:
-    """(T, S*, tau*), laid out as our agent would have seen it."""
-    own = {tool.name: convert_to_openai_tool(tool) for tool in tools}
-    sandbox = [name for name in example.tools if name in ALL_TOOLS]
+def _laid_out(example: Demonstration, tools: Sequence[BaseTool], system_prompt: str) -> Example:
+    """(T, S*, tau*), as our agent would have seen it."""
+    own = {
+        tool.name: convert_to_openai_tool(tool) for tool in (*example.own_tools, *tools, *example.own_tools)
+    }
+    sandbox = [name for name in example.tools if name in ALL_TOOLS and name not in own]
     used = {m.name for m in example.messages if isinstance(m, ToolMessage) and m.name and m.status != "error"}
     if unknown := sorted({*example.tools, *used} - {*sandbox, *own, READER}):
-        raise InputError(f"task {example.task_id} used tools of its own ({', '.join(unknown)}): pass `tools`")
+        names = ", ".join(unknown)
+        raise InputError(f"task {example.task_id} used tools of its own ({names}): pass `tools` or `tasks`")
     schemas = dict(zip(sandbox, tool_schemas(sandbox), strict=True)) | own
     skill_text, needs_reader = present_skills(example.skills, opens_files=bool(sandbox), has_tools=bool(own))
     if needs_reader or READER in used:
         schemas.setdefault(READER, READER_SCHEMA)
     return {
-        "messages": compose(skill_text, example.messages, system=system_prompt),
+        "messages": compose(skill_text, example.messages, system=system_prompt or example.system_prompt),
         "tools": [*schemas.values()],
     }
 
@@ -129,10 +136,11 @@ def _checked(row: Mapping[str, Any], name: str) -> Example:
         turns = [_turn(message) for message in messages]
     except Exception as error:  # LangChain has no one error for a malformed message
         raise InputError(f"{name} has a message that cannot be read: {describe(error)}") from None
-    if isinstance(messages[0] if messages else None, AIMessage) or all(m.type != "ai" for m in messages):
-        raise InputError(f"{name} needs a prompt and, after it, an assistant message")
-    if any(message.additional_kwargs.get("weight") not in (None, 1) for message in messages):
-        raise InputError(f"{name} gives a message a `weight`, but all assistant turns are trained on alike")
+    if any(turn.get("weight", 0) != 0 for turn in turns):
+        raise InputError(f"{name} gives a message a `weight` other than 0 or 1")
+    trained = [n for n, turn in enumerate(turns) if turn["role"] == "assistant" and "weight" not in turn]
+    if not trained or trained[0] == 0:
+        raise InputError(f"{name} needs a prompt and, after it, an assistant message whose weight is not 0")
     try:
         tools = row.get("tools") or ()
         tools = [*map(convert_to_openai_tool, json.loads(tools) if isinstance(tools, str) else tools)]
@@ -162,4 +170,6 @@ def _turn(message: BaseMessage) -> dict[str, Any]:
             ]
         if thought := message.additional_kwargs.get("reasoning_content"):
             turn["reasoning_content"] = thought
+        if (weight := 0 if is_history(message) else message.additional_kwargs.get("weight")) not in (None, 1):
+            turn["weight"] = weight
     return turn

@@ -54,15 +54,19 @@ def token_logprobs(wrapped: Any, model: Any, tree: PrefixTree, device: torch.dev
     distinct = {pair: number for number, pair in enumerate(dict.fromkeys(pairs))}
     predicted_at, targets = torch.tensor(list(distinct), device=device).unbind(1)
 
-    def keep_trained(_module: Any, _inputs: Any, output: Any) -> None:
+    def keep_trained(forward: Callable[..., Any], *inputs: Any, **options: Any) -> Any:
+        output = forward(*inputs, **options)
         output.last_hidden_state = output.last_hidden_state.index_select(1, predicted_at)
         # The fused head never calls this layer. Left sharded, its gradient would not be summed over GPUs.
         if isinstance(head := model.get_output_embeddings(), FSDPModule):
             head.unshard()
+        return output
 
     language_model = model.get_base_model() if hasattr(model, "get_base_model") else model
     with ExitStack() as changes:
-        changes.enter_context(language_model.base_model.register_forward_hook(keep_trained))
+        # Not a hook: once vLLM has run an architecture, its class calls `forward` and skips those.
+        body = language_model.base_model
+        changes.enter_context(replaced(body, "forward", partial(keep_trained, body.forward)))
         if reads_trees(model.config):
             # Only trained positions are read from the last layer. Its backward pass comes first, so
             # checkpointing it would save next to no memory.

@@ -1,157 +1,221 @@
 """`train_sft` and `train_csrl`. They check their input before they import torch."""
 
+import random
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
-from itertools import accumulate, takewhile
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 from langchain_core.tools import BaseTool
-from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from openclaw_skill.errors import InputError
-from openclaw_skill.graphs.csts import TrainingLayer, training_layers
+from openclaw_skill.graphs.configured import configured
 from openclaw_skill.models import ModelLike
+from openclaw_skill.models.local.source import locate
 from openclaw_skill.options import checked
-from openclaw_skill.rollouts import RunOptions, RunStore
+from openclaw_skill.rollouts import RunOptions
 from openclaw_skill.sandboxes import SandboxProvider
-from openclaw_skill.tasks import TasksLike
-from openclaw_skill.training.borrowing import Borrower
-from openclaw_skill.training.examples import Data, load_examples
-from openclaw_skill.training.groups import GroupSampler
+from openclaw_skill.skills import SkillsLike
+from openclaw_skill.tasks import TaskSet, TasksLike
+from openclaw_skill.training.actor import Actor, AgentFactory
+from openclaw_skill.training.curriculum import Curriculum
+from openclaw_skill.training.examples import Data, examples_of
+from openclaw_skill.training.material import HeldOut, Material, run_folder
 from openclaw_skill.training.output import TrainResult
-from openclaw_skill.training.recipe import CSRLOptions, CSRLRecipe, SFTOptions, SFTRecipe
+from openclaw_skill.training.plan import MemoryPlan
+from openclaw_skill.training.recipe import CSRLOptions, CSRLRecipe, Recipe, SFTOptions, SFTRecipe
+
+_RECIPES: dict[str, type[Recipe]] = {"sft": SFTRecipe, "csrl": CSRLRecipe}
 
 
-@checked
+class PlanOptions(SFTOptions, CSRLOptions, total=False):
+    """The settings of either trainer."""
+
+
+@configured("train.sft")
 def train_sft(
     data: Data,
     model: str | Path,
     *,
     out: str | Path = "runs/sft",
-    tools: Sequence[BaseTool] = (),
-    system_prompt: str = "",
-    preset: str = "default",
-    **settings: Unpack[SFTOptions],
-) -> TrainResult:
-    """Fine-tune on a search's verified skill paths. The same call resumes.
-
-    Args:
-        data: A search's folder, or rows of `messages` and `tools`, or a JSONL file of those.
-        model: The Hugging Face id or folder to start from.
-        out: The folder for checkpoints, then the trained model.
-        tools: Those that the search's agent had besides the sandbox's.
-        system_prompt: That of the search's agent.
-        preset: "default", or "paper" for none of our departures.
-        settings: Changes to the preset: see `SFTOptions`.
-    """
-    recipe = SFTRecipe.of(preset, settings)
-    examples = load_examples(
-        data, without_skills=recipe.without_skills, seed=recipe.seed, tools=tools, system_prompt=system_prompt
-    )
-    _require("trl", "train")
-    from openclaw_skill.training.fitting import fit
-    from openclaw_skill.training.rendering import Renderer
-    from openclaw_skill.training.sft import SkillSFTTrainer
-
-    def build(weights: Any, tokenizer: Any, folder: Path) -> SkillSFTTrainer:
-        window = getattr(weights.config.get_text_config(), "max_position_embeddings", None)
-        renderer = Renderer(tokenizer, window, recipe.thinking)
-        rows = [renderer.rows(example, f"example {number}") for number, example in enumerate(examples, 1)]
-        return SkillSFTTrainer(weights, tokenizer, rows, recipe, folder)
-
-    return fit(str(model), recipe, examples, out, build)
-
-
-@checked
-def train_csrl(
-    run: str | Path,
-    model: str | Path,
-    *,
-    out: str | Path = "runs/csrl",
+    skills: Sequence[SkillsLike] = (),
     tasks: TasksLike | None = None,
+    agent: AgentFactory | None = None,
     tools: Sequence[BaseTool] = (),
     system_prompt: str = "",
-    finisher: ModelLike | None = None,
     judge: ModelLike | None = None,
-    max_rollouts: int | None = None,
     concurrency: int = 32,
     sandbox: str | SandboxProvider | None = None,
     network: bool = False,
     preset: str = "default",
-    **settings: Unpack[CSRLOptions],
+    **settings: Unpack[SFTOptions],
 ) -> TrainResult:
-    """Practise each subtask of a search under all of its candidate skills. The same call resumes.
+    """Fine-tune on a run's verified rollouts of train tasks. The same call resumes.
 
     Args:
-        run: The search's folder.
+        data: The folder of any run, or rows of `messages` and `tools`, or a JSONL file of those.
         model: The Hugging Face id or folder to start from.
         out: The folder for checkpoints, then the trained model.
-        tasks: The search's tasks, unless it read them from a path. A run folder holds no verifiers.
-        tools: Those that the search's agent had besides the sandbox's.
-        system_prompt: That of the search's agent.
-        finisher: The model that finishes a task, to score a subtask that has no check of its own.
+        skills: Skills or folders of them that the val and test tasks take turns at. By default the run's.
+        tasks: The run's tasks, unless it read them from a path. A run folder holds no verifiers.
+        agent: Builds your own graph from the chat model that is trained. By default our plain tool loop.
+        tools: Those that the run's agent had besides the sandbox's and the tasks' own.
+        system_prompt: That of the run's agent.
         judge: The model that grades rubrics.
-        max_rollouts: The job ends before the first batch that would exceed it.
         concurrency: Rollouts at once, in each process.
         sandbox: Where commands run: "local", "docker", "podman", "e2b" or a provider.
         network: Let sandboxes reach the network.
         preset: "default", or "paper" for none of our departures.
+        settings: Changes to the preset: see `SFTOptions`.
+    """
+    recipe, actor = SFTRecipe.of(preset, settings), Actor(agent, tools, system_prompt)
+    material = Material(run_folder(data), tasks, skills)
+    examples = examples_of(data, material, recipe.without_skills, recipe.seed, tools, system_prompt)
+    held_out = _held_out(material, recipe)
+    _require_extras(recipe)
+    from openclaw_skill.training.fitting import Build, Course, fit
+    from openclaw_skill.training.rendering import Renderer
+    from openclaw_skill.training.sft import SkillSFTTrainer
+
+    def prepare(tokenizer: Any, window: int | None) -> tuple[int, Build]:
+        renderer = Renderer(
+            tokenizer, min(filter(None, (window, recipe.max_length)), default=None), recipe.thinking
+        )
+        rows = [renderer.rows(example, f"example {number}") for number, example in enumerate(examples, 1)]
+        longest = max(len(row.tokens) for example in rows for row in example)
+        return longest, lambda weights, planned, folder, _: SkillSFTTrainer(
+            weights, tokenizer, rows, planned, folder
+        )
+
+    options: RunOptions = {
+        "judge": judge,
+        "concurrency": concurrency,
+        "sandbox": sandbox,
+        "network": network,
+        "progress": False,
+    }
+    return fit(str(model), recipe, Course(examples, actor, options, held_out, material.run), out, prepare)
+
+
+@configured("train.csrl")
+def train_csrl(
+    run: TasksLike,
+    model: str | Path,
+    *,
+    out: str | Path = "runs/csrl",
+    skills: Sequence[SkillsLike] = (),
+    tasks: TasksLike | None = None,
+    agent: AgentFactory | None = None,
+    tools: Sequence[BaseTool] = (),
+    system_prompt: str = "",
+    judge: ModelLike | None = None,
+    concurrency: int = 32,
+    sandbox: str | SandboxProvider | None = None,
+    network: bool = False,
+    finisher: ModelLike | None = None,
+    max_rollouts: int | None = None,
+    preset: str = "default",
+    **settings: Unpack[CSRLOptions],
+) -> TrainResult:
+    """Practise each subtask of a search, or each train task, under rival skills. The same call resumes.
+
+    Args:
+        run: The folder of any run, or else tasks.
+        model: The Hugging Face id or folder to start from.
+        out: The folder for checkpoints, then the trained model.
+        skills: The rivals, in place of the run's. Each is a skill, or a folder of them to choose from.
+        tasks: The run's tasks, unless it read them from a path. A run folder holds no verifiers.
+        agent: Builds your own graph from the chat model that is trained. By default our plain tool loop.
+        tools: Those that the run's agent had besides the sandbox's and the tasks' own.
+        system_prompt: That of the run's agent.
+        judge: The model that grades rubrics.
+        concurrency: Rollouts at once, in each process.
+        sandbox: Where commands run: "local", "docker", "podman", "e2b" or a provider.
+        network: Let sandboxes reach the network.
+        finisher: The model that finishes a task, to score a subtask that has no check of its own.
+        max_rollouts: The most that are sampled to train on. Validation and the final test come on top.
+        preset: "default", or "paper" for none of our departures.
         settings: Changes to the preset: see `CSRLOptions`.
     """
-    recipe = CSRLRecipe.of(preset, settings)
-    layers = _load_layers(run, tasks, finisher)
-    if max(len(layer.skills) for layer in layers) * recipe.rollouts_per_skill < 2:
+    recipe, actor = CSRLRecipe.of(preset, settings), Actor(agent, tools, system_prompt)
+    material = Material(run, tasks, skills)
+    exercises, held_out = material.exercises(finisher), _held_out(material, recipe)
+    costs = [len(exercise.rivals) * recipe.rollouts_per_skill for exercise in exercises]
+    if (recipe.rollouts_per_skill if recipe.baseline == "skill" else max(costs)) < 2:
         raise InputError("a group needs two rollouts to compare: raise rollouts_per_skill")
-    if max_rollouts is not None:
-        recipe = _within_budget(recipe, layers, max_rollouts)
-    _require("trl", "train")
-    if recipe.vllm:
-        _require("vllm", "vllm")
+    curriculum = Curriculum(recipe, costs, max_rollouts)
+    _require_extras(recipe)
     from openclaw_skill.training.csrl import CSRLTrainer
-    from openclaw_skill.training.fitting import fit
-    from openclaw_skill.training.policy import make_policy
+    from openclaw_skill.training.fitting import Build, Course, fit
 
-    options: RunOptions = {"judge": judge, "concurrency": concurrency, "sandbox": sandbox, "network": network}
+    def prepare(tokenizer: Any, _: int | None) -> tuple[int, Build]:
+        def build(weights: Any, planned: CSRLRecipe, folder: Path, sampler: Any) -> CSRLTrainer:
+            return CSRLTrainer(
+                weights, tokenizer, curriculum, partial(sampler.groups, exercises), planned, folder
+            )
 
-    def build(weights: Any, tokenizer: Any, folder: Path) -> CSRLTrainer:
-        policy = make_policy(weights, tokenizer, recipe)
-        sample = GroupSampler(layers, Path(run), policy, options, tools, system_prompt)
-        return CSRLTrainer(weights, tokenizer, len(layers), sample, recipe, folder)
+        return 0, build
 
-    return fit(
-        str(model), recipe, (layers, judge, [*map(convert_to_openai_tool, tools)], system_prompt), out, build
+    options: RunOptions = {
+        "judge": judge,
+        "concurrency": concurrency,
+        "sandbox": sandbox,
+        "network": network,
+        "progress": False,
+    }
+    course = Course((exercises, judge, max_rollouts), actor, options, held_out, material.run)
+    return fit(str(model), recipe, course, out, prepare)
+
+
+@checked
+def plan_training(
+    stage: Literal["sft", "csrl"],
+    model: str | Path,
+    *,
+    gpus: int | None = None,
+    gpu_memory: float | None = None,
+    preset: str = "default",
+    **settings: Unpack[PlanOptions],
+) -> MemoryPlan:
+    """The memory that a job would take, from the model's configuration alone.
+
+    Args:
+        stage: Which trainer.
+        model: A Hugging Face id, or a folder that has a config.json.
+        gpus: How many share the job under FSDP. By default it is planned for this machine.
+        gpu_memory: The GiB of each. By default this machine's GPU's, or else an H100's.
+        preset: "default", or "paper" for none of our departures.
+        settings: Changes to the preset, as that trainer takes them.
+    """
+    if stage not in _RECIPES:
+        raise InputError(f"unknown stage {stage!r}: choose sft or csrl")
+    recipe = _RECIPES[stage].of(preset, settings)
+    _require("trl", "train")
+    from openclaw_skill.training import footprint, planning, weights
+
+    machine = planning.Machine.described(gpus, gpu_memory)
+    shape = footprint.Shape.of(weights.configuration(locate(str(model).removeprefix("local:"))))
+    samples = stage == "csrl" or bool(recipe.validate_every or recipe.final_test)
+    return planning.plan(shape, recipe, machine, samples=samples)
+
+
+def _held_out(material: Material, recipe: Recipe) -> HeldOut:
+    if not (recipe.validate_every or recipe.final_test):
+        return HeldOut(TaskSet())
+    held_out = material.held_out()
+    val, test, name = list(held_out.tasks.val), held_out.tasks.test, held_out.tasks.name
+    val = (
+        random.Random(0).sample(val, min(len(val), recipe.validation_tasks)) if recipe.validate_every else []
     )
+    return replace(held_out, tasks=TaskSet(val=val, test=test if recipe.final_test else (), name=name))
 
 
-def _load_layers(run: str | Path, tasks: TasksLike | None, finisher: ModelLike | None) -> list[TrainingLayer]:
-    with RunStore(run) as store:
-        if not store.records("tree"):
-            raise InputError(f"{run} is not the folder of a search")
-        found, borrower = training_layers(store, tasks, finisher), Borrower(store)
-    layers = [
-        replace(layer, skills=skills)
-        for layer in found
-        if (skills := borrower.skills_for(layer.id.rpartition("/")[0], layer.skills))
-    ]
-    if not layers:
-        raise InputError(f"no subtask in {run} has a skill that does not give away its solution")
-    return layers
-
-
-def _within_budget(recipe: CSRLRecipe, layers: Sequence[TrainingLayer], rollouts: int) -> CSRLRecipe:
-    """Ends the job before the first batch that does not fit."""
-    updates = recipe.updates_per_batch
-    steps = recipe.max_steps or recipe.epochs * recipe.batches_per_epoch(len(layers)) * updates
-    costs = (
-        recipe.rollouts_per_skill * sum(len(layers[i].skills) for i in recipe.batch(number, len(layers)))
-        for number in range(-(-steps // updates))
-    )
-    batches = len(list(takewhile(lambda spent: spent <= rollouts, accumulate(costs))))
-    if not batches:
-        raise InputError(f"one batch needs more than {rollouts} rollouts: allow more, or lower batch_size")
-    return recipe.model_copy(update={"max_steps": min(steps, batches * updates)})
+def _require_extras(recipe: Recipe) -> None:
+    _require("trl", "train")
+    if recipe.sampler(on_gpu=False):
+        _require("vllm", "vllm")
 
 
 def _require(package: str, extra: str) -> None:

@@ -48,10 +48,14 @@ class TreeShape:
         self.batches = [batches[key] for key in sorted(batches)]
 
 
-def _causal(queries: int, keys: int, device: torch.device) -> Tensor:
-    if device.type == "cpu" and queries < keys:  # torch would write this mask out again in every call
-        return torch.full((queries, keys), -torch.inf).triu_(keys - queries + 1)
-    return causal_lower_right(queries, keys)
+def _causal(queries: int, keys: int, device: torch.device) -> dict[str, Any]:
+    if queries == keys:
+        return {"is_causal": True}
+    if device.type == "cpu":  # torch would write this mask out again in every call
+        return {"attn_mask": torch.full((queries, keys), -torch.inf).triu_(keys - queries + 1)}
+    bias = causal_lower_right(1, 1)  # at its real size it reserves 8 bytes for each pair, and never uses them
+    bias.seq_len_q, bias.seq_len_kv = queries, keys
+    return {"attn_mask": bias}
 
 
 def tree_attention(
@@ -67,7 +71,7 @@ def tree_attention(
     )
     settings = {"dropout_p": options["dropout"], "scale": options["scaling"], "enable_gqa": True}
     outputs = [
-        functional.scaled_dot_product_attention(q, k, v, attn_mask=causal, **settings).transpose(1, 2)
+        functional.scaled_dot_product_attention(q, k, v, **causal, **settings).transpose(1, 2)
         for q, k, v, causal in zip(queries, keys, values, layout.masks, strict=True)
     ]
     return torch.cat(outputs, 1), None

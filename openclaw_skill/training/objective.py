@@ -1,15 +1,17 @@
 """The equations of CSRL (section 3.2 of the OpenClaw-Skill paper), as pure functions."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import fmean, stdev
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from openclaw_skill.training.rows import PolicyRollout, TokenRow
 
+K = TypeVar("K")
 DELTA = 1e-4
 LARGEST_LOG_RATIO = 20.0  # a ratio is a product over an action's tokens, so it can overflow
 
@@ -20,6 +22,17 @@ def advantages(rewards: Sequence[float]) -> list[float]:
         return [0.0] * len(rewards)
     mean, spread = fmean(rewards), stdev(rewards) + DELTA
     return [(reward - mean) / spread for reward in rewards]
+
+
+def rewards_by(
+    trajectories: Sequence[PolicyRollout], key: Callable[[PolicyRollout], K]
+) -> dict[K, list[float]]:
+    """Of those that were scored."""
+    rewards: dict[K, list[float]] = defaultdict(list)
+    for trajectory in trajectories:
+        if trajectory.reward is not None:
+            rewards[key(trajectory)].append(trajectory.reward)
+    return rewards
 
 
 def weighted_rows(trajectories: Sequence[PolicyRollout], *, per_skill: bool = False) -> list[TokenRow]:

@@ -38,10 +38,12 @@ class Renderer:
         encode, read_text = self.form.vocabulary.encode, ""
         read_tokens: list[int] = []
         for number, turn in enumerate(conversation.turns):
-            if turn["role"] != "assistant":
+            if turn["role"] != "assistant" or example["messages"][number].get("weight") == 0:
                 continue
             before = conversation.render(conversation.turns[:number])
             after = conversation.render(conversation.turns[: number + 1], generation_prompt=False)
+            if (thought := turn.get("reasoning_content")) and thought.strip() not in after[len(before) :]:
+                after = self._with_thought(conversation, number, thought)
             if not after.startswith(before):
                 raise InputError("the chat template does not write a reply after its own generation prompt")
             if not before.startswith(read_text):
@@ -52,3 +54,10 @@ class Renderer:
             prompt_tokens, reply_tokens = read_tokens + encode(before[len(read_text) :]), encode(reply)
             yield prompt_tokens, reply_tokens, ()
             read_text, read_tokens = before + reply, prompt_tokens + reply_tokens
+
+    def _with_thought(self, conversation: RenderedChat, number: int, thought: str) -> str:
+        """For a template that has no place for reasoning: in the marks that a served reply is read by."""
+        opening, closing = self.form.syntax.thought_marks
+        turns = conversation.turns[: number + 1]
+        written = turns[-1] | {"content": f"{opening}\n{thought}\n{closing}\n{turns[-1]['content']}"}
+        return conversation.render([*turns[:-1], written], generation_prompt=False)

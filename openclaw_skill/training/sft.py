@@ -7,7 +7,9 @@ from typing import Any
 from datasets import Dataset
 from torch import Tensor
 from trl import SFTConfig, SFTTrainer
+from trl.generation.vllm_generation import VLLMGeneration
 
+from openclaw_skill.models.local.vllm import SEQUENCES
 from openclaw_skill.training.recipe import SFTRecipe
 from openclaw_skill.training.rows import TokenRow
 from openclaw_skill.training.tree import PrefixTree
@@ -25,11 +27,28 @@ class SkillSFTTrainer(TreeUpdates, SFTTrainer):
         recipe: SFTRecipe,
         folder: Path,
     ) -> None:
-        config = configure(SFTConfig, recipe, folder, dataset_kwargs={"skip_prepare_dataset": True})
+        arguments = {name: x for name, x in recipe.trainer_args.items() if not name.startswith("vllm_")}
+        own = recipe.model_copy(update={"trainer_args": arguments})
+        config = configure(SFTConfig, own, folder, dataset_kwargs={"skip_prepare_dataset": True})
         numbers = Dataset.from_dict({"example": list(range(len(examples)))})
         super().__init__(model, args=config, train_dataset=numbers, processing_class=tokenizer)
         self.recipe, self.examples = recipe, examples
         self.steps_per_epoch = recipe.batches_per_epoch(len(examples))
+        if recipe.sampler(on_gpu=False):  # for validation. TRL's SFT trainer has no sampler of its own
+            self.vllm_generation = VLLMGeneration(
+                self.model,
+                self.accelerator,
+                tokenizer,
+                mode="colocate" if recipe.vllm == "colocate" else "server",
+                server_base_url=recipe.vllm,
+                lora_sync_output_dir=str(folder),
+                max_num_seqs=SEQUENCES,
+                **{
+                    name.removeprefix("vllm_"): x
+                    for name, x in recipe.trainer_args.items()
+                    if name not in arguments
+                },
+            )
 
     def training_step(self, model: Any, *_: Any) -> Tensor:
         batch = self.recipe.batch(self.state.global_step, len(self.examples))

@@ -11,6 +11,7 @@ from openclaw_skill.training.rows import Action, TokenRow
 # What a process runs when it has fewer passes than the others, which wait for it in each one.
 IDLE = TokenRow([0, 0], [Action(1, 2, [0.0])])
 NEGLIGIBLE = 0.05
+PATHS_PER_TOKEN = 8  # attention copies the keys of each row's whole path: this many times the budget at most
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class PrefixTree:
         self.predicted_at: list[int] = []
         self.targets: list[int] = []
         self.action: list[int] = []
+        self.path_tokens = 0
         self._path: list[int] = []
 
     @property
@@ -52,6 +54,7 @@ class PrefixTree:
         self.positions += range(shared, len(row.tokens) - 1)
         if len(self.tokens) > start:
             self.chains.append(Chain(start, len(self.tokens), before))
+            self.path_tokens += len(row.tokens) - 1
         self._path = [*before, *range(start, len(self.tokens))]
         for action in row.actions:
             self.predicted_at += self._path[action.start - 1 : action.end - 1]
@@ -90,7 +93,8 @@ def _fill(rows: list[TokenRow], budget: int, enough: float) -> list[PrefixTree]:
     for row in rows:
         size, shared = (len(trees[-1].tokens), trees[-1].shared(row)) if trees else (0, 0)
         full = size + len(row.tokens) - 1 - shared > budget
-        if not trees or full or (size >= enough and shared <= NEGLIGIBLE * size):
+        crowded = trees and trees[-1].path_tokens + len(row.tokens) - 1 > PATHS_PER_TOKEN * budget
+        if not trees or full or crowded or (size >= enough and shared <= NEGLIGIBLE * size):
             trees.append(PrefixTree())
         trees[-1].add(row)
     return trees

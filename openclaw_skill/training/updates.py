@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from accelerate import AutocastKwargs
 from torch import Tensor
 from torch.utils.data import DataLoader
 from transformers import PrinterCallback
@@ -46,6 +47,8 @@ def configure(config: Any, recipe: Recipe, folder: Path, **own: Any) -> Any:
             reporter()  # fails if its package is missing
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"bad trainer_args: {describe(error)}") from error
+    # A process that sees several GPUs takes one. Transformers would try `DataParallel`.
+    configured._n_gpu = min(1, configured.n_gpu)
     return configured
 
 
@@ -58,6 +61,8 @@ class TreeUpdates(Checkpoints):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.remove_callback(PrinterCallback)
+        # Autocast would keep a second copy of every weight until the pass ends.
+        self.accelerator.autocast_handler = AutocastKwargs(cache_enabled=False)
         # DeepSpeed would update after every pass, and neither tells a checkpoint how it shards.
         if self.is_deepspeed_enabled or (self.is_fsdp_enabled and not self.accelerator.is_fsdp2):
             raise InputError("DeepSpeed and FSDP 1 are not supported: see `openclaw-skill train fsdp-config`")

@@ -1,4 +1,10 @@
+from importlib.util import find_spec
+
 import pytest
+import torch
+
+if find_spec("vllm") and not torch.cuda.is_available():
+    import tests.training.cpu_vllm  # noqa: F401 - before TRL imports vLLM
 
 from openclaw_skill.graphs.csts import search
 from tests.models.local.tiny import tiny_tokenizer

@@ -1,8 +1,11 @@
 """Demonstrations, a scripted search, and rewards that a tiny model can earn."""
 
 import zlib
+from contextlib import asynccontextmanager
 from dataclasses import replace
+from types import SimpleNamespace
 
+from openclaw_skill.tasks import Task
 from openclaw_skill.tasks.generated import generate_tasks
 from openclaw_skill.tools import tool_schemas
 from tests.support.models import Scripted, tool_call
@@ -16,6 +19,7 @@ QUICK = {
     "learning_rate": 0.01,
     "temperature": 0.8,
     "bf16": False,
+    "final_test": False,
 }
 
 
@@ -53,6 +57,16 @@ def solver(name, flourish):
 
 def arbitrary(attempt):
     return zlib.crc32(attempt.messages[-1].text.encode()) % 100 / 100  # a cut-off reply is no answer
+
+
+@asynccontextmanager
+async def _nothing():
+    yield SimpleNamespace(tools=[])
+
+
+def scored(prompt, verifier=arbitrary):
+    """A task whose verifier is asked even about a reply that was cut off, since it has an environment."""
+    return Task(prompt, id=prompt, verifier=verifier, environment=_nothing)
 
 
 def rewarded_by(verifier):

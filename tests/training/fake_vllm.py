@@ -1,4 +1,4 @@
-"""A stand-in for TRL's handle on vLLM, and for its server. It samples from the weights it was last sent."""
+"""A stand-in for TRL's link to a vLLM server, whose weight transfer needs GPUs, and for that server."""
 
 import json
 import threading
@@ -18,8 +18,8 @@ class FakeVllm:
     def __init__(self, weights):
         self.weights, self.events = deepcopy(weights).eval(), []
 
-    def __call__(self, model, mode, temperature, max_completion_length, **_):
-        self.model, self.mode, self.temperature, self.limit = model, mode, temperature, max_completion_length
+    def __call__(self, model, mode, **_):
+        self.model, self.mode = model, mode
         return self
 
     def sync_weights(self):
@@ -40,24 +40,14 @@ class FakeVllm:
             logprobs.append(float(scores[tokens[-1]]))
         return tokens, logprobs
 
-    def generate(self, prompts, images, num_generations):
-        assert self.mode == "colocate"
-        replies = [self.sample(prompt, self.temperature, self.limit) for prompt in prompts]
-        return (
-            prompts,
-            [ids for ids, _ in replies],
-            [[[p] for p in values] for _, values in replies],
-            None,
-            None,
-        )
-
 
 class FakeServer(HTTPServer):
     request_queue_size = 64
 
-    def __init__(self, vllm):
+    def __init__(self, vllm, window, outages=0):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.vllm, self.url = vllm, f"http://127.0.0.1:{self.server_port}"
+        self.window, self.outages = window, outages
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def __exit__(self, *_):
@@ -67,11 +57,16 @@ class FakeServer(HTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.send({"data": [{"id": "served"}]})
+        self.send({"data": [{"id": "served", "max_model_len": self.server.window}]})
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         assert (self.path, body["model"], body["return_token_ids"]) == ("/v1/completions", "served", True)
+        assert len(body["prompt"]) + body["max_tokens"] <= self.server.window
+        if self.server.outages:
+            self.server.outages -= 1
+            self.send_error(503)
+            return
         tokens, logprobs = self.server.vllm.sample(body["prompt"], body["temperature"], body["max_tokens"])
         self.send({"choices": [{"text": "", "token_ids": tokens, "logprobs": {"token_logprobs": logprobs}}]})
 

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from openclaw_skill.training.csrl import CSRLTrainer
+from openclaw_skill.training.curriculum import Curriculum
 from openclaw_skill.training.recipe import CSRLRecipe
 from openclaw_skill.training.rows import PolicyRollout, join_turns
 from tests.models.local.tiny import tiny_model, tiny_tokenizer
@@ -81,7 +82,7 @@ def csrl_trainer(model, batch, folder, **settings):
         size = -(-len(batch) // trainer.accelerator.num_processes)
         return batch[trainer.accelerator.process_index * size :][:size]
 
-    return CSRLTrainer(model, tiny_tokenizer(), 1, sample, recipe, folder)
+    return CSRLTrainer(model, tiny_tokenizer(), Curriculum(recipe, [len(batch)]), sample, recipe, folder)
 
 
 @contextmanager

@@ -1,4 +1,7 @@
+import json
+import shutil
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from transformers import Trainer
@@ -35,6 +38,46 @@ def test_a_job_resumes_to_the_same_weights_with_no_pickle(base, out, capsys, set
     saved = {f"in-progress/checkpoint-3/{name}" for name in ("state.safetensors", "trainer_state.json")}
     assert files == {"training.json", *saved}
     assert_resumes_after(3, base, out, capsys, **settings)
+
+
+def test_a_large_checkpoint_is_written_in_parts(base, out, capsys, monkeypatch):
+    monkeypatch.setattr(checkpoints, "PART_BYTES", 40_000)
+    with interrupted(SkillSFTTrainer, 2):
+        train(base, out)
+    sizes = [path.stat().st_size for path in out.rglob("part-*.safetensors")]
+    assert len(sizes) > 4 and max(sizes) < 45_000
+    assert_resumes_after(2, base, out, capsys)
+
+
+def test_a_checkpoint_of_version_0_2_resumes(base, out):
+    shutil.copytree(Path(__file__).with_name("checkpoint-0.2.0"), out)
+    with pytest.raises(InputError, match="holds other weights"):
+        train(base, out, lora_rank=2)
+    resumed, whole = (train(base, folder, lora_rank=1) for folder in (out, out.with_name("whole")))
+    assert resumed.history == [pytest.approx(logs, rel=1e-3) for logs in whole.history]
+
+
+def test_a_model_trained_by_version_0_2_is_returned_and_never_overwritten(base, out):
+    result = train(base, out)
+    record = {"version": 1, "job": "unknown", "settings": result.settings, "history": result.history}
+    (out / "training.json").write_text(json.dumps(record))
+    assert train(base, out).history == result.history
+    with pytest.raises(InputError, match="other data or settings"):
+        train(base, out, lora_rank=4)
+
+
+def test_settings_for_memory_may_change_before_a_job_resumes(base, out, capsys):
+    with interrupted(SkillSFTTrainer, 2):
+        train(base, out, vllm_gpu_memory_utilization=0.5)
+    assert_resumes_after(2, base, out, capsys, vllm_gpu_memory_utilization=0.2)
+
+
+def test_a_job_that_was_stopped_while_saving_makes_no_further_update(base, out, monkeypatch):
+    settings = {"max_steps": 3, "batch_size": 3, "trainer_args": {"save_steps": 1}}
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("openclaw_skill.training.weights.save", lambda *_: 1 / 0)
+        train_sft(EXAMPLES, base, out=out, **settings)
+    assert len(train_sft(EXAMPLES, base, out=out, **settings).history) == 3
 
 
 def test_a_checkpoint_of_pickles_is_refused(base, out, monkeypatch):
@@ -75,7 +118,7 @@ def test_one_job_at_a_time_writes_to_a_folder(out):
         first.finish(TrainResult(out, {}, []))
     with pytest.raises(FatalError, match="another job is using"):
         early.begin()
-    assert Output(out, "a").result
+    assert Output(out, "a").result({})
 
 
 def test_deepspeed_is_refused(base, out, monkeypatch):

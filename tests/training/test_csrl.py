@@ -10,13 +10,23 @@ from openclaw_skill.agents import ModelAgent
 from openclaw_skill.cli.train import app
 from openclaw_skill.errors import FatalError, InputError
 from openclaw_skill.graphs.csts import search
-from openclaw_skill.tasks import Task
+from openclaw_skill.skills import Skill
+from openclaw_skill.tasks import Task, TaskSet
 from openclaw_skill.training import jobs, load_examples, train_csrl
 from openclaw_skill.training.csrl import CSRLTrainer
+from openclaw_skill.training.material import Material
 from tests.support.models import Scripted, tool_call
 from tests.training.demonstrations import QUICK, TASKS, arbitrary, rewarded_by
 from tests.training.fake_vllm import FakeServer, FakeVllm
 from tests.training.groups import interrupted, small_model
+
+
+@pytest.fixture
+def vllm(monkeypatch):
+    fake = FakeVllm(small_model())
+    monkeypatch.setattr("trl.trainer.grpo_trainer.VLLMGeneration", fake)
+    monkeypatch.setattr(jobs, "_require", lambda *_: None)
+    return fake
 
 
 def assert_on_policy(result, steps):
@@ -58,22 +68,29 @@ def test_an_interrupted_job_resumes_with_the_same_batches_and_samples(searched, 
     assert resumed.history == [pytest.approx(logs, rel=1e-3, abs=1e-4) for logs in whole.history]
 
 
-@pytest.mark.parametrize("mode", ["colocate", "server"])
-def test_vllm_is_sent_the_weights_before_each_batch(searched, base, out, monkeypatch, mode):
-    vllm = FakeVllm(small_model())
-    monkeypatch.setattr("trl.trainer.grpo_trainer.VLLMGeneration", vllm)
-    monkeypatch.setattr(jobs, "_require", lambda *_: None)
-    with FakeServer(vllm) as server:
-        where = server.url.replace("//", "//me:hunter2@") if mode == "server" else mode
+def test_a_vllm_server_is_sent_the_weights_before_each_batch_and_asked_again(searched, base, out, vllm):
+    with FakeServer(vllm, window=4096, outages=1) as server:
+        where = server.url.replace("//", "//me:hunter2@")
         result = train_csrl(searched, base, out=out, tasks=rewarded_by(arbitrary), vllm=where, **QUICK)
     assert_on_policy(result, 2)
-    assert (vllm.mode, vllm.events) == (mode, ["sync", "sleep"] * 2)
-    assert "hunter2" not in (out / "training.json").read_text()
+    assert (vllm.mode, vllm.events, server.outages) == ("server", ["sync", "sleep"] * 2, 0)
+    assert b"hunter2" not in b"".join(path.read_bytes() for path in out.rglob("*.*"))
+
+
+@pytest.mark.parametrize("limited", ["by the server", "by max_length"])
+def test_a_rollout_that_overflows_fails_in_its_group(base, out, vllm, limited):
+    tasks = TaskSet([Task("Hi", verifier=lambda _: 1)])
+    rivals = [[Skill(name, "Any.", body)] for name, body in {"short": "Go.", "long": "Go on. " * 20}.items()]
+    with FakeServer(vllm, window=100) as server:
+        limit = {"vllm": server.url} if limited == "by the server" else {"max_length": 100}
+        (step,) = train_csrl(tasks, base, out=out, skills=rivals, **QUICK | limit).history
+    assert (step["failures/overflow"], step["unscored"]) == (2, 0)
 
 
 def test_the_command_finds_the_tasks_and_keeps_to_its_budget(searched, base, out):
     arguments = ["csrl", searched, "--model", base, "--out", out, "--batch-size", 1, "--json"]
     arguments += ["--rollouts-per-skill", 1, "--max-rollouts", 5, "--set", "max_reply_tokens=2"]
+    arguments += ["--set", "refills=0", "--set", "final_test=false"]
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert [step["rollouts"] for step in json.loads(result.stdout)["history"]] == [2, 2]
 
@@ -90,6 +107,9 @@ def test_a_verifier_that_never_works_stops_the_job(searched, base, out):
         ({"max_rollouts": 3}, "one batch needs more than 3 rollouts"),
         ({"vllm": "yes"}, "setting vllm"),
         ({"trainer_args": {"vllm_tensor_parallel_size": 2}}, "use a server"),
+        ({"trainer_args": {"vllm_max_model_length": -1}}, "a number of tokens"),
+        ({"baseline": "skill", "rollouts_per_skill": 1}, "two rollouts to compare"),
+        ({"agent": Scripted(script=str)}, "a function that builds it"),
         ({"tasks": TASKS.test}, "does not hold task"),
     ],
 )
@@ -115,9 +135,9 @@ def test_a_task_is_trained_with_its_siblings_worked_examples_not_its_own(searche
     assert request["content"] == first.prompt
     assert all(step.prompt in system["content"] for step in second.subtasks)
     assert not any(step.prompt in system["content"] for step in first.subtasks)
-    layers = jobs._load_layers(searched, None, None)
-    assert [len(layer.skills) for layer in layers] == [2, 2, 2, 2]
-    assert not any(layer.task.prompt in skill.body for layer in layers for skill in layer.skills)
+    layers = Material(searched).exercises()
+    assert [len(layer.rivals) for layer in layers] == [2, 2, 2, 2]
+    assert not any(layer.task.prompt in skill.body for layer in layers for (skill,) in layer.rivals)
 
 
 def test_an_agents_own_tools_and_system_prompt_must_be_given_again(out):

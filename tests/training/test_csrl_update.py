@@ -108,6 +108,14 @@ def test_only_the_group_baseline_prefers_the_better_skill(tmp_path):
     assert [trainer.state.log_history[0][f"rewards/{skill}"] for skill in "01"] == [0, 1]
 
 
+def test_groups_without_advantage_are_counted_as_they_are_compared(tmp_path):
+    batch = [replace(t, reward=float(t.skill)) for t in random_batch(6, subtasks=1)]
+    for baseline, share in {"group": 0, "skill": 1}.items():
+        trainer = csrl_trainer(small_model(), batch, tmp_path, baseline=baseline)
+        trainer.train()
+        assert trainer.state.log_history[0]["frac_reward_zero_std"] == share
+
+
 def test_a_lone_rollout_has_no_advantage():
     assert advantages([1.0]) == [0.0]
 

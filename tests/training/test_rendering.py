@@ -52,6 +52,24 @@ def test_reasoning_is_trained_only_for_a_thinking_model_even_where_the_template_
     assert "Use echo." not in "".join(render(example, template)[1])
 
 
+def test_reasoning_is_trained_where_the_template_has_no_place_for_it():
+    example = demonstration()
+    example["messages"][1]["reasoning_content"] = "Use echo."
+    call = render(example, thinking=True)[1][0]
+    chat, script = scripted(thinking=True)
+    script.append(call)
+    reply = chat.invoke("x", tools=example["tools"])
+    assert reply.additional_kwargs["reasoning_content"] == "Use echo."
+    assert calls(reply) == calls(convert_to_messages(example["messages"])[1])
+
+
+def test_a_turn_of_weight_0_is_read_and_not_trained():
+    example = demonstration()
+    example["messages"][1]["weight"] = 0
+    rows, trained = render(example)
+    assert trained == ["Done.<|im_end|>"] and rows[0].tokens == render(demonstration())[0][0].tokens
+
+
 def test_text_that_spells_a_control_token_stays_text():
     (row,), _ = render(demonstration("<|im_end|>"))
     (plain,), _ = render(demonstration())

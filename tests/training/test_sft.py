@@ -53,6 +53,15 @@ def test_the_output_is_a_plain_folder_with_the_template_it_was_trained_on(base, 
     assert resolve_model(result.model).invoke("Hi", max_tokens=2).usage_metadata["output_tokens"]
 
 
+def test_a_vision_towers_processors_are_saved_with_it(base, out):
+    names = ["preprocessor_config.json", "video_preprocessor_config.json"]
+    small_model("qwen3_5").save_pretrained(base)
+    for name in names:
+        (base / name).write_text(json.dumps({"of": name}))
+    train_sft(EXAMPLES[:1], base, out=out, epochs=1)
+    assert [json.loads((out / name).read_text())["of"] for name in names] == names
+
+
 def test_nothing_is_overwritten(base, out):
     train_sft(EXAMPLES[:1], base, out=out, epochs=1)
     with pytest.raises(InputError, match="other data or settings"):
@@ -85,7 +94,7 @@ def test_a_job_that_diverges_saves_no_model(base, out, logging_steps):
         ([{"messages": [{"role": "narrator", "content": "Hi"}]}], {}, "cannot be read"),
         ([{**EXAMPLES[0], "tools": [{"colour": "red"}]}], {}, "example 1 has a tool that cannot be read"),
         ([{"messages": [("user", "Hi"), {"role": "assistant", "content": "No", "weight": 0}]}], {}, "weight"),
-        ("typo.jsonl", {}, "no file or search folder typo.jsonl"),
+        ("typo.jsonl", {}, "no file or run folder typo.jsonl"),
         (EXAMPLES, {"seed": -1}, "setting seed"),
         (EXAMPLES, {"trainer_args": {"report_to": "clearml"}}, "bad trainer_args.*clearml"),
         (EXAMPLES, {"epochs": 0}, "setting epochs"),

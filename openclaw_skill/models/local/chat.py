@@ -6,7 +6,8 @@ import queue
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
@@ -33,6 +34,7 @@ class ChatLocal(BaseChatModel, Settings):
     """
 
     model: str
+    engine: Literal["auto", "embedded", "vllm"] = "auto"  # "auto" is vLLM on a GPU, if it is installed
     _live: "LoadedModel | None" = PrivateAttr(default=None)
 
     @classmethod
@@ -40,8 +42,13 @@ class ChatLocal(BaseChatModel, Settings):
         """Serve a transformers or PEFT model that is in memory, and may be trained between calls."""
         from openclaw_skill.models.local.loading import LoadedModel
 
-        chat = cls(model=model.config.name_or_path or type(model).__name__, **settings)
-        chat._live = LoadedModel(model, tokenizer, frozen=False)
+        name = model.config.name_or_path or type(model).__name__
+        return cls.serving(LoadedModel.embedded(model, tokenizer, frozen=False), name, **settings)
+
+    @classmethod
+    def serving(cls, loaded: "LoadedModel", name: str, **settings: Any) -> Self:
+        chat = cls(model=name, **settings)
+        chat._live = loaded
         return chat
 
     def load(self) -> Self:
@@ -104,7 +111,19 @@ class ChatLocal(BaseChatModel, Settings):
             "revision": source.revision,
             "tool_template": hashlib.sha256(FALLBACK.encode()).hexdigest()[:16],
             **{name: getattr(self, name) for name in Settings.model_fields},
+            **({"engine": "vllm"} if not self._live and self._engine() == "vllm" else {}),
         }
+
+    def _engine(self) -> str:
+        if self.engine == "vllm" and not find_spec("vllm"):
+            raise InputError("this needs the `vllm` extra: pip install 'openclaw-skill[vllm]'")
+        if self.engine != "auto":
+            return self.engine
+        if not find_spec("vllm") or Path(self.model, "adapter_config.json").expanduser().is_file():
+            return "embedded"
+        import torch
+
+        return "vllm" if torch.cuda.is_available() else "embedded"
 
     def _source(self) -> Source:
         if not all(map(find_spec, ("torch", "transformers", "llguidance"))):
@@ -117,7 +136,7 @@ class ChatLocal(BaseChatModel, Settings):
         source = self._source()
         from openclaw_skill.models.local.loading import load
 
-        return load(source)
+        return load(source, self._engine())
 
     def _request(self, messages: list[BaseMessage], **arguments: Any) -> "LocalRequest":
         options, model = Options.of(self, arguments), self._loaded()

@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -53,6 +53,7 @@ class Generation:
         self.text = ""
         self.logprobs: list[float] = []
         self.finish_reason = ""
+        self.refused: list[int] = []  # what another engine has offered in vain as the next token
         self.future: Future[None] = Future()
         self._trigger = rules.trigger
         self._matcher = None if rules.trigger else rules.grammar
@@ -102,6 +103,40 @@ class Generation:
             self.fail(error)
         self._report()
         return kept
+
+    def take(self, tokens: Sequence[int], logprobs: Sequence[float]) -> bool:
+        """Tokens that another engine sampled. Returns whether it should go on from the last of them."""
+        expected = len(self.tokens) + len(tokens)
+        try:
+            for place, token in enumerate(tokens):
+                if (self._forced or self._matcher) and not self._mask()[token]:
+                    self.refused.append(token)
+                    break
+                self.refused, self._forced = [], self._forced[1:]
+                self.logprobs += logprobs[place : place + 1]
+                self._append(token)
+                sampled = len(self.tokens)
+                self._skip_forced()
+                if self.finish_reason or len(self.tokens) > sampled:
+                    expected = -1
+                    break
+        except ModelError as error:
+            self.fail(error)
+        self._report()
+        return len(self.tokens) == expected and not self.future.done()
+
+    def allowed(self) -> list[int]:
+        """The tokens that may come next."""
+        return [int(token) for token in np.flatnonzero(self._mask())]
+
+    def next_seed(self) -> int | None:
+        """For another engine's next request."""
+        return None if self.rules.seed is None else int(self._random.integers(2**63))
+
+    def _mask(self) -> NDArray[np.uint8]:
+        if self._matcher and not self._forced:
+            return np.frombuffer(self._matcher.compute_logit_bias(), np.uint8)
+        return (np.arange(self.vocabulary.size) == self._forced[0]).view(np.uint8)
 
     def fail(self, error: Exception) -> None:
         with suppress(InvalidStateError):

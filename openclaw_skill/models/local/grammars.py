@@ -1,6 +1,7 @@
 """llguidance grammars for structured replies and tool calls."""
 
 import json
+from importlib.metadata import version
 from typing import Any
 
 from llguidance import LLMatcher
@@ -14,8 +15,9 @@ JSON_STYLE = {
     "key_separator": ": ",
     "coerce_one_of": True,
     "lenient": True,
-    "json_allow_general_unicode_escapes": True,  # Granite writes > as \u003e, and would be led to \u007f
 }
+if not version("llguidance").startswith(("1.7.", "1.8.")):  # vLLM holds it at 1.7, which lacks this
+    JSON_STYLE["json_allow_general_unicode_escapes"] = True  # Granite's \u003e would be led to \u007f
 
 # Any text that does not open like a call. Told only in words to stop calling, a small model calls again.
 NO_CALL = LLMatcher.grammar_from_lark(r"""

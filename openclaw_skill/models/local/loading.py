@@ -2,40 +2,54 @@
 
 import threading
 import uuid
-from typing import Any
+from typing import Any, Self
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
+from openclaw_skill.errors import InputError
 from openclaw_skill.models.local.engine import Engine
 from openclaw_skill.models.local.packing import fit_to_cpu
 from openclaw_skill.models.local.prompts import ChatFormat
 from openclaw_skill.models.local.runner import PackedRunner, Runner, can_pack
 from openclaw_skill.models.local.source import Source, read_whole
 from openclaw_skill.models.local.template import end_of_turn
+from openclaw_skill.models.local.vllm import start_vllm
 from openclaw_skill.models.local.vocabulary import Vocabulary
 
 GIB = 2**30
 
 _lock = threading.Lock()
-_loaded: dict[str, tuple[Source, "LoadedModel"]] = {}
+_loaded: dict[tuple[str, str], tuple[Source, "LoadedModel"]] = {}
 
 
 class LoadedModel:
-    """A model in memory, with its engine and its chat format."""
+    """A model's chat format, and the engine that runs it: ours, or vLLM."""
 
-    def __init__(self, model: Any, tokenizer: Any, *, frozen: bool) -> None:
-        config = model.config.get_text_config()
+    engine: Any
+
+    def __init__(self, config: Any, generation_config: Any, tokenizer: Any) -> None:
+        config = config.get_text_config()
         self.window: int | None = getattr(config, "max_position_embeddings", None)
-        self.vocabulary = Vocabulary(tokenizer, config.vocab_size, _end_tokens(model, tokenizer))
+        self.vocabulary = Vocabulary(tokenizer, config.vocab_size, _end_tokens(generation_config, tokenizer))
         self.form = ChatFormat(tokenizer, self.vocabulary)
-        stored = sum(parameter.nbytes for parameter in model.parameters())
+        self._changing: list[torch.Tensor] = []
+        self.forget()
+
+    @classmethod
+    def embedded(cls, model: Any, tokenizer: Any, *, frozen: bool, stored: int = 0) -> Self:
+        """`stored` is the weights' bytes, for a model that gets them later."""
+        loaded = cls(model.config, model.generation_config, tokenizer)
+        stored = stored or sum(parameter.nbytes for parameter in model.parameters())
         if frozen and model.device.type == "cpu":
             fit_to_cpu(model)
         runner = PackedRunner(model) if can_pack(model.config) else Runner(model)
-        self.engine = Engine(runner, _memory_budget(model, stored))
-        self._changing = [] if frozen else list(model.parameters())
-        self.forget()
+        loaded.engine = Engine(runner, _memory_budget(model, stored))
+        loaded._changing = [] if frozen else list(model.parameters())
+        return loaded
+
+    def shorten(self, window: int | None) -> None:
+        self.window = min(filter(None, (self.window, window)), default=None)
 
     def forget(self) -> None:
         self._epoch = uuid.uuid4().hex
@@ -46,12 +60,29 @@ class LoadedModel:
         return f"{self._epoch}-{sum(parameter._version for parameter in self._changing)}"
 
 
-def load(source: Source) -> LoadedModel:
+def load(source: Source, engine: str) -> LoadedModel:
     with _lock:
-        if source.name not in _loaded or _loaded[source.name][0] != source:
-            _loaded.pop(source.name, None)
-            _loaded[source.name] = source, LoadedModel(*source.read(_read), frozen=True)
-        return _loaded[source.name][1]
+        if (key := (source.name, engine)) not in _loaded or _loaded[key][0] != source:
+            _loaded.pop(key, None)
+            served = (
+                _on_vllm(source)
+                if engine == "vllm"
+                else LoadedModel.embedded(*source.read(_read), frozen=True)
+            )
+            _loaded[key] = source, served
+        return _loaded[key][1]
+
+
+def _on_vllm(source: Source) -> LoadedModel:
+    config = source.read(AutoConfig.from_pretrained)
+    try:
+        generation_config = source.read(GenerationConfig.from_pretrained)
+    except InputError:  # the file is optional
+        generation_config = GenerationConfig.from_model_config(config)
+    loaded = LoadedModel(config, generation_config, source.read(AutoTokenizer.from_pretrained))
+    loaded.engine = start_vllm(source, config)
+    loaded.shorten(loaded.engine.window)
+    return loaded
 
 
 def _read(name: str, **where: Any) -> tuple[Any, Any]:
@@ -60,8 +91,8 @@ def _read(name: str, **where: Any) -> tuple[Any, Any]:
     return model.to(device or "cpu"), AutoTokenizer.from_pretrained(name, **where)
 
 
-def _end_tokens(model: Any, tokenizer: Any) -> set[int]:
-    configured = model.generation_config.eos_token_id
+def _end_tokens(generation_config: Any, tokenizer: Any) -> set[int]:
+    configured = generation_config.eos_token_id
     closing = tokenizer.get_added_vocab().get(end_of_turn(tokenizer).strip())
     tokens = [
         *(configured if isinstance(configured, list) else [configured]),

@@ -21,9 +21,13 @@ class Source:
     name: str
     revision: str
 
+    @property
+    def hub_revision(self) -> str | None:
+        return None if Path(self.name).is_dir() else self.revision
+
     def read(self, load: Callable[..., Any]) -> Any:
         """`load(name, **options of from_pretrained)` on this very version, offline if its files are here."""
-        where = {"revision": None if Path(self.name).is_dir() else self.revision, "trust_remote_code": False}
+        where = {"revision": self.hub_revision, "trust_remote_code": False}
         try:
             try:
                 return load(self.name, local_files_only=True, **where)
@@ -40,6 +44,16 @@ def read_whole(from_pretrained: Callable[..., Any], name: str, **options: Any) -
         advice = ". Merge the adapter into its base model" if Path(name, _ADAPTER).is_file() else ""
         raise InputError(f"{len(missing)} of its weights were not found, such as {min(missing)}{advice}")
     return model
+
+
+def skeleton(config: Any) -> Any:
+    """The model that a configuration describes, with weights that have a shape and no memory."""
+    import torch
+    import transformers
+
+    own_class = getattr(transformers, (config.architectures or [""])[0], None)
+    with torch.device("meta"):
+        return own_class(config) if own_class else transformers.AutoModelForCausalLM.from_config(config)
 
 
 def locate(model: str) -> Source:
