@@ -17,7 +17,9 @@ def main() -> None:
     try:
         app()
     except (OpenClawSkillError, OSError) as error:
-        text = ". ".join([str(error), *getattr(error, "__notes__", ())[:1]])
+        # LangGraph adds a note of its own for each node that an error passes through.
+        advice = [note for note in getattr(error, "__notes__", ()) if not note.startswith("During task")]
+        text = ". ".join([str(error), *advice[:1]])
         print(f"error: {printable(' '.join(redact(text).split()))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, convert_to_messages
+from langchain_core.runnables import RunnableBinding
 
 from openclaw_skill.bridge import in_thread
 from openclaw_skill.fingerprint import digest
@@ -77,6 +78,12 @@ def _adapted_class(chat_class: type) -> type:
 
 
 class _Adapted(_ChatModel):
+    def bind_tools(self, *arguments: Any, **options: Any) -> Any:
+        binding = super().bind_tools(*arguments, **options)
+        if isinstance(binding, RunnableBinding) and isinstance(binding.bound, BaseChatModel):
+            binding.bound = adapted(binding.bound)  # `ChatBedrock` may bind them to a model that it makes
+        return binding
+
     def invoke(self, input: Any, config: Any = None, **options: Any) -> AIMessage:
         while True:
             call, signature = _outgoing(self, input, options)

@@ -104,6 +104,12 @@ def test_an_application_that_places_marks_of_its_own_gets_no_others(server, way)
     assert server.refusals == []
 
 
+def test_bedrocks_older_class_caches_when_it_goes_through_converse(server, out):
+    model = OFFERS["bedrock"].model(server, beta_use_converse_api=True)
+    assert evaluate(TASKS[:1], ModelAgent(model, tools=[add]), skills=LONG, out=out).score == 1
+    assert (server.cache.billed["input"], server.refusals) == (0, [])
+
+
 def test_caching_can_be_turned_off(server, out):
     work.tool_task(OFFERS["anthropic"].model(server, model_kwargs={"cache_control": None}), out)
     assert "cache_control" not in str([exchange.body for exchange in server.exchanges])
