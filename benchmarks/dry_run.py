@@ -1,6 +1,6 @@
 """Simulated: each command's dry run beside the real run, and how far a limit on cost is passed.
 
-python -m benchmarks.dry_run --runs 40     (from seed 2000; the forecasts were fitted on lower ones)
+python -m benchmarks.dry_run     (20 runs from seed 3000; the forecasts were fitted on lower ones)
 """
 
 import argparse
@@ -28,7 +28,7 @@ from tests.support import learnable
 from tests.support.models import Scripted, text_of, tool_call
 
 KINDS = ("optimize", "eval", "search", "paper", "learn", "audit", "optimize", "compare", "folder", "triggers")
-FIRST_UNSEEN = 2000
+FIRST_UNSEEN = 3000
 SAMPLE = 10
 _PROSE = "The customer wrote again about the order, and the figures in the report differ from the ledger. "
 

@@ -21,6 +21,7 @@ from openclaw_skill.models.prices import Tariff, Tariffs
 from openclaw_skill.models.usage import Usage, UsageRow
 
 _DENSEST = 4  # tokens for each one of the usual estimate, as in Chinese or base64
+_CAUTION = 3  # times its likely cost that a call must leave beside what is kept back
 _SURPRISE = 4  # times the mean call, for a server that bills more than it is sent
 
 
@@ -50,7 +51,7 @@ class Purse:
     def __init__(self, limit: float = math.inf, kept_back: Callable[[], float] = float) -> None:
         self.limit, self.usage, self.tariffs = limit, Usage(), Tariffs()
         self._kept_back = kept_back
-        self._in_flight: dict[Quote, tuple[float, float]] = {}  # the likely cost of each, and the most
+        self._in_flight: dict[Quote, float] = {}  # the most that each can cost
         self._waiting: list[Future[None]] = []
         self._lock = threading.Lock()
 
@@ -72,12 +73,17 @@ class Purse:
         while quote.most:
             with self._lock:
                 likely, most = self._expected(quote)
-                if likely > (left := self.left):
+                # The limit may be passed by one call, but what is kept back must not go with it.
+                kept = self._kept_back()
+                needed, left = (
+                    min(_CAUTION * likely, most) if kept else likely,
+                    self.limit - self.spent - kept,
+                )
+                if needed > left:
                     raise BudgetExhausted("money")
-                others_likely, others_most = map(sum, zip((0, 0), *self._in_flight.values(), strict=True))
-                fits = likely + others_likely <= left and self.spent + likely + others_most <= self.limit
+                fits = needed + sum(self._in_flight.values()) <= left
                 if fits or not (wait and self._in_flight):
-                    self._in_flight[quote] = likely, most
+                    self._in_flight[quote] = most
                     return
                 turn: Future[None] = Future()
                 self._waiting.append(turn)

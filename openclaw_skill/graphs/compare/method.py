@@ -35,7 +35,7 @@ from openclaw_skill.tasks.transcript import count_tokens
 
 SETTLED, EXHAUSTED = "the difference is clear", "every task that differs was compared"
 IDENTICAL = "no task gets anything different, so only a few were run"
-_EARLY_STOP = 1.4  # the spread of a forecast whose top is a run of every task
+_EARLY_STOP = 1.25  # the spread of a forecast whose top is a run of every task
 
 
 class CompareState(TypedDict, total=False):

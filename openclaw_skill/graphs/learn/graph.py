@@ -33,7 +33,7 @@ from openclaw_skill.graphs.method import (
 from openclaw_skill.graphs.result import Result
 from openclaw_skill.graphs.skillopt import SkillOpt, smallest_budget
 from openclaw_skill.graphs.skillopt.admission import Gate
-from openclaw_skill.graphs.skillopt.forecast import SKILL_TOKENS, training
+from openclaw_skill.graphs.skillopt.forecast import skill_tokens, training
 from openclaw_skill.graphs.verdict import own_skills, seen_by
 from openclaw_skill.rollouts import Json
 from openclaw_skill.skills import SkillSet, merge_skills
@@ -100,11 +100,11 @@ class Learn(Learner):
         wanted = [task for family in self.families for task in family.to_search([], 1)]
         refiner = replace(job.doing(self.optimize), agents=job.agents[:1])
         refining = [training(replace(refiner, tasks=TaskSet(f.train, f.val)), outlook) for f in self.families]
-        gates = PlannedRollouts(job.agents, _GATES * _selection(job), _GATES, SKILL_TOKENS)
+        gates = PlannedRollouts(job.agents, _GATES * _selection(job), _GATES, skill_tokens(self.optimize))
         rounds = sum(outlook.failing**tried for tried in range(self.search.settings.trees))
         trees = searching(searcher, wanted, outlook).times(rounds if self.families[0].alike else 1)
         learning = trees.then(Forecast([gates]), *refining)
-        return self.tested(job, learning, SKILL_TOKENS)
+        return self.tested(job, learning, skill_tokens(self.optimize))
 
     def graph(self) -> Builder:
         builder = StateGraph(LearnState, Job)

@@ -3,17 +3,29 @@
 import math
 
 from openclaw_skill.graphs.forecast import LEARNING, Forecast, Outlook, PlannedCalls, PlannedRollouts
-from openclaw_skill.graphs.skillopt.context import SkillOptJob, last_step, steps_per_epoch, view_tokens
+from openclaw_skill.graphs.skillopt.context import (
+    SkillOptJob,
+    SkillOptSetup,
+    last_step,
+    steps_per_epoch,
+    view_tokens,
+)
 from openclaw_skill.graphs.skillopt.spending import AIMED_SCREEN, SOLVED_SCREEN, gate_cost
 
-SKILL_TOKENS = 300  # that learning adds
+_RULES, _EXAMPLES = 300, 300  # tokens that learning adds to a skill
 _INSTRUCTIONS, _REPLY, _CASE = 300, 250, 30  # tokens of an optimizer's call, and around each transcript in it
 _USEFUL_STEPS = 1.5  # before `patience` starts to run out
 _CHANGED = 0.6  # of the steps, those whose skill is new, so that no stored rollout serves
 # Of the failures at the start, on average over the run. A graded task seldom gets full marks.
-_STILL_FAILING, _STILL_GRADED = 0.35, 1.5
+_STILL_FAILING, _STILL_GRADED = 0.42, 1.5
 _ROUNDS = 2
 _EARLY_GATE = 0.7  # of the selection tasks that a gate runs
+
+
+def skill_tokens(method: SkillOptSetup) -> float:
+    """The styles that need no model copy whole examples and answers."""
+    copied = 0 if all(style.needs_model for style in method.styles) else _EXAMPLES
+    return min(_RULES + copied, method.settings.max_skill_tokens or math.inf)
 
 
 def training(job: SkillOptJob, outlook: Outlook) -> Forecast:
@@ -33,7 +45,10 @@ def training(job: SkillOptJob, outlook: Outlook) -> Forecast:
         (steps + epochs + (2 if settings.prune else 0)) * gate * (_EARLY_GATE if settings.early_gate else 1)
     )
     rollouts = PlannedRollouts(
-        job.agents, gate + forward + screens + compared + gates, steps * (2 * rounds + 2), SKILL_TOKENS / 2
+        job.agents,
+        gate + forward + screens + compared + gates,
+        steps * (2 * rounds + 2),
+        skill_tokens(job.method) / 2,
     )
 
     case = outlook.transcript_tokens + _CASE
@@ -43,7 +58,7 @@ def training(job: SkillOptJob, outlook: Outlook) -> Forecast:
     )
     reflections = read * case / room + rounds + 1 if settings.screen else math.ceil(read * case / room) + 1
     others = steps * (1 if settings.screen else 3) + 2 * epochs
-    asks, sent = any(style.needs_model for style in job.method.styles), _INSTRUCTIONS + SKILL_TOKENS / 2
+    asks, sent = any(style.needs_model for style in job.method.styles), _INSTRUCTIONS + _RULES / 2
     calls = [
         PlannedCalls(job.method.optimizer, "optimizer", count, sent + more, _REPLY, waits)
         for count, more, waits in (

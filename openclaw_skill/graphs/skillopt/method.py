@@ -13,7 +13,7 @@ from openclaw_skill.graphs.skillopt.cases import Evidence
 from openclaw_skill.graphs.skillopt.combining import ByEvidence, ByOptimizer
 from openclaw_skill.graphs.skillopt.context import Combiner, SkillOptSetup
 from openclaw_skill.graphs.skillopt.departures import DEPARTURES
-from openclaw_skill.graphs.skillopt.forecast import SKILL_TOKENS, training
+from openclaw_skill.graphs.skillopt.forecast import skill_tokens, training
 from openclaw_skill.graphs.skillopt.graph import build
 from openclaw_skill.graphs.skillopt.naming import described
 from openclaw_skill.graphs.skillopt.spending import gate_cost, smallest_budget
@@ -55,7 +55,7 @@ class SkillOpt(SkillOptSetup):
         return smallest_budget(gate_cost(job))
 
     def forecast(self, job: Job[Self], outlook: Outlook) -> Forecast:
-        return self.tested(job, training(job, outlook), SKILL_TOKENS)
+        return self.tested(job, training(job, outlook), skill_tokens(self))
 
     def prepare(self, job: Job[Self]) -> Job[Self]:
         method = replace(self, evidence=_without_held_out(self.evidence, job.tasks))

@@ -16,7 +16,7 @@ from openclaw_skill.graphs.method import Builder, Job, Learned, Learner, StopRea
 from openclaw_skill.graphs.skillopt.admission import Gate
 from openclaw_skill.graphs.skillopt.folder.blame import Blame, blames, use_on
 from openclaw_skill.graphs.skillopt.folder.remedies import Form, Workshop
-from openclaw_skill.graphs.skillopt.forecast import SKILL_TOKENS, training
+from openclaw_skill.graphs.skillopt.forecast import skill_tokens, training
 from openclaw_skill.graphs.skillopt.method import SkillOpt
 from openclaw_skill.graphs.verdict import as_change
 from openclaw_skill.rollouts import Json
@@ -80,7 +80,9 @@ class FolderOpt(Learner):
             replace(job.doing(self.optimize), tasks=own), replace(outlook, failing=0.75, graded=0.3)
         ).times(_TRAININGS * trained)
         diagnoses = PlannedRollouts(job.agents, _DIAGNOSES * (len(train) + len(val)), 2 * trained)
-        return self.tested(job, replace(edits, note="").then(Forecast([diagnoses])), SKILL_TOKENS / 2)
+        return self.tested(
+            job, replace(edits, note="").then(Forecast([diagnoses])), skill_tokens(self.optimize) / 2
+        )
 
     def graph(self) -> Builder:
         builder = StateGraph(FolderState, Job).add_node("diagnose", job_node(diagnose))
