@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, repeat
-from typing import Any
+from typing import Any, cast
 
 from langgraph.types import Command, Interrupt
 
@@ -45,14 +45,15 @@ class Approvals:
                 return self._decision(answer)
         return answer
 
-    def _decision(self, answer: Any) -> Mapping[str, object]:
-        match answer.strip().lower() if isinstance(answer, str) else answer:
+    def _decision(self, answer: object) -> Mapping[str, object]:
+        word: object = answer.strip().lower() if isinstance(answer, str) else answer
+        match word:
             case True | "approve" | "yes":
                 return {"type": "approve"}
             case False | "reject" | "no":
                 return {"type": "reject"}
-            case {"type": "approve" | "reject" | "edit" | "respond"} as decision:
-                return dict(decision)
+            case {"type": "approve" | "reject" | "edit" | "respond"}:
+                return cast(Mapping[str, object], answer)
         raise InputError(
             f"task {self._task_id} answers a request for approval with {shown(answer):.60}:"
             ' write "approve", "reject" or a decision such as {"type": "reject", "message": "Too much."}'
