@@ -89,12 +89,14 @@ def measured(command: list[str]) -> dict[str, float]:
     if status:
         raise SystemExit(f"{command} failed")
     figures = {"seconds": round(time.perf_counter() - started, 3), "peak_mb": resources.ru_maxrss // 1024}
+    figures["cpu_seconds"] = round(resources.ru_utime + resources.ru_stime, 2)
     return figures | (json.loads(printed) if printed.startswith("{") else {})
 
 
 def startup() -> object:
     commands = {"import": [sys.executable, "-c", "import openclaw_skill"], "--help": [*CLI, "--help"]}
-    return {name: min(measured(command)["seconds"] for _ in range(5)) for name, command in commands.items()}
+    runs = {name: [measured(command) for _ in range(5)] for name, command in commands.items()}
+    return {name: min(five, key=lambda run: run["cpu_seconds"]) for name, five in runs.items()}
 
 
 def throughput() -> object:
