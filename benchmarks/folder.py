@@ -9,9 +9,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from openclaw_skill.cli.progress import ProgressDisplay
-
 from openclaw_skill import Task, TaskSet, apply, optimize
+from openclaw_skill.cli.progress import ProgressDisplay
 from openclaw_skill.models.local import ChatLocal
 
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
