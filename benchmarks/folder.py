@@ -10,7 +10,6 @@ import sys
 from pathlib import Path
 
 from openclaw_skill import Task, TaskSet, apply, optimize
-from openclaw_skill.cli.progress import ProgressDisplay
 from openclaw_skill.models.local import ChatLocal
 
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -64,10 +63,7 @@ def main(out):
     for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "Start"]):
         subprocess.run([*git, *step], check=True)
     model, optimizer = (ChatLocal(model=MODEL, max_tokens=tokens) for tokens in (48, 256))
-    with ProgressDisplay() as progress:
-        print(
-            optimize(tasks(), model, optimizer=optimizer, skill=folder, out=out / "run", observers=[progress])
-        )
+    print(optimize(tasks(), model, optimizer=optimizer, skill=folder, out=out / "run", progress=True))
     apply(out / "run")
     for step in (["add", "--intent-to-add", "*SKILL.md"], ["--no-pager", "diff"]):  # a new skill shows too
         subprocess.run([*git, *step], check=True)
