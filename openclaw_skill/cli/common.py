@@ -133,7 +133,7 @@ class RunFlags:
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show typer each field of a dataclass parameter, such as `TaskFlags`, as an option of its own."""
     own = inspect.signature(command).parameters
-    groups = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
+    groups: dict[str, Any] = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @functools.wraps(command)
