@@ -9,7 +9,8 @@ def test_the_sample_loads_with_its_splits(tmp_path):
 
 
 def test_it_replaces_nothing(tmp_path):
-    assert sample(path := tmp_path / "tasks.csv") == sample(path)
+    path = sample(tmp_path / "tasks.csv")
+    assert sample(path) == path
     path.write_text("mine")
     for wrong, cause in {path: "something else", path / "x.csv": "cannot write", tmp_path: "ends in"}.items():
         with pytest.raises(InputError, match=cause):
