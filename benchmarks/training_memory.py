@@ -17,7 +17,7 @@ from openclaw_skill.training.footprint import Footprint, Shape
 from openclaw_skill.training.plan import GIB
 from tests.training.memory import BACKBONES, backbone, fake_peak, real_peak
 
-TOKENS, REAL_TOKENS = 8192, 1024
+TOKENS, HYBRID_TOKENS, REAL_TOKENS = 16_384, 4096, 512  # the delta rule is slow even on fake tensors
 
 
 def show(name, rank, tokens, planned, measured):
@@ -34,9 +34,10 @@ def main():
     for rank in (0, 16):
         for name in options.backbone or (() if options.real else BACKBONES):
             config, recipe = backbone(name), SFTRecipe(lora_rank=rank)
+            tokens = HYBRID_TOKENS if "3.5" in name else TOKENS
             needs = Footprint(Shape.of(config), recipe, itemsize=2)
-            planned = needs.weights + needs.gradients + needs.optimizer + needs.activations(TOKENS)
-            show(name, rank, TOKENS, planned / GIB, fake_peak(config, recipe, TOKENS))
+            planned = needs.weights + needs.gradients + needs.optimizer + needs.activations(tokens)
+            show(name, rank, tokens, planned / GIB, fake_peak(config, recipe, tokens))
         if options.real:
             with tempfile.TemporaryDirectory() as folder:
                 measured, plan = real_peak(options.real, Path(folder), REAL_TOKENS, lora_rank=rank)

@@ -1,6 +1,7 @@
 """SFT data, as standard rows of `messages` and `tools`: from a run, a file or memory."""
 
 import json
+import logging
 import random
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -23,11 +24,14 @@ from openclaw_skill.errors import InputError
 from openclaw_skill.options import checked
 from openclaw_skill.redaction import describe
 from openclaw_skill.skills import SkillSet
-from openclaw_skill.tasks import TasksLike
+from openclaw_skill.tasks import TaskSet, TasksLike
 from openclaw_skill.tasks.history import is_history
+from openclaw_skill.tasks.marks import folded
 from openclaw_skill.tools import ALL_TOOLS, tool_schemas
 from openclaw_skill.training.demonstrations import Demonstration, demonstrations
 from openclaw_skill.training.material import Material, run_folder
+
+logger = logging.getLogger(__name__)
 
 Example = dict[str, Any]
 Data = str | Path | Iterable[Mapping[str, Any]]
@@ -42,7 +46,7 @@ def load_examples(
     tools: Sequence[BaseTool] = (),
     system_prompt: str = "",
 ) -> list[Example]:
-    """From a run folder, a JSONL file or rows. The keywords apply to a run folder.
+    """From a run folder, a JSONL file or rows. The keywords but `tasks` apply to a run folder alone.
 
     It records the sandbox's tools only: give any others that the agent had, and `tasks` that bring their own.
     """
@@ -72,9 +76,25 @@ def examples_of(
             raise InputError(f"there is no file or run folder {path}")
         data = _from_file(path)
     examples = [_checked(row, f"example {number}") for number, row in enumerate(data, 1)]
+    if not material.run and material.splits_if_known:
+        examples = _without_held_out(examples, material.splits)
     if not examples:
         raise InputError("there are no examples to train on")
     return examples
+
+
+def _without_held_out(examples: list[Example], splits: TaskSet) -> list[Example]:
+    """Rows have no task ids, so they are told by their requests."""
+    held_out = {folded(task.prompt) for task in (*splits.val, *splits.test)}
+    held_out -= {folded(task.prompt) for task in splits.train}  # such tasks differ in their files
+    kept = [
+        example
+        for example in examples
+        if held_out.isdisjoint(folded(str(m["content"])) for m in example["messages"] if m["role"] == "user")
+    ]
+    if left_out := len(examples) - len(kept):
+        logger.warning("%d examples ask what a val or test task asks, and are left out.", left_out)
+    return kept
 
 
 class ExampleOptions(TypedDict, total=False):

@@ -31,8 +31,8 @@ class Shape:
         decoder = model.get_decoder()
         trained = {*decoder.parameters(), *model.get_output_embeddings().parameters()}
         sides = (sum(layer.weight.shape) for layer in decoder.modules() if isinstance(layer, torch.nn.Linear))
-        counts = (sum(weight.numel() for weight in weights) for weights in (model.parameters(), trained))
-        return cls(config.get_text_config(), *counts, sum(sides))
+        whole, text = (sum(weight.numel() for weight in weights) for weights in (model.parameters(), trained))
+        return cls(config.get_text_config(), whole, text, sum(sides))
 
     @property
     def window(self) -> int | None:

@@ -101,9 +101,9 @@ def _best(shape: Shape, recipe: Recipe, machine: Machine, samples: bool, longest
             for length in (*lengths, longest + (recipe.max_reply_tokens if samples else 0))
         ]
     asked = recipe.trainer_args.get("vllm_enable_sleep_mode")
-    sleeps = (
-        [False] if sampler != "colocate" or not machine.gpus else [False, True] if asked is None else [asked]
-    )
+    sleeps = [False]
+    if sampler == "colocate" and machine.gpus:
+        sleeps = [False, True] if asked is None else [asked]
     for length in lengths:
         for asleep in sleeps:
             cached = FEWEST_CACHED if asleep == sleeps[-1] else CACHED_LENGTHS
@@ -154,7 +154,7 @@ def _sized(
     peak = max(updating + (serving if stays else VLLM_ASLEEP if sleeps else 0), resident + serving)
     return MemoryPlan(
         fits=peak <= machine.usable,
-        gib=round(peak / GIB, 2),
+        gib=round(peak / GIB, 4),
         usable_gib=round(machine.usable / GIB, 2),
         gpus=machine.gpus,
         parts={name: round(value / GIB, 2) for name, value in parts.items()},

@@ -62,8 +62,8 @@ def _processor_files(source: Source, config: Any) -> list[Path]:
         return list(Path(source.name).glob(_PROCESSORS))
     if config.get_text_config() is config:
         return []
-    options = {"revision": source.revision, "allow_patterns": _PROCESSORS}
-    return list(Path(snapshot_download(source.name, **options)).glob(_PROCESSORS))
+    folder = snapshot_download(source.name, revision=source.revision, allow_patterns=_PROCESSORS)
+    return list(Path(folder).glob(_PROCESSORS))
 
 
 def _model(name: str, dtype: torch.dtype, **where: Any) -> Any:

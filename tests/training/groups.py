@@ -82,7 +82,14 @@ def csrl_trainer(model, batch, folder, **settings):
         size = -(-len(batch) // trainer.accelerator.num_processes)
         return batch[trainer.accelerator.process_index * size :][:size]
 
-    return CSRLTrainer(model, tiny_tokenizer(), Curriculum(recipe, [len(batch)]), sample, recipe, folder)
+    return CSRLTrainer(
+        model,
+        tiny_tokenizer(),
+        Curriculum(recipe, [1] * len({one.subtask for one in batch})),
+        sample,
+        recipe,
+        folder,
+    )
 
 
 @contextmanager

@@ -114,6 +114,11 @@ def test_an_optimization_gives_its_own_train_split_with_or_without_the_tasks(out
     assert [one.task for one in Material(out, ASKED).exercises()] == splits.train
 
 
+def test_rows_that_ask_what_is_held_out_are_left_out():
+    rows = [{"messages": [("user", task.prompt.upper()), ("assistant", "y")]} for task in SPLIT]
+    assert prompts(load_examples(rows, tasks=SPLIT)) == {task.prompt.upper() for task in SPLIT.train}
+
+
 def test_tools_come_from_a_tasks_environment(out):
     @tool
     def look_up(word: str) -> str:

@@ -2,16 +2,23 @@
 
 import asyncio
 import re
+import sys
+import time
 from importlib.util import find_spec
+from pathlib import Path
 from statistics import fmean
 
+import psutil
 import pytest
 import torch
 from langchain_core.tools import tool
 from transformers import AutoModelForCausalLM
 
 from openclaw_skill import TaskSet
+from openclaw_skill.errors import ContextOverflow
 from openclaw_skill.models.local import ChatLocal
+from openclaw_skill.models.local.loading import LoadedModel
+from openclaw_skill.models.local.vllm import Server
 from openclaw_skill.training import train_csrl, train_sft
 from tests.models.local.tiny import logprobs, tiny_model, tiny_tokenizer
 from tests.training.demonstrations import EXAMPLES, QUICK, scored
@@ -95,6 +102,36 @@ def test_grammars_hold(served):
     assert re.fullmatch(r"[a-c]{3}-\d\d", chat.invoke("x", regex=r"[a-c]{3}-[0-9]{2}").text)
     (call,) = chat.bind_tools([pick], tool_choice="any").invoke("x").tool_calls
     assert call["name"] == "pick" and isinstance(call["args"]["colour"], bool)
+
+
+def test_a_real_server_gives_its_window_and_the_same_log_probabilities(tmp_path):
+    model = saved(tmp_path / "model")
+    program = "vllm.entrypoints.cli.main" if torch.cuda.is_available() else "tests.training.cpu_vllm"
+    options = "--host 127.0.0.1 --port 0 --max-model-len 200 --logprobs-mode processed_logprobs"
+    command = [sys.executable, "-m", program, "serve", tmp_path / "model", *options.split()]
+    with psutil.Popen(command, cwd=Path(__file__).parents[2]) as process:
+        try:
+            loaded = LoadedModel(model.config, model.generation_config, tiny_tokenizer())
+            loaded.engine = Server(address_of(process))
+            loaded.shorten(loaded.engine.window)
+            chat = ChatLocal.serving(loaded, "tiny", temperature=0.8, max_tokens=12, return_token_ids=True)
+            reply = chat.invoke("Hello", seed=0)
+            sampled = reply.response_metadata["token_logprobs"]
+            assert sampled == pytest.approx(logprobs(model, reply, 0.8), abs=ROUNDING)
+            assert re.fullmatch("[a-c]{3}", chat.invoke("x", regex="[a-c]{3}", return_token_ids=False).text)
+            with pytest.raises(ContextOverflow):
+                chat.invoke("x" * 200)
+        finally:
+            process.terminate()
+
+
+def address_of(process):
+    while process.poll() is None:
+        for connection in process.net_connections():
+            if connection.status == psutil.CONN_LISTEN:
+                return f"http://127.0.0.1:{connection.laddr.port}"
+        time.sleep(0.5)
+    pytest.fail("the server ended")
 
 
 async def test_turns_join_the_batch_while_others_generate(served, monkeypatch):

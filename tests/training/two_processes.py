@@ -11,6 +11,7 @@ from accelerate import DistributedType, PartialState
 from accelerate.state import AcceleratorState
 from safetensors.torch import save_file
 
+from openclaw_skill.tasks import TaskSet
 from openclaw_skill.training import train_csrl, train_sft
 from openclaw_skill.training.sft import SkillSFTTrainer
 from tests.training.demonstrations import EXAMPLES, QUICK, arbitrary, rewarded_by
@@ -57,9 +58,9 @@ def jobs(folder, base, search, before_last=lambda: None):
     train_csrl(search, base, out=folder / "csrl", tasks=rewarded_by(arbitrary), **settings)
     save_file(updates, folder / f"updates-{os.environ.get('RANK', 0)}.safetensors")
     before_last()
-    train_csrl(
-        search, base.with_name("hybrid"), out=folder / "fsdp", tasks=rewarded_by(arbitrary), **settings
-    )
+    *train, _, _, val, test = rewarded_by(arbitrary)
+    settings |= {"tasks": TaskSet(train, [val], [test]), "validate_every": 1, "final_test": True}
+    assert train_csrl(search, base.with_name("hybrid"), out=folder / "fsdp", **settings).verdict == "unproven"
     for step in (1, 2) if "RANK" in os.environ else ():  # the test resumes it once more, alone
         with interrupted(SkillSFTTrainer, step):
             train_sft(EXAMPLES, base, out=folder / "resumed", **RESUMED)
