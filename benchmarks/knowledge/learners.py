@@ -21,7 +21,7 @@ BLANK = Skill("learned", "What the method learned.")
 BEST_GEPA = {
     "candidate_selection_strategy": "current_best",
     "cache_evaluation": True,
-    "reflection_minibatch_size": 1,
+    "reflection_minibatch_size": 10,  # large ones win in simulation, and this leaves room for several
 }
 
 
