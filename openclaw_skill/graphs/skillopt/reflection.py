@@ -24,13 +24,19 @@ from openclaw_skill.graphs.skillopt.proposers.analysts import Analyst
 from openclaw_skill.graphs.skillopt.screen import Screening, screen
 from openclaw_skill.graphs.skillopt.spending import AIMED_SCREEN, ScreenAllowance
 from openclaw_skill.graphs.skillopt.state import Proposal, SkillOptState
-from openclaw_skill.graphs.skillopt.views import needed_tokens, section, show_history, show_memo, show_skill
+from openclaw_skill.graphs.skillopt.views import (
+    READ_CLOSELY,
+    needed_tokens,
+    section,
+    show_history,
+    show_memo,
+    show_skill,
+)
 from openclaw_skill.skills import Skill
 
 _FEWEST_CALLS = 3  # that a style may make, however few minibatches there are
 _FEWEST_CASES = 2  # in a minibatch, however long they are
-_FEW_CASES = 16
-_RESULT_AMONG_FEW, _RESULT_AMONG_MANY = 400, 4000  # characters of a tool's result that must fit
+_MOST_SUCCESSES = 16
 _REGROUPINGS = 16
 
 
@@ -133,29 +139,24 @@ class Reflector:
                 self._aim(plan, minibatch, len(minibatches))
 
     async def _minibatches(self, batch: AsyncIterator[Case]) -> AsyncIterator[Sequence[Case]]:
-        size, failures = self.job.method.settings.minibatch_size, list[Case]()
-        for minibatch in chunks([trace for trace in self._traces if trace.failed], size):
+        """One ends before more than tool output would be cut. The paper's keep their size regardless."""
+        settings, failures, tokens = self.job.method.settings, list[Case](), 0
+        for minibatch in chunks([trace for trace in self._traces if trace.failed], settings.minibatch_size):
             yield minibatch
         async for case in batch:
             self._cases.append(case)
             if not case.failed:
                 continue
-            if self._is_crowded([*failures, case]):
+            tokens += needed_tokens(case, closely=len(failures) < 2 * READ_CLOSELY)
+            if settings.proposals and len(failures) >= _FEWEST_CASES and tokens > self._view:
                 yield failures
-                failures = []
+                failures, tokens = [], needed_tokens(case)
             failures.append(case)
-            if len(failures) == size:
+            if len(failures) == settings.minibatch_size:
                 yield failures
-                failures = []
+                failures, tokens = [], 0
         if failures:
             yield failures
-
-    def _is_crowded(self, cases: Sequence[Case]) -> bool:
-        """Whether too much of them would be cut. The paper's minibatches keep their size regardless."""
-        if not self.job.method.settings.proposals or len(cases) <= _FEWEST_CASES:
-            return False
-        result_characters = _RESULT_AMONG_FEW if len(cases) <= _FEW_CASES else _RESULT_AMONG_MANY
-        return sum(needed_tokens(case, result_characters) for case in cases) > self._view
 
     def _start_general(self, styles: Sequence[Proposer]) -> None:
         settings = self.job.method.settings
@@ -169,7 +170,7 @@ class Reflector:
             return
         minibatches = chunks(successes, settings.minibatch_size)
         if settings.proposals:
-            minibatches = [first[:_FEW_CASES] for first in minibatches[:1]]
+            minibatches = [first[:_MOST_SUCCESSES] for first in minibatches[:1]]
         hidden = {case.task_id for case in claimed}
         rest = [case for case in self._cases if case.task_id not in hidden]
         for style in styles:

@@ -17,6 +17,7 @@ from openclaw_skill.tasks.transcript import BYTES_PER_TOKEN, count_tokens, rende
 _FILE_CHARACTERS = 12_000
 _FILES_TOKENS = 8000
 _HISTORY_TOKENS = 800
+READ_CLOSELY = 6  # cases of a minibatch; the others show how often their faults recur
 _FEW_TURNS = 10  # a higher limit need not shape a skill
 _EDIT_CHARACTERS = 240
 _RESULT_CHARACTERS = 400
@@ -38,18 +39,30 @@ def show_skill(skill: Skill) -> str:
 
 
 def show_cases(cases: Sequence[Case], max_tokens: int) -> str:
-    """The agent's equipment once, then each case. Room that a short one leaves goes to the longer ones."""
+    """The agent's equipment once, then each case. Of many, the first few get half of the room to spare."""
     equipment = show_equipment(cases, max_tokens // 4)
-    left, shown = max_tokens - count_tokens(equipment), {}
+    room, close, skimmed = max_tokens - count_tokens(equipment), cases[:READ_CLOSELY], cases[READ_CLOSELY:]
+    spare = room - sum(needed_tokens(case, closely=False) for case in cases)
+    if len(skimmed) <= READ_CLOSELY or spare < 0:
+        return "\n\n".join(filter(None, [equipment, *_sharing(cases, room)]))
+    first = _sharing(close, sum(needed_tokens(case, closely=False) for case in close) + spare // 2)
+    rest = _sharing(skimmed, room - sum(count_tokens(text) + 1 for text in first))
+    return "\n\n".join(filter(None, [equipment, *first, *rest]))
+
+
+def _sharing(cases: Sequence[Case], room: int) -> list[str]:
+    """Room that a short case leaves goes to the longer ones."""
+    shown = {}
     for done, number in enumerate(sorted(range(len(cases)), key=lambda n: needed_tokens(cases[n]))):
-        shown[number] = f"<case>\n{show_case(cases[number], left // (len(cases) - done) - 6)}\n</case>"
-        left -= count_tokens(shown[number]) + 1
-    return "\n\n".join(filter(None, [equipment, *(shown[number] for number in sorted(shown))]))
+        shown[number] = f"<case>\n{show_case(cases[number], room // (len(cases) - done) - 6)}\n</case>"
+        room -= count_tokens(shown[number]) + 1
+    return [shown[number] for number in sorted(shown)]
 
 
-def needed_tokens(case: Case, result_characters: int = _RESULT_CHARACTERS) -> int:
-    """What it takes to show a case with only its tool output cut."""
-    texts = (m.text[:result_characters] if m.type == "tool" else m.text for m in case.messages)
+def needed_tokens(case: Case, *, closely: bool = True) -> int:
+    """What it takes to show a case with only its tool output cut, or else left out."""
+    kept = _RESULT_CHARACTERS if closely else 0
+    texts = (m.text[:kept] if m.type == "tool" else m.text for m in case.messages)
     return count_tokens(" ".join([*texts, *map(str, case.calls), case.feedback, case.reference]))
 
 

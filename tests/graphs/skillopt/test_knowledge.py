@@ -298,3 +298,16 @@ async def test_a_long_correction_is_shown_once_and_a_tight_turn_limit_is_stated(
     await aoptimize(replace(tasks, train=train), agent=agent, **options)
     [pasted] = [p["edits"][0]["text"] for p in records(out, "proposal") if p["style"] == "corrections"]
     assert pasted.count("Correction:") == 1 and "stopped after 3 replies" in prompts(teacher, "failures")[0]
+
+
+def test_of_many_long_cases_a_few_keep_their_tool_output_and_all_their_request_and_reply():
+    def long_case(number):
+        call = tool_call("look", page=number)
+        page = ToolMessage(f"start {number} " + "more " * 4000, tool_call_id=call.tool_calls[0]["id"])
+        return Case([HumanMessage(f"Request {number}?"), call, page, AIMessage(f"Reply {number}.")], 0)
+
+    text = show_cases([long_case(number) for number in range(60)], 12_000)
+    shown = text.split("<case>")[1:]
+    assert all(f"Request {n}?" in case and f"Reply {n}." in case for n, case in enumerate(shown))
+    assert len(shown) == 60 and count_tokens(text) <= 12_000
+    assert min(map(len, shown[:6])) > 4 * max(map(len, shown[6:]))

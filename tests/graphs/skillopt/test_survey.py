@@ -20,7 +20,7 @@ PASSWORD = "plum7orchard4gate"
 def shelf(name: str = "") -> str:
     """Open a shelf, or with no name list them."""
     known = LISTING | {name: f"{name} are in {bay}" for name, bay in SHELVES.items()}
-    known |= {bay: "fetched" for bay in SHELVES.values()} | {"door": f"DOOR_PASSWORD={PASSWORD}"}
+    known |= dict.fromkeys(SHELVES.values(), "fetched") | {"door": f"DOOR_PASSWORD={PASSWORD}"}
     return known.get(name, f"Error: no shelf {name}")
 
 
