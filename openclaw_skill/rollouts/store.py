@@ -6,6 +6,7 @@ import time
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from langchain_core.messages import AIMessage, BaseMessage, messages_from_dict
 from openclaw_skill.errors import InputError
 from openclaw_skill.models.usage import UsageRow
 from openclaw_skill.rollouts.database import Database
+from openclaw_skill.rollouts.masking import KeyMask
 from openclaw_skill.rollouts.rollout import Rollout
 from openclaw_skill.sandboxes.snapshot import Snapshot
 from openclaw_skill.skills import Skill
@@ -101,8 +103,9 @@ class RunStore:
         self._run("DELETE FROM records WHERE job = ?", (self.job_id,))
 
     def add_rollout(self, rollout: Rollout, messages: Sequence[BaseMessage]) -> None:
-        summary = _dump({name: getattr(rollout, name) for name in _ROLLOUT_FIELDS})
-        row = (rollout.key, self.job_id, summary, _dump_messages(messages))
+        summary = {name: getattr(rollout, name) for name in _ROLLOUT_FIELDS}
+        summary |= {name: self._mask.text(summary[name]) for name in ("answer", "feedback")}
+        row = (rollout.key, self.job_id, _dump(summary), self._mask.dumped(_dump_messages(messages)))
         self._run("REPLACE INTO rollouts VALUES (?, ?, ?, ?)", row)
 
     def forget_rollouts(self, keys: Iterable[str]) -> None:
@@ -182,6 +185,11 @@ class RunStore:
 
     def snapshot(self, digest: str) -> Snapshot:
         return Snapshot(zlib.decompress(self._one("SELECT archive FROM snapshots WHERE digest = ?", digest)))
+
+    @cached_property
+    def _mask(self) -> KeyMask:
+        """Made at the first rollout, when the models' keys are known."""
+        return KeyMask()
 
     def _one(self, statement: str, key: str) -> Any:
         if not (rows := self._run(statement, (key,))):
