@@ -61,8 +61,11 @@ def _from_spec(spec: str, url: str | None = None, key: str | None = None, **sett
         return _server_model(server["name"], server["url"], key, json.dumps(settings))
     from langchain.chat_models import init_chat_model
 
+    # Left to guess, LangChain would speak Mistral's protocol to a server that holds "mistral:7b".
+    provider, _, name = spec.partition(":") if url else (None, "", spec)
     try:
-        return init_chat_model(spec, **{"max_retries": 0, **_access(spec, url, key, settings)})
+        access = {"max_retries": 0, **_access(spec, url, key, settings)}
+        return init_chat_model(name, model_provider=provider, **access)
     except ValueError as error:
         if isinstance(error, ValidationError) or "provider" not in str(error):
             raise
@@ -76,6 +79,8 @@ def _access(spec: str, url: str | None, key: str | None, settings: dict[str, Any
     """The settings, with the address, key and headers under this provider's names for them."""
     provider, named = spec.partition(":")[0], dict(settings)
     if url:
+        if provider in ("anthropic", "ollama"):  # their clients add the version to the address
+            url = url.rstrip("/").removesuffix("/v1")
         named[_URL_SETTINGS.get(provider, "base_url")] = url
         key = key or (None if "bedrock" in provider else _NO_KEY)  # AWS's keys sign, and are never sent
     if provider == "azure_openai" and key:

@@ -241,3 +241,20 @@ def test_python_accepts_every_option_of_its_command(write, command):
     with pytest.raises((InputError, TypeError)) as raised:
         getattr(openclaw_skill, command.replace("eval", "evaluate"))("absent")
     assert "unknown key" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("model", "path"),
+    [
+        ("mistral:7b", "/v1/chat/completions"),
+        ("claude-sonnet:latest", "/v1/chat/completions"),
+        ("anthropic:m", "/v1/messages"),
+        ("ollama:m", "/api/chat"),
+    ],
+)
+def test_a_gateway_is_spoken_to_as_the_file_says_and_not_as_a_name_suggests(write, model, path):
+    with Recorder() as host:
+        write(f'[models.a]\nmodel = "{model}"\nbase_url = "{host.url.removesuffix("/v1")}/v1"')
+        with pytest.raises(Exception, match=r"400|scripted failure"):
+            resolve_model("a").invoke("Hi")
+    assert host.seen[0].splitlines()[0] == path
