@@ -17,6 +17,7 @@ from openclaw_skill import (
     skill_agent,
 )
 from openclaw_skill.cli.app import app
+from openclaw_skill.tasks import SimulatedUser
 from tests.support import learnable
 from tests.support.server import ModelServer, request_text
 
@@ -125,3 +126,14 @@ def test_it_refuses_what_the_run_would(out, tmp_path, gone):
     ]:
         with pytest.raises(error, match=cause):
             optimize(TASKS, priced("target"), **{"dry_run": True, "out": out, **options})
+
+
+def test_a_simulated_users_turns_come_on_top_of_the_followups(out):
+    def tokens(followups, max_turns):
+        user = SimulatedUser("Get a refund.", max_turns=max_turns)
+        task = Task("Hello", "Done.", followups=["Go on."] * followups, user=user)
+        estimate = evaluate([task], priced(), dry_run=True, out=out)
+        return {row["role"]: row["tokens"][0] for row in estimate.by_model}
+
+    assert tokens(8, 10)["target"] > 3 * tokens(0, 10)["target"]
+    assert tokens(0, 10)["user"] > 2 * tokens(0, 1)["user"]

@@ -33,7 +33,7 @@ _AROUND_ANSWER, _ESSAY = 8, 200  # a reply to a question that has an answer, and
 _TOOL_SCHEMAS, _TOOL_CALL, _TOOL_RESULT = 500, 40, 150
 _RUBRIC = 300  # or a simulated user's instructions
 # And otherwise:
-_WORKSPACE_TURNS, _TOOL_TURNS, _USER_TURNS = 6, 3, 3
+_WORKSPACE_TURNS, _TOOL_TURNS, _USER_TURNS = 6, 3, 2
 _FIRST_TOKEN_SECONDS, _TOKENS_A_SECOND = 0.7, 60
 
 
@@ -123,7 +123,9 @@ def _guess(job: Job[Any], model: Model, agent: ModelAgent, request: Request) -> 
     task, thought = request.task, thought_tokens(model.endpoint.chat)
     has_tools = bool(task.needs_sandbox or task.environment or agent.tools)
     moves = _WORKSPACE_TURNS if task.needs_sandbox else _TOOL_TURNS if has_tools else 1
-    calls = (_USER_TURNS if task.user else len(task.turns)) * min(task.max_turns, moves)
+    spoken = min(task.user.max_turns, _USER_TURNS) if task.user else 0
+    prompts = len(task.turns) + spoken - (1 if task.user and task.user.opens else 0)
+    calls = prompts * min(task.max_turns, moves)
     asked = count_tokens(" ".join(turn.prompt for turn in task.turns)) + count_tokens_approximately(
         task.history
     )
@@ -138,7 +140,8 @@ def _guess(job: Job[Any], model: Model, agent: ModelAgent, request: Request) -> 
     if job.run.judge and getattr(task.verifier, "needs_judge", False):
         expenses.append(_listener(job.run.model(job.run.judge, "judge"), 1, transcript))
     if task.user:
-        expenses.append(_listener(task.user.player(job.run.models), _USER_TURNS, transcript / 2))
+        asks = min(task.user.max_turns, spoken + 1)  # it is asked once more, and stops
+        expenses.append(_listener(task.user.player(job.run.models), asks, transcript / 2))
     seconds = sum(one.calls * call_seconds(one.received / one.calls) for one in expenses)
     is_plain = calls == len(expenses) == 1 and task.answers and not (thought or task.pictures)
     return Appetite(
