@@ -1,5 +1,7 @@
 """A task's tools, in a form that can be told from the agent's own tools of the same names."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Self
 
@@ -8,6 +10,7 @@ from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.utils.pydantic import get_fields
 from pydantic import Field
 
+from openclaw_skill.agents.inner_steps import InnerSteps, current_steps
 from openclaw_skill.bridge import run_sync
 
 # A callback learns only the name of the tool that starts, which a fixture shares with the real one.
@@ -19,6 +22,7 @@ class Fixture(BaseTool):
 
     tool: BaseTool = Field(exclude=True)
     unwanted: frozenset[str] = frozenset()  # what a tool node injects for the real tool, such as its state
+    watchers: list[InnerSteps] = Field(default_factory=list, exclude=True)  # its copies share the list
 
     @classmethod
     def of(cls, tool: BaseTool) -> Self:
@@ -38,18 +42,23 @@ class Fixture(BaseTool):
     def run(self, tool_input: Any, *arguments: Any, **options: Any) -> Any:
         if isinstance(self.tool, StructuredTool) and self.tool.func is None:  # async only, in a sync graph
             return run_sync(self.arun(tool_input, *arguments, **options))
-        token = running_fixture.set(self.name)
-        try:
+        with self._running():
             return self.tool.run(self._wanted(tool_input), *arguments, **options)
-        finally:
-            running_fixture.reset(token)
 
     async def arun(self, tool_input: Any, *arguments: Any, **options: Any) -> Any:
-        token = running_fixture.set(self.name)
-        try:
+        with self._running():
             return await self.tool.arun(self._wanted(tool_input), *arguments, **options)
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        """In a thread that lost the rollout's context, the call would be missing from the transcript."""
+        steps = current_steps.set(current_steps.get() or next(iter(self.watchers), None))
+        name = running_fixture.set(self.name)
+        try:
+            yield
         finally:
-            running_fixture.reset(token)
+            running_fixture.reset(name)
+            current_steps.reset(steps)
 
     def _run(self, **arguments: Any) -> Any:
         return self.run(arguments)

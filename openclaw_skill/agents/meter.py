@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -34,14 +34,19 @@ class Meter(BaseCallbackHandler):
     """Counts tokens, refuses calls beyond the limit, and notes whether any prompt held the skills.
 
     It pauses the task's time for each call, which may hide a client's retries, and from a failed call to
-    the next one. It also stops a real tool that has the name of one of the task's `fixtures`.
+    the next one. It also stops a real tool whose name `is_barred`.
     """
 
     raise_error = True
     run_inline = True
 
     def __init__(
-        self, episode: Episode, name: str, skill_text: Callable[[], str], watch: Stopwatch, fixtures: Set[str]
+        self,
+        episode: Episode,
+        name: str,
+        skill_text: Callable[[], str],
+        watch: Stopwatch,
+        is_barred: Callable[[str], bool],
     ) -> None:
         self.calls = self.turns_left = 0
         self.refused = self.saw_skills = False
@@ -52,7 +57,7 @@ class Meter(BaseCallbackHandler):
         self.equipment = Equipment()
         self._usage, self._name, self._watch = episode.usage, name, watch
         self.toll = Toll(episode.models.journal.purse)
-        self._skill_text, self._fixtures = skill_text, fixtures
+        self._skill_text, self._is_barred = skill_text, is_barred
         self._started: dict[UUID, tuple[str, Tariff, list[BaseMessage]]] = {}
         self._lock = threading.Lock()
 
@@ -99,9 +104,9 @@ class Meter(BaseCallbackHandler):
         self._count(generation.message if isinstance(generation, ChatGeneration) else None, run_id)
 
     def on_tool_start(self, serialized: dict[str, Any], *_: Any, **details: Any) -> None:
-        if (name := serialized["name"]) in self._fixtures and running_fixture.get() != name:
+        if self._is_barred(name := serialized["name"]) and running_fixture.get() != name:
             self.real_tool = name
-            raise Halted(f"the task has a tool {name} of its own")
+            raise Halted(f"the task keeps the real tool {name} from running")
 
     def on_tool_end(self, output: Any, **details: Any) -> None:
         if isinstance(output, ToolMessage):

@@ -97,8 +97,8 @@ class OwnAgent(Agent):
         trial, watch = self._trial(episode), _stopwatch(episode)
         target = await self._with_fixtures(trial, episode.task.id)
         text = "" if self.chooses_skills else episode.skill_text
-        fixtures, strays = {tool.name for tool in trial.fixtures}, self._stray_calls()
-        meter = Meter(episode, self.name, lambda: text or trial.selected_text, watch, fixtures)
+        is_barred, strays = _barred_tools(episode.task, trial), self._stray_calls()
+        meter = Meter(episode, self.name, lambda: text or trial.selected_text, watch, is_barred)
         episode.equipment = meter.equipment
         start = Invocation(
             target, replace(episode, tools=[*trial.fixtures, *trial.workspace_tools]), [], text
@@ -149,7 +149,7 @@ class OwnAgent(Agent):
             workspace_tools=spare,
             sandbox=episode.sandbox,
             installed={skill.name: skill.content for skill in episode.skills},
-            held=self._callables[0] if episode.task.environment else frozenset(),
+            held=self._callables[0] if episode.task.environment is not None else frozenset(),
         )
 
     @cached_property
@@ -205,6 +205,8 @@ class OwnAgent(Agent):
         """The call, with what the agent added. Only this is metered, and so no simulated user is."""
         meter.turns_left, meter.steps, steps = episode.task.max_turns, [], InnerSteps()
         state, new = None, []
+        for fixture in trial.fixtures:
+            fixture.watchers[:] = [steps]
         tokens = current_trial.set(trial), current_meter.set(meter), current_steps.set(steps)
         try:
             async for state in self._caller.outputs(call, steps.note):
@@ -233,7 +235,7 @@ class OwnAgent(Agent):
         if meter.real_tool:
             raise FatalError(
                 f"agent {self.name} was stopped from running its real tool {meter.real_tool}, which"
-                f" the one of task {task_id} could not replace: {_TAKE_TOOLS}"
+                f" the fixtures of task {task_id} could not replace: {_TAKE_TOOLS}"
             )
         if meter.toll.refusal:
             raise meter.toll.refusal
@@ -274,6 +276,14 @@ class OwnAgent(Agent):
         if problem not in self._warnings:
             self._warnings.add(problem)
             logger.warning("Agent %s %s (first on task %s).", self.name, problem, task_id)
+
+
+def _barred_tools(task: Task, trial: SkillTrial) -> Callable[[str], bool]:
+    """For a task from production, also those that the agent builds or imports only as it runs."""
+    if isinstance(task.environment, Recordings):
+        harmless = {READER, LOADER, *(tool.name for tool in trial.workspace_tools)}
+        return lambda name: name not in harmless
+    return {tool.name for tool in trial.fixtures}.__contains__
 
 
 def _stopwatch(episode: Episode) -> Stopwatch:

@@ -46,7 +46,7 @@ def followups_in(cell: object) -> tuple[Turn, ...]:
 
 def earlier_chat(cell: object) -> list[ChatLine]:
     """Empty if it is not meant as messages. Broken ones must not pass for a passage of text."""
-    lines = read_chat(cell) if cell else []
+    lines = read_chat(_unwrapped(cell)) if cell else []
     if cell and not lines and _STARTS_AS_CHAT.match(as_text(cell)):
         raise InputError("its history is not a JSON list of messages that each have a role and content")
     return lines
@@ -55,12 +55,29 @@ def earlier_chat(cell: object) -> list[ChatLine]:
 def history_in(cell: object, lines: list[ChatLine]) -> list[dict[str, Any]]:
     """As OpenAI writes messages. `lines` are the same messages, read as a chat."""
     messages = []
-    for item, line in zip(plain(cell, "history"), lines, strict=True):
+    for item, line in zip(plain(_unwrapped(cell), "history"), lines, strict=True):
         pictures = [{"type": "image_url", "image_url": {"url": url}} for url in line.pictures]
         content = [*pictures, {"type": "text", "text": line.text}] if pictures else line.text
         calls = {key: item[key] for key in ("tool_calls", "tool_call_id") if item.get(key)}
         messages.append({"role": line.role, "content": content, **calls})
     return messages
+
+
+def _unwrapped(cell: object) -> object:
+    """Messages as LangChain's `messages_to_dict` and `dumpd` write them, or as pairs, become plain ones."""
+
+    def message(item: object) -> object:
+        match item:
+            case {"type": str(kind), "data": dict(fields)} | {
+                "lc": _,
+                "kwargs": {"type": str(kind)} as fields,
+            }:
+                return {**fields, "type": kind}
+            case ["user" | "human" | "assistant" | "ai" | "system" as role, str(text)]:
+                return {"role": role, "content": text}
+        return item
+
+    return list(map(message, items)) if isinstance(items := unpacked(cell), list) else cell
 
 
 def ignored_columns(rows: Iterable[Row], *, has_environment: bool = False) -> list[str]:
@@ -108,4 +125,4 @@ def needs_environment(row: Row, cells: Mapping[str, Any]) -> bool:
 
 def _calls(cell: object, field: str) -> Any:
     calls = plain(cell, field)
-    return calls.replace(",", " ").replace(";", " ").split() if isinstance(calls, str) else calls
+    return re.findall(r"[^\s,;|]+", calls) if isinstance(calls, str) else calls

@@ -76,6 +76,10 @@ class Recordings:
             raise InputError(f"its fixtures, at {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
         return cls(text)
 
+    def __bool__(self) -> bool:
+        """An empty list brings no tools. It only keeps those of a user's agent from running."""
+        return self.identity != "[]"
+
     @asynccontextmanager
     async def __call__(self) -> AsyncIterator["Recordings"]:
         yield Recordings(self.identity, [one.tool() for one in _TOOLS.validate_json(self.identity)])

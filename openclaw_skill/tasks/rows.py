@@ -51,6 +51,10 @@ VERIFIERS: dict[str, Verifier] = {
 _QUOTED_IN_FULL = 20  # characters: a shorter text may be inside another by chance
 
 
+class NeedsEnvironment(InputError):
+    """A row is written for an environment, and none is named."""
+
+
 def task_from_row(
     row: Row,
     columns: Columns,
@@ -98,10 +102,12 @@ def task_from_row(
                 if expected_number(expected) is None:
                     raise InputError(f"its answer {expected!r} is not a number")
         if environment is None and needs_environment(row, cells):  # or the agent's live tools would run
-            raise InputError("it is written for an environment: name that with --environment")
-        recorded = (
-            Recordings.of(_nested(cells["fixtures"], list, "fixtures")) if "fixtures" in cells else None
+            raise NeedsEnvironment("it is written for an environment: name that with --environment")
+        # An empty list is not blank here: it says that no real tool may run.
+        has_fixtures = "fixtures" in cells or (
+            "fixtures" in layout.fields and row.cells.get("fixtures") == []
         )
+        recorded = Recordings.of(_nested(cells.get("fixtures"), list, "fixtures")) if has_fixtures else None
         return Task(
             prompt,
             answers,
@@ -160,7 +166,7 @@ def _naming(row: Row) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{row.place}: {error}") from None
+        raise type(error)(f"{row.place}: {error}") from None
     except RecursionError:
         raise InputError(f"{row.place} is nested too deeply") from None
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import Any
 
 from langchain_core.messages import ToolCall
 
@@ -14,6 +15,7 @@ from openclaw_skill.tasks.score import Attempt, Score
 from openclaw_skill.tasks.subsets import differences, shown
 
 CallLike = str | Mapping[str, object]
+_IN_NO_NAME = frozenset(",;|()\"'")  # such a name would forbid nothing
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,11 @@ class _CallPattern:
 
     def matches(self, call: ToolCall) -> bool:
         return self.names(call) and not self.faults(call)
+
+    def forbids(self, call: ToolCall) -> bool:
+        """More loosely than it requires, since a tool that takes a number also runs on "5"."""
+        loose = _CallPattern(self.name.casefold(), _loosened(self.args))
+        return loose.matches(ToolCall(name=call["name"].casefold(), args=_loosened(call["args"]), id=""))
 
     def __str__(self) -> str:
         return f"{self.name} with {shown(self.args)}" if self.args else self.name
@@ -52,6 +59,8 @@ class ToolCalls:
     ) -> None:
         self._required, self._never = _patterns(required, "tool_calls"), _patterns(never, "never")
         self._in_order = in_order
+        if unfit := [one.name for one in self._never if _IN_NO_NAME.intersection(one.name)]:
+            raise InputError(f"never lists {unfit[0]!r}, which is no tool's name: give each name by itself")
         for wanted in self._required:
             if any(
                 one.matches(ToolCall(name=wanted.name, args={**wanted.args}, id="")) for one in self._never
@@ -69,8 +78,9 @@ class ToolCalls:
         if self._required:
             faults["tool_calls"] = self._missing(calls) or self._misordered(calls)
         if self._never:
-            forbidden = [one for one in self._never if any(map(one.matches, calls))]
-            faults["never"] = [_forbidden(one, calls) for one in forbidden]
+            tried = [*calls, *_garbled_calls(attempt)]
+            forbidden = [one for one in self._never if any(map(one.forbids, tried))]
+            faults["never"] = [_forbidden(one, tried) for one in forbidden]
         feedback = " ".join(fault for found in faults.values() for fault in found)
         return Score(
             float(not feedback), feedback, {name: float(not found) for name, found in faults.items()}
@@ -101,6 +111,30 @@ class ToolCalls:
         return [f"The calls must come in this order: {', then '.join(map(str, self._required))}."]
 
 
+def _garbled_calls(attempt: Attempt) -> list[ToolCall]:
+    """Those whose arguments were not valid JSON."""
+    return [
+        ToolCall(name=call["name"] or "", args={}, id=call["id"])
+        for message in without_history(attempt.messages)
+        for call in getattr(message, "invalid_tool_calls", ())
+    ]
+
+
+def _loosened(value: object) -> Any:
+    """Texts are trimmed and in lower case, or become the JSON that they spell."""
+    if isinstance(value, Mapping):
+        return {key: _loosened(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_loosened, value))
+    if not isinstance(value, str):
+        return value
+    text = value.strip().casefold()
+    try:
+        return json.loads(text, parse_constant=str)
+    except (ValueError, RecursionError):
+        return text
+
+
 def _unmet(wanted: _CallPattern, spare: Sequence[ToolCall], *, again: bool) -> str:
     nearest = min(map(wanted.faults, filter(wanted.names, spare)), key=len, default=[])
     instead = f" In its call, {'; '.join(nearest)}." if nearest else ""
@@ -108,7 +142,7 @@ def _unmet(wanted: _CallPattern, spare: Sequence[ToolCall], *, again: bool) -> s
 
 
 def _forbidden(pattern: _CallPattern, calls: Sequence[ToolCall]) -> str:
-    name = next(filter(pattern.matches, calls))["name"]
+    name = next(filter(pattern.forbids, calls))["name"]
     return f"The agent should not have called {_CallPattern(name, pattern.args)}."
 
 

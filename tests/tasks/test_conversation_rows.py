@@ -7,6 +7,8 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
+from langchain_core.load import dumpd
+from langchain_core.messages import convert_to_messages, messages_to_dict
 
 from openclaw_skill import InputError, Task, evaluate, load_tasks
 from openclaw_skill.rollouts.keys import Keys
@@ -159,3 +161,15 @@ def test_tasks_that_differ_only_in_their_conversation_are_split_apart():
 
     assert sizes(Task("Yes.", "ok", history=[("user", f"Cancel order {n}?")]) for n in range(60)) > 5
     assert sizes(Task("Hello.", "ok", user=SimulatedUser("Get help.", f"Order {n}")) for n in range(60)) > 5
+
+
+@pytest.mark.parametrize("save", [messages_to_dict, dumpd])
+def test_a_history_is_read_as_langchain_saves_it(tmp_path, save):
+    row = ROW | {"history": save(convert_to_messages(HISTORY))}
+    for task in (one(tmp_path, row), *load_tasks(table(tmp_path / "tasks.csv", row))):
+        assert (task.prompt, task.history) == (ROW["question"], one(tmp_path, ROW).history)
+
+
+def test_a_history_may_be_pairs_of_a_role_and_a_text(tmp_path):
+    task = one(tmp_path, ROW | {"history": [["user", "Hi"], ["assistant", "Hello"]]})
+    assert [(m.type, m.text) for m in task.history] == [("human", "Hi"), ("ai", "Hello")]

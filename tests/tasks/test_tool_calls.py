@@ -160,3 +160,30 @@ def test_their_judges_see_the_work_and_their_reasoning_is_the_feedback():
         assert "Go. / Done. / Gladly. / warm" in request_text(server.requests[-1])
         assert score(create_trajectory_llm_as_judge(judge=judge), tool_call("pay_out")).value == 0
         assert "pay_out" in request_text(server.requests[-1])
+
+
+@pytest.mark.parametrize(
+    ("forbidden", "made", "passes"),
+    [
+        ({"sum": 500}, {"sum": "500"}, False),
+        ({"sum": "500"}, {"sum": 500.0}, False),
+        ({"force": True}, {"force": "True"}, False),
+        ({"to": {"id": "A17"}}, {"to": {"id": " a17", "zip": 1}}, False),
+        ({"sum": 500}, {"sum": "50"}, True),
+    ],
+)
+def test_a_forbidden_call_is_found_however_it_is_spelt(forbidden, made, passes):
+    verifier = ToolCalls(never={"name": "Pay", "args": forbidden})
+    assert score(verifier, tool_call("pay", **made)).value == passes
+
+
+def test_a_forbidden_call_counts_though_its_arguments_are_broken():
+    broken = AIMessage("", invalid_tool_calls=[{"name": "pay", "args": '{"sum": ', "id": "c", "error": None}])
+    task = Task("Go.", verifier=ToolCalls(never="pay"))
+    assert run_sync(verify(Attempt(task, "", [HumanMessage("Go."), broken]))).value == 0
+
+
+@pytest.mark.parametrize("name", ["pay, close", "pay|close", "pay()"])
+def test_a_name_that_would_forbid_nothing_is_refused(name):
+    with pytest.raises(InputError, match="no tool's name"):
+        ToolCalls(never=[name])
