@@ -110,7 +110,9 @@ def _reply_checks(work: Accepted) -> Iterator[Json]:
     reply, grounds = work.result.reply, work.grounds
     dictated = len(reply) > 1 and reply in grounds.corrections
     if dictated and not _NOTHING_ELSE.search(grounds.corrections):
-        yield {"regex": _alone(reply)}
+        yield {
+            "regex": rf"(?<!\w[-./]){_alone(reply)}(?![-./]\w)"
+        }  # nor as a part of a longer name or number
     # After tools, a short reply may be no more than "All done".
     has_content = not grounds.seen or bool(work.rejected and grounds.determine(reply))
     if (dictated or (has_content and len(reply.split()) <= _WORDS_IN_AN_ANSWER)) and not grounds.is_dated(

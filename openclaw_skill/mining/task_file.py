@@ -1,6 +1,7 @@
 """The JSONL file that `tasks` adds to. A line that is in it is never changed."""
 
 import json
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from openclaw_skill.tasks import Task, TaskSet, load_tasks, split_tasks
 from openclaw_skill.tasks.cells import Row, is_blank, parse_json
 from openclaw_skill.tasks.columns import Columns
 from openclaw_skill.tasks.copies import find_copies
-from openclaw_skill.tasks.rows import task_from_row
+from openclaw_skill.tasks.rows import NeedsEnvironment, task_from_row
 from openclaw_skill.tasks.splits import SHARES
 from openclaw_skill.tools.base import printable
 
@@ -32,8 +33,9 @@ class TaskFile:
         self._ledger = self.path.with_name(f"{self.path.name}.seen")
         self.tasks, self._settled = TaskSet(), []
         if self.path.exists():
-            self.tasks = load_tasks(self.path) if self.path.read_bytes().strip() else TaskSet()
-            self._settled = self._ledger.read_text("utf-8").split() if self._ledger.exists() else []
+            self.tasks = _tasks_in(self.path)
+            if self._ledger.exists():
+                self._settled = self._ledger.read_text("utf-8-sig", errors="replace").split()
         self.seen = {*self._settled, *(task.id for task in self.tasks)}
 
     def add(self, rows: Sequence[Json], settled: Iterable[str], seed: int) -> list[Json]:
@@ -64,11 +66,22 @@ class TaskFile:
         ]
 
 
+def _tasks_in(path: Path) -> TaskSet:
+    if not path.read_bytes().removeprefix(BOM_UTF8).strip():
+        return TaskSet()
+    try:
+        return load_tasks(path)
+    except NeedsEnvironment:  # rows that a person added; none is run here
+        return load_tasks(path, environment=lambda **_: None)
+
+
 def _line(row: Json) -> str:
     """The labels first, and the bulk last."""
     first = ("id", "split", "family", "source", "model_written", "question", "correction")
     order = dict.fromkeys([*first, *sorted(row, key=lambda name: name in ("files", "fixtures"))])
     cells = {name: row[name] for name in order if not is_blank(row.get(name))}
+    if row.get("fixtures") == []:  # it still keeps the agent's real tools from running
+        cells["fixtures"] = []
     text = printable(json.dumps(cells, ensure_ascii=False))
     # Editors take these for line breaks.
     return text.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085")

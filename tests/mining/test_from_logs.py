@@ -293,3 +293,27 @@ def test_what_was_dropped_does_not_hold_up_the_next_run(logs, file, mine):
     for fruit in ("figs", "plums"):
         write_log(logs, fruit, (f"Say the colour of ripe {fruit}", "Purple"))
     assert [mine(count=1).added for _ in range(2)] == [0, 1]
+
+
+def test_files_that_an_editor_saved_with_a_byte_order_mark_are_understood(logs, file, mine):
+    branch(logs, 1), branch(logs, 2, "dark theme")
+    file.write_text("", "utf-8-sig")
+    assert mine().added == 2
+    seen = file.with_name("tasks.jsonl.seen")
+    seen.write_text(seen.read_text(), "utf-8-sig")
+    file.write_text(file.read_text("utf-8-sig").splitlines()[1])
+    assert mine().added == 0
+
+
+def test_a_row_that_a_person_wrote_for_an_environment_is_left_alone(logs, file, mine):
+    own = {"split": "test", "question": "Pay me.", "environment": {"coins": 3}, "final_state": {"coins": 0}}
+    file.write_text(json.dumps(own))
+    branch(logs, 1)
+    assert mine().added == 1 and rows_in(file)[0] == own
+
+
+@pytest.mark.parametrize(("reply", "passes"), [("Use ops/7.", 1), ("ops/7-fix", 0), ("dev/ops/7", 0)])
+def test_a_dictated_reply_does_not_pass_as_part_of_a_longer_name(logs, mine, score, reply, passes):
+    write_log(logs, "s", ("Name a branch for ticket 7", "fix-7"), ("No, it should be: ops/7", "ops/7"))
+    mine()
+    assert score("", reply) == passes
