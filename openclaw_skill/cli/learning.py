@@ -33,6 +33,9 @@ Targets = Annotated[
     list[str] | None, Option(metavar="SPEC", help="Who the skills are proven for. [default: every model]")
 ]
 LibraryFolder = Annotated[Path | None, Option(metavar="DIR", help="A skill library to reuse and extend.")]
+NewName = Annotated[
+    str | None, Option("--name", metavar="NAME", help="Of the new skill, or a prefix for several.")
+]
 Settings = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="Override the preset.")]
 StageSettings = Annotated[
     list[str] | None, Option("--set", metavar="STAGE.NAME=VALUE", help="STAGE is search or optimize.")
@@ -50,6 +53,7 @@ def optimize(
         list[str] | None, Option(metavar="NAME", help="Change only this skill of the folder.")
     ] = None,
     agent: AgentName = None,
+    name: NewName = None,
     preset: Preset = "default",
     settings: Settings = None,
     seed: Seed = 0,
@@ -66,6 +70,7 @@ def optimize(
             optimizer=optimizer,
             skill=only("--skill", skill),
             train=train or (),
+            name=name,
             preset=preset,
             settings=parse_settings(settings),
             seed=seed,
@@ -85,6 +90,7 @@ def search(
     judges: SkillJudges = None,
     library: LibraryFolder = None,
     agent: AgentName = None,
+    name: NewName = None,
     preset: Preset = "default",
     settings: Settings = None,
     seed: Seed = 0,
@@ -101,6 +107,7 @@ def search(
             judges=judges,
             library=library,
             agent=agent,
+            name=name,
             preset=preset,
             settings=parse_settings(settings),
             seed=seed,
@@ -122,6 +129,7 @@ def learn(
     judges: SkillJudges = None,
     library: LibraryFolder = None,
     agent: AgentName = None,
+    name: NewName = None,
     preset: Preset = "default",
     settings: StageSettings = None,
     seed: Seed = 0,
@@ -130,9 +138,9 @@ def learn(
     from openclaw_skill import learn as learn_skills
 
     stages = parse_settings(settings)
-    for name, value in stages.items():
-        if name not in ("search", "optimize") or not isinstance(value, dict):
-            raise InputError(f"--set {name}: write search.NAME=VALUE or optimize.NAME=VALUE")
+    for stage, value in stages.items():
+        if stage not in ("search", "optimize") or not isinstance(value, dict):
+            raise InputError(f"--set {stage}: write search.NAME=VALUE or optimize.NAME=VALUE")
     tasks = source.load()
     with run.running(source.judge) as options:
         result = learn_skills(
@@ -144,6 +152,7 @@ def learn(
             judges=judges,
             library=library,
             agent=agent,
+            name=name,
             preset=preset,
             search=stages.get("search"),
             optimize=stages.get("optimize"),

@@ -28,6 +28,7 @@ from openclaw_skill.graphs.csts.settings import SearchSettings
 from openclaw_skill.graphs.forecast import Forecast, Outlook
 from openclaw_skill.graphs.jobs import arun_method
 from openclaw_skill.graphs.method import Builder, Job, M, StopReason
+from openclaw_skill.graphs.naming import name_record, named
 from openclaw_skill.graphs.result import Printable, describe_usage, lost_too_many
 from openclaw_skill.graphs.running import Graph
 from openclaw_skill.graphs.saving import save_skills
@@ -70,10 +71,12 @@ class SearchResult(Printable):
         return "\n".join(lines)
 
 
+@dataclass(frozen=True)
 class CSTS(Searcher[SearchResult]):
     """Grows a tree for each of a job's train tasks with its agents, and reuses its skills."""
 
     name = "search"
+    new_name: str | None = None
 
     @classmethod
     def of(
@@ -114,6 +117,7 @@ class CSTS(Searcher[SearchResult]):
             "judges": [job.run.model(judge, "judge").name for judge in self.judges],
             "library": self.library and str(self.library.folder),
             "settings": self.settings.model_dump(),
+            **name_record(self.new_name),
         }
 
     def prepare(self, job: Job[M]) -> Job[M]:
@@ -142,7 +146,7 @@ class CSTS(Searcher[SearchResult]):
             ]
             for tree in trees
         }
-        skills = merge_skills(skill for path in paths.values() for skill in path)
+        skills = named(merge_skills(skill for path in paths.values() for skill in path), self.new_name)
         versions, usage = save_skills(store, skills), job.run.budget.to_json()
         if self.library:
             groups = ((path, {"run": str(store.folder), "task": task}) for task, path in paths.items())
@@ -193,6 +197,7 @@ async def asearch(
     judges: Sequence[ModelLike] | None = None,
     agent: AgentLike | None = None,
     library: str | Path | Library | None = None,
+    name: str | None = None,
     preset: str = "default",
     settings: SearchSettings | Mapping[str, object] | None = None,
     seed: int = 0,
@@ -210,6 +215,7 @@ async def asearch(
         agent: An outside CLI that runs `models`, or a graph, function or `Agent` that attempts the tasks
             while `models` only write and judge.
         library: A library whose skills are reused, and which gets the new ones.
+        name: Of the new skill. If there are several, their names start with it.
         preset: "default" or "paper".
         settings: Changes to the preset: see `SearchSettings`.
         seed: Sets which siblings transfer is measured on.
@@ -218,6 +224,7 @@ async def asearch(
         options: Limits, concurrency and sandbox: see `RunOptions`.
     """
     method = CSTS.of(models, agent, synthesizer, judges, library, SearchSettings.of(preset, settings))
+    method = replace(method, new_name=name)
     return await arun_method(
         method, tasks, models, agent=agent, seed=seed, checkpointer=checkpointer, out=out, **options
     )

@@ -30,13 +30,14 @@ from openclaw_skill.graphs.method import (
     job_node,
     job_route,
 )
+from openclaw_skill.graphs.naming import name_record, named
 from openclaw_skill.graphs.result import Result
 from openclaw_skill.graphs.skillopt import SkillOpt, smallest_budget
 from openclaw_skill.graphs.skillopt.admission import Gate
 from openclaw_skill.graphs.skillopt.forecast import skill_tokens, training
 from openclaw_skill.graphs.verdict import own_skills, seen_by
 from openclaw_skill.rollouts import Json
-from openclaw_skill.skills import SkillSet, merge_skills
+from openclaw_skill.skills import Skill, SkillSet, merge_skills
 from openclaw_skill.tasks import TaskSet
 
 logger = logging.getLogger(__name__)
@@ -65,6 +66,7 @@ class Learn(Learner):
     optimize: SkillOpt
     searchers: Sequence[Agent]
     families: Sequence[Family] = ()
+    new_name: str | None = None
 
     def split(self, tasks: TaskSet, seed: int, seen: Set[str]) -> TaskSet:
         return super().split(tasks, seed, seen | seen_by(self.searchers))
@@ -80,11 +82,12 @@ class Learn(Learner):
             "optimize": self.optimize.describe(job.doing(self.optimize)),
             "agents": [agent.name for agent in self.searchers],
             "searchers": list(map(job.run.keys.of, self.searchers)),
+            **name_record(self.new_name, _taken(job)),
         }
 
     def prepare(self, job: Job[Self]) -> Job[Self]:
         """The graph starts from the library's skills, which are candidates and no part of the baseline."""
-        families = families_of(job.tasks, {skill.name for skill in own_skills(job.agents)})
+        families = families_of(job.tasks, _taken(job))
         if not families:
             raise InputError(f"{job.tasks.name}: no family has tasks in both the train and the val split")
         if left_out := _left_out(job.tasks, families):
@@ -118,8 +121,11 @@ class Learn(Learner):
         )
         return builder.add_conditional_edges("schedule", job_route(_next_families), ["refine", "admit"])
 
+    def best(self, job: Job[Self], outcome: Json) -> Sequence[Skill]:
+        return named(super().best(job, outcome), self.new_name, _taken(job))
+
     async def conclude(self, job: Job[Self], outcome: Json) -> Result:
-        result = await super().conclude(job, outcome)
+        result = await super().conclude(job, {**outcome, "skills": job.keep(self.best(job, outcome))})
         if self.search.library and result.skills:
             provenance = {"run": str(job.run.store.folder)}
             self.search.library.add(result.skills, origin=job.run.store.job_id, provenance=provenance)
@@ -239,6 +245,10 @@ def _turns(job: Job[Learn]) -> list[list[int]]:
     budget, everyone = job.run.budget, list(range(len(job.method.families)))
     is_limited = budget.limit < math.inf or budget.is_metered
     return [[index] for index in everyone] if is_limited else [everyone]
+
+
+def _taken(job: Job[Learn]) -> set[str]:
+    return {skill.name for skill in own_skills(job.agents)}
 
 
 def _selection(job: Job[Learn]) -> int:

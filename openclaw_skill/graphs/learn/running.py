@@ -35,6 +35,7 @@ async def alearn(
     judges: Sequence[ModelLike] | None = None,
     agent: AgentLike | None = None,
     library: str | Path | Library | None = None,
+    name: str | None = None,
     preset: str = "default",
     search: SearchSettings | Mapping[str, object] | None = None,
     optimize: OptimizeSettings | Mapping[str, object] | None = None,
@@ -56,6 +57,7 @@ async def alearn(
         judges: Rate the skills. By default, every chat model.
         agent: A graph, function or `Agent` that searches instead, or an outside CLI that runs the models.
         library: Skills to reuse. It gains those that are admitted.
+        name: Of the new skill. If there are several, their names start with it.
         preset: "default", or "paper" for the papers' procedures.
         search: Overrides the preset's settings for CSTS.
         optimize: Overrides the preset's settings for SkillOpt.
@@ -76,7 +78,7 @@ async def alearn(
     searchers = resolve_agents(models, agent)
     targets = searchers if target is None else resolve_agents(target, agent if is_outside(agent) else None)
     return await arun_method(
-        Learn(csts, skillopt, searchers), tasks, targets,
+        Learn(csts, skillopt, searchers, new_name=name), tasks, targets,
         seed=seed, approve=approve, checkpointer=checkpointer, out=out, **options,
     )  # fmt: skip
 

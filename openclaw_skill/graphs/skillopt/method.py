@@ -8,6 +8,7 @@ from typing import Self
 from openclaw_skill.fingerprint import fingerprint
 from openclaw_skill.graphs.forecast import Forecast, Outlook
 from openclaw_skill.graphs.method import Builder, Job
+from openclaw_skill.graphs.naming import name_record, named
 from openclaw_skill.graphs.result import Result
 from openclaw_skill.graphs.skillopt.cases import Evidence
 from openclaw_skill.graphs.skillopt.combining import ByEvidence, ByOptimizer
@@ -31,6 +32,7 @@ REPORT_FORMAT = 1
 @dataclass(frozen=True)
 class SkillOpt(SkillOptSetup):
     name = "optimize"
+    new_name: str | None = None
 
     @property
     def combiner(self) -> Combiner:
@@ -46,6 +48,7 @@ class SkillOpt(SkillOptSetup):
             "proposers": {style.name: fingerprint(style) for style in self.proposers},
             "evidence": fingerprint(traces),
             "approval": self.approval,
+            **name_record(self.new_name, _taken(job)),
         }
 
     def graph(self) -> Builder:
@@ -63,16 +66,20 @@ class SkillOpt(SkillOptSetup):
 
     def best(self, job: Job[Self], outcome: Json) -> Sequence[Skill]:
         best = job.run.store.skill(outcome["skill"])
-        return job.skills if best.content == _initial(job).content else [best]
+        return job.skills if best.content == _initial(job).content else named([best], self.new_name)
 
     async def conclude(self, job: Job[Self], outcome: Json) -> Result:
         initial, learned = _initial(job), self.best(job, outcome)
         if learned and not job.skills:
-            taken = {skill.name for skill in job.agents[0].own_skills()}
-            learned = [await described(replace(job, skills=[initial]), learned[0], taken)]
+            labelled = await described(replace(job, skills=[initial]), learned[0], _taken(job))
+            learned = named([labelled], self.new_name)
         result = await super().conclude(job, {**outcome, "skills": job.keep(learned)})
         _write_outputs(job.run, result.skills[0] if result.skills else initial)
         return result
+
+
+def _taken(job: Job[SkillOpt]) -> set[str]:
+    return {skill.name for skill in job.agents[0].own_skills()}
 
 
 def _initial(job: Job[SkillOpt]) -> Skill:

@@ -37,6 +37,7 @@ async def aoptimize(
     optimizer: ModelLike | None = None,
     skill: SkillsLike = None,
     train: Sequence[str] = (),
+    name: str | None = None,
     preset: Preset = "default",
     settings: OptimizeSettings | Mapping[str, object] | None = None,
     seed: int = 0,
@@ -56,6 +57,7 @@ async def aoptimize(
         optimizer: The model that writes the edits, by default `model`.
         skill: The skill to start from, or a folder of them, which is trained inside the real selection.
         train: The skills that may change, by name, among `skill` or else the agent's own. By default, all.
+        name: Of the new skill. By default the optimizer names it.
         preset: "default", or "paper" for the paper's procedure.
         settings: Values that override the preset's: see `OptimizeSettings`.
         seed: Sets the split, the batches and the optimizer's samples.
@@ -72,7 +74,11 @@ async def aoptimize(
     names, given = [train] if isinstance(train, str) else train, load_skills(skill)
     if names and not given:
         skill = given = SkillSet({own.name: own for own in target.own_skills()}.values())
-    one = SkillOpt(optimizer, chosen, evidence, approve is not None, proposers=proposers, preset=preset)
+    if name is not None and (given or names):
+        raise InputError("name is for a new skill: one that you start from keeps its own")
+    one = SkillOpt(
+        optimizer, chosen, evidence, approve is not None, proposers=proposers, preset=preset, new_name=name
+    )
     method = FolderOpt(one, names) if names or len(given) > 1 else one
     return await arun_method(
         method,
