@@ -274,7 +274,7 @@ def test_a_dry_run_sends_and_writes_nothing(logs, file, mine, out):
     ("correction", "check"),
     [
         ("No, reply with just: ops/7-fix it", {"answer": "ops/7-fix it"}),
-        ("No, it should be ops/7-fix.", {"regex": r"\bops/7-fix\b"}),
+        ("No, it should be ops/7-fix.", {"regex": r"(?<!\w[-./])\bops/7-fix\b(?![-./]\w)"}),
         ("No, it should be shorter, with the ticket number first", None),
         ("No, it should be `ops/<ticket>`", None),
     ],
