@@ -2,8 +2,8 @@
 
     python benchmarks/csrl_speed.py [--out DIR] [--seeds N]
 
-Both start from csrl_arms.py's SFT model, and get its tasks, skills, adapter and number of rollouts. Stock
-compares the rollouts of one prompt, as `baseline="skill"` does, so both take the rate tuned for that arm.
+Both start from csrl_arms.py's SFT model, and get its tasks, skills, adapter, number of rollouts and the rate
+tuned for CSRL. Stock compares the rollouts of one prompt. The time includes loading and saving.
 """
 
 import argparse
@@ -69,7 +69,7 @@ def stock(start, folder, rate, seed):
 
 
 def ours(start, folder, rate, seed):
-    arms.train_arm(start, folder, "per-skill", rate, seed)
+    arms.train_arm(start, folder, "csrl", rate, seed)
 
 
 def measured(out, start, train, rate, seed):
@@ -87,7 +87,7 @@ def measured(out, start, train, rate, seed):
 
 def main(out, seeds):
     start, _ = arms.fine_tuned(out)
-    rate = arms.tuned_rate(out, start, "per-skill")
+    rate = arms.tuned_rate(out, start, "csrl")
     for seed in range(seeds):
         for train in (stock, ours):
             seconds, score = measured(out, start, train, rate, seed)

@@ -60,7 +60,10 @@ def embedded(name, limit):
 def generate_batch(model, prompts, limit, page_size):
     """A pass reads one prompt's worth of tokens, so that later requests find its pages."""
     settings = ContinuousBatchingConfig(
-        page_size=page_size, num_blocks=12_288 // page_size, max_batch_tokens=len(prompts[0])
+        page_size=page_size,
+        num_blocks=12_288 // page_size,
+        max_batch_tokens=len(prompts[0]),
+        auto_switch_to_flash=False,
     )
 
     def generate(prompts, limit):
