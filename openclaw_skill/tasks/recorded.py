@@ -55,7 +55,7 @@ class RecordedTool(BaseModel):
                 left.remove(best)
             return as_text(best.result)
 
-        names = {name: {} for call in self.calls for name in call.args}
+        names: dict[str, object] = {name: {} for call in self.calls for name in call.args}
         schema = {"type": "object", "properties": names} | self.parameters
         return StructuredTool(name=self.name, description=self.description, args_schema=schema, func=answer)
 

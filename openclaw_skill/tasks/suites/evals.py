@@ -55,7 +55,8 @@ def _task(given: object, number: int, file: Path, skill: str) -> Task:
     criteria = tuple(filter(str.strip, (one if isinstance(one, str) else one.text for one in statements)))
     if not criteria:
         raise InputError(f"{place} has neither expectations nor an expected_output")
-    files, unnamed = {}, []
+    files: dict[str, bytes] = {}
+    unnamed = []
     for path in case.files or ():
         # The agent finds each file where the prompt says that it is.
         name = PurePosixPath(path).name
