@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from numpy.typing import NDArray
 
 from openclaw_skill.skills.encoder import DIMENSIONS, Vectors, encoder
 from openclaw_skill.skills.profiles import THREADS, profiles_of, word_id
@@ -20,7 +21,7 @@ LEAST_SCORE = 0.32
 _SENTENCE_SHARE = 0.3  # of the cosine is the best sentence's, since descriptions list several uses
 _USUAL_WORDS = 6  # a longer request shares more words by chance
 _END_CHARACTERS = 200
-_BATCH = 1000
+_BATCH, _RECENT = 1000, 4096
 # Requests' vectors are never written to disk, since text can be read back from them.
 _prepared: dict[str, Vectors] = {}
 
@@ -46,9 +47,9 @@ class MeaningRanker:
         if not self.readable:
             return []
         views = _prepared[request] if request in _prepared else _recent_vectors(request)
-        cosines = np.max([self._cosines(view) for view in views], axis=0)
+        cosines = functools.reduce(np.maximum, map(self._cosines, views))
         # Rounded, so that ties stay ties wherever in the matrix a skill is.
-        scores = np.round(cosines + self._shared_words(request), 4)
+        scores = (cosines + self._shared_words(request)).round(4)
         matches = best_matches(scores, scores >= least, limit)
         return [Match(self.readable[match.document], match.score) for match in matches]
 
@@ -67,15 +68,16 @@ class MeaningRanker:
 
     def _shared_words(self, request: str) -> Vectors:
         """Without the weightiest. One word in common is often chance, and the cosine has counted it."""
-        rarity = encoder().rarity
-        asked = {np.uint32(word_id(stem(word))): rarity(word) for word in spelled_words(request)}
+        ids, rarities = _asked_words(request)
         total, weightiest = np.zeros((2, len(self.readable)), np.float32)
-        for number, weight in asked.items():
-            span = slice(self._word_ids.searchsorted(number), self._word_ids.searchsorted(number, "right"))
-            holders, weights = self._holders[span], weight * self._weights[span]
+        starts, ends = (self._word_ids.searchsorted(ids, side).tolist() for side in ("left", "right"))
+        for start, end, rarity in zip(starts, ends, rarities, strict=True):
+            if start == end:
+                continue
+            holders, weights = self._holders[start:end], rarity * self._weights[start:end]
             total[holders] += weights
             weightiest[holders] = np.maximum(weightiest[holders], weights)
-        return np.asarray((total - weightiest) / math.sqrt(max(1, len(asked) / _USUAL_WORDS)))
+        return np.asarray((total - weightiest) / math.sqrt(max(1, len(ids) / _USUAL_WORDS)))
 
 
 def prepare(requests: Iterable[str]) -> None:
@@ -85,6 +87,13 @@ def prepare(requests: Iterable[str]) -> None:
         for start in range(0, len(new), _BATCH):  # so that an interruption need not wait for all
             batch = new[start : start + _BATCH]
             _prepared.update(zip(batch, pool.map(_vectors, batch), strict=True))
+
+
+@functools.lru_cache(maxsize=_RECENT)  # mending a folder ranks the same requests again after each change
+def _asked_words(request: str) -> tuple[NDArray[np.uint32], list[float]]:
+    rarity = encoder().rarity
+    asked = {word_id(stem(word)): rarity(word) for word in spelled_words(request)}
+    return np.array(list(asked), np.uint32), list(asked.values())
 
 
 def _vectors(request: str) -> Vectors:
