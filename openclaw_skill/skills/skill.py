@@ -79,7 +79,8 @@ class Skill:
 
     def __post_init__(self) -> None:
         if self.name != skill_name(self.name):
-            raise InputError(f"{self.name!r} is not a valid skill name: try {skill_name(self.name)!r}")
+            shown = self.name[: 2 * MAX_NAME]
+            raise InputError(f"{shown!r} is not a valid skill name: try {skill_name(self.name)!r}")
         if not self.description.strip():
             raise InputError(f"skill {self.name} needs a description")
         for path in (*self.files, *self.withheld):
