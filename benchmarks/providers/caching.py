@@ -31,7 +31,7 @@ TURNS, SECONDS_A_CALL = 10, 3
 SYSTEM = "Work with care, and look before you answer. " * 91  # 1,000 tokens
 PAGE = "The record goes on much as it did before. " * 48  # 500 tokens
 DOLLARS_A_TOKEN = 3e-6
-ROLLOUTS, GEPA_ROLLOUTS = 400, 800
+ROLLOUTS, GEPA_ROLLOUTS = 400, 1300
 
 
 @tool
