@@ -155,7 +155,7 @@ def _sized(
     return MemoryPlan(
         fits=peak <= machine.usable,
         gib=round(peak / GIB, 4),
-        usable_gib=round(machine.usable / GIB, 2),
+        usable_gib=round(machine.usable / GIB, 4),
         gpus=machine.gpus,
         parts={name: round(value / GIB, 2) for name, value in parts.items()},
         max_length=length,
