@@ -25,7 +25,7 @@ from openclaw_skill.graphs.skillopt.screen import Screening, screen
 from openclaw_skill.graphs.skillopt.spending import AIMED_SCREEN, ScreenAllowance
 from openclaw_skill.graphs.skillopt.state import Proposal, SkillOptState
 from openclaw_skill.graphs.skillopt.views import (
-    READ_CLOSELY,
+    MOST_UNSKIMMED,
     needed_tokens,
     section,
     show_history,
@@ -147,7 +147,7 @@ class Reflector:
             self._cases.append(case)
             if not case.failed:
                 continue
-            tokens += needed_tokens(case, closely=len(failures) < 2 * READ_CLOSELY)
+            tokens += needed_tokens(case, closely=len(failures) < MOST_UNSKIMMED)
             if settings.proposals and len(failures) >= _FEWEST_CASES and tokens > self._view:
                 yield failures
                 failures, tokens = [], needed_tokens(case)

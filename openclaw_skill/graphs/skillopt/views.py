@@ -17,7 +17,8 @@ from openclaw_skill.tasks.transcript import BYTES_PER_TOKEN, count_tokens, rende
 _FILE_CHARACTERS = 12_000
 _FILES_TOKENS = 8000
 _HISTORY_TOKENS = 800
-READ_CLOSELY = 6  # cases of a minibatch; the others show how often their faults recur
+MOST_UNSKIMMED = 12  # cases of a minibatch that all get the same room
+_READ_CLOSELY = 6  # of a larger one; the others show how often their faults recur
 _FEW_TURNS = 10  # a higher limit need not shape a skill
 _EDIT_CHARACTERS = 240
 _RESULT_CHARACTERS = 400
@@ -41,12 +42,12 @@ def show_skill(skill: Skill) -> str:
 def show_cases(cases: Sequence[Case], max_tokens: int) -> str:
     """The agent's equipment once, then each case. Of many, the first few get half of the room to spare."""
     equipment = show_equipment(cases, max_tokens // 4)
-    room, close, skimmed = max_tokens - count_tokens(equipment), cases[:READ_CLOSELY], cases[READ_CLOSELY:]
-    spare = room - sum(needed_tokens(case, closely=False) for case in cases)
-    if len(skimmed) <= READ_CLOSELY or spare < 0:
+    room = max_tokens - count_tokens(equipment)
+    least = [needed_tokens(case, closely=False) for case in cases]
+    if len(cases) <= MOST_UNSKIMMED or (spare := room - sum(least)) < 0:
         return "\n\n".join(filter(None, [equipment, *_sharing(cases, room)]))
-    first = _sharing(close, sum(needed_tokens(case, closely=False) for case in close) + spare // 2)
-    rest = _sharing(skimmed, room - sum(count_tokens(text) + 1 for text in first))
+    first = _sharing(cases[:_READ_CLOSELY], sum(least[:_READ_CLOSELY]) + spare // 2)
+    rest = _sharing(cases[_READ_CLOSELY:], room - sum(count_tokens(text) + 1 for text in first))
     return "\n\n".join(filter(None, [equipment, *first, *rest]))
 
 
