@@ -16,6 +16,8 @@ from openclaw_skill.models.local.context import Block, Feed
 
 IMPLEMENTATION = "openclaw_skill_packed"
 HIDDEN = -1e30  # finite, so that a query which sees none of a run gives it weight zero, not NaN
+_WORTH_ROUNDING = 2**14  # scores a head; oneDNN compiles a kernel for each shape, which fewer do not repay
+_SCORES_AT_ONCE = 2**18  # so that they stay in the core's own cache
 
 
 @dataclass
@@ -31,8 +33,8 @@ class Stretch:
 class PackedBatch:
     """The layout of one forward pass. Its layers call `attend` in turn."""
 
-    def __init__(self, feeds: list[Feed], device: torch.device) -> None:
-        self.device = device
+    def __init__(self, feeds: list[Feed], device: torch.device, rounds_scores: bool) -> None:
+        self.device, self.rounds_scores = device, rounds_scores
         self.sizes = [len(feed.tokens) for feed in feeds]
         self.positions: list[int] = []
         self.new_memory = []
@@ -85,13 +87,18 @@ class PackedBatch:
         if window not in self.masks:
             self.masks[window] = [self._mask(run, window, group) for run in self.runs]
         parts = [
-            _attend(rows, *self._read(run.memory[keys], run.memory[values]), mask, scale, softcap)
+            _attend_in_bfloat16(rows, run.memory[keys], run.memory[values], mask, scale)
+            if self._is_rounded(run, group) and softcap is None
+            else _attend(rows, *self._read(run.memory[keys], run.memory[values]), mask, scale, softcap)
             for rows, run, mask in zip(queries, self.runs, self.masks[window], strict=True)
         ]
         outputs = torch.cat([output.transpose(1, 2) for output, _ in parts], 1).view(-1, group * heads, size)
         totals = torch.cat([total.transpose(1, 2) for _, total in parts], 1).view(-1, group * heads)
         merged = self._merge(outputs, totals).view(1, tokens, group, heads, size)
         return merged.to(query.dtype).transpose(2, 3).flatten(2, 3)
+
+    def _is_rounded(self, run: Stretch, group: int) -> bool:
+        return self.rounds_scores and len(run.rows) * group * (run.end - run.start) >= _WORTH_ROUNDING
 
     def _read(self, keys: torch.Tensor, values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         if keys.dtype == self.scratch.dtype:
@@ -138,6 +145,24 @@ def _attend(
     if mask is not None:
         scores += mask
     return (scores.softmax(-1).to(value.dtype) @ value).float(), scores.logsumexp(-1)
+
+
+def _attend_in_bfloat16(
+    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: torch.Tensor | None, scale: float
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """As `_attend`, with scores rounded as in transformers' eager attention. It is twice as fast on a CPU."""
+    queries = (query[0] * scale).to(key.dtype, memory_format=torch.contiguous_format)
+    output, totals = query.new_empty(query.shape), query.new_empty(query.shape[:-1])
+    size = max(_SCORES_AT_ONCE // key.shape[-2], 64)
+    for start in range(0, queries.shape[1], size):
+        rows = slice(start, start + size)
+        hidden = None if mask is None else mask[rows].to(key.dtype)
+        for head, own in enumerate(queries[:, rows]):
+            scores = own @ key[0, head].T
+            weights = (scores if hidden is None else scores.add_(hidden)).softmax(-1)
+            output[0, head, rows] = weights @ value[0, head]
+            totals[0, head, rows] = scores.amax(-1).float() - weights.amax(-1).float().log()
+    return output, totals
 
 
 def _packed_attention(

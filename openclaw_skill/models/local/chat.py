@@ -34,7 +34,8 @@ class ChatLocal(BaseChatModel, Settings):
     """
 
     model: str
-    engine: Literal["auto", "embedded", "vllm"] = "auto"  # "auto" is vLLM on a GPU, if it is installed
+    # "auto" is vLLM on a GPU, if it is installed. "int8" is the embedded engine in 8 bits, on the CPU.
+    engine: Literal["auto", "embedded", "int8", "vllm"] = "auto"
     _live: "LoadedModel | None" = PrivateAttr(default=None)
 
     @classmethod
@@ -111,7 +112,7 @@ class ChatLocal(BaseChatModel, Settings):
             "revision": source.revision,
             "tool_template": hashlib.sha256(FALLBACK.encode()).hexdigest()[:16],
             **{name: getattr(self, name) for name in Settings.model_fields},
-            **({"engine": "vllm"} if not self._live and self._engine() == "vllm" else {}),
+            **({} if self._live or (engine := self._engine()) == "embedded" else {"engine": engine}),
         }
 
     def _engine(self) -> str:

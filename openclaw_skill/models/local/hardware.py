@@ -8,3 +8,9 @@ def has_bfloat16() -> bool:
     if torch.accelerator.is_available():
         return True
     return bool(torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def has_vnni() -> bool:
+    """Without these instructions, sums of 8-bit products overflow in silence."""
+    features = torch.cpu.get_capabilities()
+    return bool(features.get("avx512_vnni") or features.get("avx_vnni"))

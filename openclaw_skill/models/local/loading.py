@@ -2,6 +2,7 @@
 
 import threading
 import uuid
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -9,6 +10,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, Genera
 
 from openclaw_skill.errors import InputError
 from openclaw_skill.models.local.engine import Engine
+from openclaw_skill.models.local.hardware import has_vnni
 from openclaw_skill.models.local.packing import fit_to_cpu
 from openclaw_skill.models.local.prompts import ChatFormat
 from openclaw_skill.models.local.runner import PackedRunner, Runner, can_pack
@@ -37,13 +39,15 @@ class LoadedModel:
         self.forget()
 
     @classmethod
-    def embedded(cls, model: Any, tokenizer: Any, *, frozen: bool, stored: int = 0) -> Self:
+    def embedded(
+        cls, model: Any, tokenizer: Any, *, frozen: bool, stored: int = 0, int8: bool = False
+    ) -> Self:
         """`stored` is the weights' bytes, for a model that gets them later."""
         loaded = cls(model.config, model.generation_config, tokenizer)
         stored = stored or sum(parameter.nbytes for parameter in model.parameters())
         if frozen and model.device.type == "cpu":
-            fit_to_cpu(model)
-        runner = PackedRunner(model) if can_pack(model.config) else Runner(model)
+            fit_to_cpu(model, int8=int8)
+        runner = PackedRunner(model, rounds_scores=int8) if can_pack(model.config) else Runner(model)
         loaded.engine = Engine(runner, _memory_budget(model, stored))
         loaded._changing = [] if frozen else list(model.parameters())
         return loaded
@@ -64,13 +68,24 @@ def load(source: Source, engine: str) -> LoadedModel:
     with _lock:
         if (key := (source.name, engine)) not in _loaded or _loaded[key][0] != source:
             _loaded.pop(key, None)
-            served = (
-                _on_vllm(source)
-                if engine == "vllm"
-                else LoadedModel.embedded(*source.read(_read), frozen=True)
-            )
-            _loaded[key] = source, served
+            _loaded[key] = source, _ENGINES[engine](source)
         return _loaded[key][1]
+
+
+def _as_stored(source: Source) -> LoadedModel:
+    device = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
+    return LoadedModel.embedded(*source.read(partial(_read, device or "cpu")), frozen=True)
+
+
+def _in_int8(source: Source) -> LoadedModel:
+    if not has_vnni():
+        raise InputError('engine="int8" needs an x86 CPU with VNNI, and this one has none')
+    model, tokenizer = source.read(partial(_read, "cpu"))
+    if not can_pack(model.config) or getattr(model, "is_quantized", False):
+        raise InputError(
+            f'engine="int8" cannot run {source.name}: it is quantized already, or of an untested kind'
+        )
+    return LoadedModel.embedded(model, tokenizer, frozen=True, int8=True)
 
 
 def _on_vllm(source: Source) -> LoadedModel:
@@ -85,10 +100,12 @@ def _on_vllm(source: Source) -> LoadedModel:
     return loaded
 
 
-def _read(name: str, **where: Any) -> tuple[Any, Any]:
-    device = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
+_ENGINES = {"embedded": _as_stored, "int8": _in_int8, "vllm": _on_vllm}
+
+
+def _read(device: Any, name: str, **where: Any) -> tuple[Any, Any]:
     model = read_whole(AutoModelForCausalLM.from_pretrained, name, dtype="auto", **where)
-    return model.to(device or "cpu"), AutoTokenizer.from_pretrained(name, **where)
+    return model.to(device), AutoTokenizer.from_pretrained(name, **where)
 
 
 def _end_tokens(generation_config: Any, tokenizer: Any) -> set[int]:

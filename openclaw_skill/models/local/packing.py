@@ -1,4 +1,4 @@
-"""16-bit weights in the layout that this CPU multiplies fastest."""
+"""Weights in the layout that this CPU multiplies fastest."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from openclaw_skill.models.local.hardware import has_bfloat16
+from openclaw_skill.models.local.int8 import Int8Linear
 from openclaw_skill.models.local.runner import can_pack
 
 _THREADS = 4  # each holds a spare copy of the layer that it packs
@@ -38,10 +39,13 @@ class Float16Linear(torch.nn.Module):
         return torch.ops.quantized.linear_dynamic_fp16.default(x, self.packed)
 
 
-def fit_to_cpu(model: Any) -> None:
+def fit_to_cpu(model: Any, *, int8: bool = False) -> None:
     """Afterwards the model only serves: it cannot be trained or saved."""
     if model.dtype == torch.bfloat16 and has_bfloat16():
-        _pack(model, Bfloat16Linear)
+        _pack(model, Int8Linear if int8 else Bfloat16Linear)
+    elif int8:
+        _pack(model, Int8Linear)
+        model.float()
     elif model.dtype.itemsize == 2 and not getattr(model, "is_quantized", False):
         if torch.backends.quantized.engine in ("x86", "fbgemm"):
             _pack(model, Float16Linear)

@@ -87,8 +87,9 @@ class Runner:
 class PackedRunner(Runner):
     """Runs all contexts in one forward pass. Only linear-attention layers take them one at a time."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, *, rounds_scores: bool = False) -> None:
         super().__init__(model)
+        self.rounds_scores = rounds_scores and model.dtype == torch.bfloat16
         self.config = config = model.config.get_text_config()
         self.recurrent = [module.linear_attn for module in self.modules if hasattr(module, "linear_attn")]
         self.stateful = bool(self.recurrent)
@@ -102,7 +103,7 @@ class PackedRunner(Runner):
         return Context([], [block], DynamicCache(config=self.config) if self.stateful else None)
 
     def _forward(self, feeds: list[Feed]) -> list[torch.Tensor]:
-        batch = PackedBatch(feeds, self.model.device)
+        batch = PackedBatch(feeds, self.model.device, self.rounds_scores)
         ends = zip(feeds, accumulate(batch.sizes), strict=True)
         wanted = [row for feed, end in ends for row in range(end - feed.logits, end)]
         with ExitStack() as changes:
