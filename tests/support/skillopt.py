@@ -9,7 +9,8 @@ from tests.support.models import Scripted, text_of
 
 TOPICS = ("amber", "birch", "cedar", "delta")
 KINDS = {
-    "records of an agent's work": "facts",
+    "requests were made of a system": "facts",
+    "never has to guess a name": "facts",
     "what its tools can reach": "survey",
     "Here are failed tries": "contrast",
     "nearly the same code": "script",

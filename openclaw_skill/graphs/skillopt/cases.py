@@ -54,6 +54,12 @@ class Case(Evidence):
     success: Sequence[BaseMessage] = ()  # of a failure: another try that solved the same task
     skill: str = ""  # the name of the skill that is learning from it
     max_turns: int = 0  # the task's limit on the agent's replies to a request
+    cause: str = ""  # our own sentence on why the agent stopped, with which the feedback starts
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether it failed without getting past a tool's error."""
+        return self.failed and bool(self.calls) and self.calls[-1].failed
 
     def is_aside(self, message: BaseMessage) -> bool:
         """Whether it is the reply of a node without the skill, in a graph where another node had it."""
@@ -144,6 +150,7 @@ class TrainSplit:
             success=self.case(self._store.rollout(success)).messages if success and rollout.score < 1 else (),
             skill=self._name,
             max_turns=task.max_turns,
+            cause=rollout.cause,
         )
 
     def read(self, keys: Iterable[str]) -> None:

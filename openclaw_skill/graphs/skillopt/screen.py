@@ -14,6 +14,7 @@ from openclaw_skill.skills import Skill
 from openclaw_skill.skills.edits import APPLIED, Edit, EditReport
 
 _SMALLER_VIEWS = (2, 6)  # what the view is divided by, for an optimizer whose window was not known
+_FEWEST_STUCK = 3
 
 
 @dataclass
@@ -78,10 +79,24 @@ async def screen(job: SkillOptJob, one: Screening, briefing: Briefing, failures:
         if not one.gains:
             one.end("unscreened", "Its screen could not be scored.")
             return one
+        if not any(one.gains.values()) and _gets_past_errors(job, failures, one.rollouts):
+            one.gains = {}
+            one.end("unscreened", "It solved none of the failures, but got the agent past their tool errors.")
+            return one
         one.judge()
         if one.edits and one.style.refits:
             await _write(job, one, replace(briefing, cases=[*briefing.cases, *failures], screen=set()))
     return one
+
+
+def _gets_past_errors(job: SkillOptJob, failures: Sequence[Case], rollouts: Sequence[Rollout]) -> bool:
+    """Where few tasks can be solved, a small screen misses a real gain. This is a sign of one."""
+    stuck = {case.task_id for case in failures if case.is_stuck}
+    tried = [r for r in rollouts if r.task_id in stuck and r.score is not None]
+    if len(tried) < max(_FEWEST_STUCK, len(rollouts) / 2):
+        return False
+    cases = [Case(job.run.store.messages(rollout.key), 0) for rollout in tried]
+    return 2 * sum(bool(case.calls) and not case.is_stuck for case in cases) >= len(tried)
 
 
 async def _write(job: SkillOptJob, one: Screening, briefing: Briefing) -> tuple[Skill, list[EditReport]]:

@@ -311,3 +311,9 @@ def test_of_many_long_cases_a_few_keep_their_tool_output_and_all_their_request_a
     assert all(f"Request {n}?" in case and f"Reply {n}." in case for n, case in enumerate(shown))
     assert len(shown) == 60 and count_tokens(text) <= 12_000
     assert min(map(len, shown[:6])) > 4 * max(map(len, shown[6:]))
+
+
+@pytest.mark.parametrize(("said", "correction"), [("", ""), (" Join the loans to the members.",) * 2])
+def test_why_the_agent_stopped_is_no_correction(said, correction):
+    cause = "The agent ran out of turns."
+    assert correction_of(Case([], 0, cause + said, cause=cause)) == correction.strip()

@@ -37,10 +37,14 @@ def porter(messages):
     return tool_call("shelf", name=bay if bay in messages[0].text else "cellar")
 
 
-async def learn(out, teacher, **options):
+def was_fetched(attempt):
+    return attempt.answer == "fetched"
+
+
+async def learn(out, teacher, verifier=was_fetched, **options):
     def split(start):
         requests = (f"Fetch {list(SHELVES)[n % 2]} number {start + n}" for n in range(8))
-        return [Task(request, verifier=lambda attempt: attempt.answer == "fetched") for request in requests]
+        return [Task(request, verifier=verifier) for request in requests]
 
     agent = ModelAgent(Scripted(script=porter), tools=[shelf], system_prompt="Be a porter.")
     tasks = TaskSet(split(0), split(10), split(20))
@@ -68,6 +72,21 @@ async def test_a_survey_that_helps_nothing_is_made_once(out):
     await learn(out, optimizer(failures=appends("be nice")))
     proposals = records(out, "proposal")
     assert [p["step"] for p in proposals if p["style"] == "survey"] == [1] and proposals[-1]["step"] > 1
+
+
+async def test_a_patch_that_only_ends_the_tool_errors_of_its_screen_still_reaches_the_gate(out):
+    def train_tasks_are_too_hard(attempt):
+        return was_fetched(attempt) and int(attempt.task.prompt.split()[-1]) >= 10
+
+    result = await learn(out, optimizer(failures=appends("be nice"), facts=copied), train_tasks_are_too_hard)
+    outcomes = {(p["style"], p["outcome"]) for p in records(out, "proposal") if p["step"] == 1}
+    assert outcomes >= {("survey", "unscreened"), ("failures", "screened out")}
+    assert (result.baseline, result.score) == (0, 1) and "be nice" not in result.skills[0].body
+
+
+async def test_the_optimizer_is_asked_for_a_line_on_each_thing_that_was_found(out):
+    await learn(out, teacher := optimizer(facts=copied), settings={"styles": "survey"})
+    assert "one line to each of: maps, films." in prompts(teacher, "facts")[0]
 
 
 class Snoop(Proposer):

@@ -52,12 +52,13 @@ def correction_of(case: Case) -> str:
     """What a failure should have been, as far as its feedback or its task says."""
     if not case.failed:
         return ""
-    if case.answer and case.answer not in case.feedback:
+    feedback = case.feedback.removeprefix(case.cause).strip()
+    if case.answer and case.answer not in feedback:
         # With the right answer in its reply, it failed another check, which the feedback speaks of.
         was_answered = bool(case.messages) and quotes(case.messages[-1].text, case.answer)
-        return case.feedback if was_answered and case.calls and case.feedback else case.answer
-    says_more = len(case.feedback.split()) > len(case.answer.split()) + _LABEL_WORDS
-    return case.feedback if says_more else case.answer
+        return feedback if was_answered and case.calls and feedback else case.answer
+    says_more = len(feedback.split()) > len(case.answer.split()) + _LABEL_WORDS
+    return feedback if says_more else case.answer
 
 
 def corrections_recur(cases: Sequence[Case]) -> bool:

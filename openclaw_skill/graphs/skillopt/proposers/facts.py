@@ -1,7 +1,8 @@
 """What tool results and corrections establish about the agent's environment."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from openclaw_skill.errors import UnreadableReply
 from openclaw_skill.graphs.skillopt.cases import Case
@@ -14,7 +15,7 @@ from openclaw_skill.tasks import Task
 
 _MOST_FACTS = 12
 _MOST_TOKENS = 8000
-_KNOWN = "The agent knows this already. Your lines are added to it, so do not repeat it:"
+_KNOWN = "This is known already. Your lines are added to it, so do not repeat it:"
 _CALLS_SHOWN = 4  # of each case
 _ITEM = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+(\S.*)", re.MULTILINE)
 _NAME = re.compile(r"(?<=`)[\w-]+(?=`)|\w+_\w+")
@@ -33,14 +34,17 @@ class Facts(Proposer):
         agent = show_equipment(briefing.cases, room // 5)
         records = [text for case in briefing.cases if (text := _record(case, room // 10))]
         evidence = "\n\n".join([agent, *within(by_coverage(records, str), room * 4 // 5)]).strip()
-        return await facts_from(evidence, briefing, "Facts")
+        shape = rf"(- [^\n]{{10,300}}\n){{1,{_MOST_FACTS}}}"
+        return await facts_from(evidence, briefing, "Facts", shape, partial(fill, "facts", most=_MOST_FACTS))
 
 
-async def facts_from(evidence: str, briefing: Briefing, heading: str) -> Draft:
+async def facts_from(
+    evidence: str, briefing: Briefing, heading: str, shape: str, prompt: Callable[..., str]
+) -> Draft:
+    """`shape` is a pattern for the reply, which holds where the optimizer has a grammar."""
     optimizer, body = briefing.optimizer, briefing.skill.body
     known = section(_KNOWN, body and f"<known>\n{body}\n</known>")
-    text = fill("facts", evidence=evidence, known=known, most=_MOST_FACTS)
-    shape = rf"(- [^\n]{{10,300}}\n){{1,{_MOST_FACTS}}}"
+    text = prompt(evidence=evidence, known=known)
     reply = await optimizer.reply(text, sample=briefing.sample, regex=shape, temperature=0.3)
     said = visible_text(reply)
     items = _ITEM.findall(said.rpartition("\n")[0] if was_cut_off(reply) else said)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from pydantic import BaseModel
 
@@ -14,6 +15,7 @@ from openclaw_skill.tasks import Task
 _NAME = re.compile(r"[^\W\d][\w./-]*")
 _MOST_ITEMS = 10
 _MOST_TOKENS = 8000
+_LONGEST_LINE = 600
 _REQUESTS_SHOWN, _REQUEST_TOKENS = 5, 100
 
 
@@ -42,10 +44,16 @@ class Surveyor(Proposer):
             return Draft([])
         names = list(dict.fromkeys(name for call in listing for name in _NAME.findall(call.output)))
         if len(names) > _MOST_ITEMS:
-            names = await _chosen(_show(listing, room // 2), stuck, briefing)
-        errands = [fill("survey_item", name=name) for name in names[:_MOST_ITEMS]]
-        details = _findings(await briefing.send(task, errands))
-        return await facts_from(_show([*listing, *details], room), briefing, "What is here")
+            names = (await _chosen(_show(listing, room // 2), stuck, briefing))[:_MOST_ITEMS]
+        if not names:
+            return Draft([])
+        errands = await briefing.send(task, [fill("survey_item", name=name) for name in names])
+        details = _findings(errands)
+        # A small model leaves things out of a list, unless it must write a line for each.
+        found = [name for name in names if any(name.casefold() in str(call).casefold() for call in details)]
+        shape = "".join(rf"- {re.escape(name)}: [^\n]{{1,{_LONGEST_LINE}}}\n" for name in found or names)
+        prompt = partial(fill, "survey_parts", names=", ".join(found or names))
+        return await facts_from(_show([*listing, *details], room), briefing, "What is here", shape, prompt)
 
 
 async def _chosen(found: str, cases: Sequence[Case], briefing: Briefing) -> list[str]:
@@ -56,7 +64,7 @@ async def _chosen(found: str, cases: Sequence[Case], briefing: Briefing) -> list
 
 
 def _stuck(cases: Sequence[Case]) -> list[Case]:
-    return [case for case in cases if case.failed and case.task_id and case.calls and case.calls[-1].failed]
+    return [case for case in cases if case.task_id and case.is_stuck]
 
 
 def _findings(cases: Sequence[Case]) -> list[Call]:
