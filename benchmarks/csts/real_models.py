@@ -71,11 +71,11 @@ def smol_study():
 
 def families_study():
     sets = {
-        level: joined([generate_tasks(difficulty=level, train=4, val=3, test=6, seed=11)], f"-{level}")
+        level: joined([generate_tasks(difficulty=level, train=4, val=3, test=3, seed=11)], f"-{level}")
         for level in ("medium", "hard")
     }
     outsider, *searchers = (
-        ChatLocal(model=name, max_tokens=256)
+        ChatLocal(model=name, max_tokens=256, engine="int8")
         for name in (
             "HuggingFaceTB/SmolLM2-360M-Instruct",
             "HuggingFaceTB/SmolLM2-1.7B-Instruct",

@@ -72,8 +72,8 @@ async def pasted(lesson):
             messages = run.store.messages(rollout.key)
             calls = [_call(call) for message in messages for call in getattr(message, "tool_calls", ())]
             examples.append(f"Request: {task.prompt}\nThis was right: {'; '.join(calls) or rollout.answer}")
-        elif rollout.feedback:
-            examples.append(f"Request: {task.prompt}\n{rollout.feedback}")
+        elif correction := rollout.feedback.removeprefix(rollout.cause).strip():
+            examples.append(f"Request: {task.prompt}\n{correction}")
     return skills_of("\n\n".join(examples)), len(tasks)
 
 

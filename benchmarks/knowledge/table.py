@@ -2,8 +2,8 @@
 
 python -m benchmarks.knowledge.table MODEL [--intercode CHECKOUT] [--workbench CHECKOUT] [--intents FOLDER]
 
-Rows are printed as they finish. All share one run folder, so the same command resumes, and one with more rows
-or task sets pays only for those. Each row's skill is saved in the folder's `learned`.
+Each task set is printed as it finishes. All share one run folder, so the same command resumes, and one with
+more rows or task sets pays only for those. Each row's skill is saved in the folder's `learned`.
 """
 
 import argparse
@@ -48,8 +48,24 @@ async def measure(run, tasks, agent, skills):
     return [agent.name, f"{result.score:.1%}", *([gain, f"{low} to {high}"] if skills else ["", ""])]
 
 
+async def lines_of(lesson, row, others, out):
+    skills, used = await LEARNERS[row](lesson)
+    subject, text = lesson.subject, "".join(skill.body for skill in skills)
+    saved = Path(out, "learned", subject.name, f"{row}.md")
+    saved.parent.mkdir(parents=True, exist_ok=True)
+    saved.write_text(text, encoding="utf-8")
+    lines = []
+    for tested in [lesson.agent, *(others if row == TRANSFERRED else ())]:
+        cells = await measure(lesson.run, subject.tasks.test, tested, skills)
+        lines.append(f"| {' | '.join(map(str, [subject.name, row, *cells, used, len(text.split())]))} |")
+    return lines
+
+
 async def table(subjects, rows, model, optimizer, *, budget, out, transfer=None):
-    """Yields the lines of a Markdown table, and then the data's credits."""
+    """Yields the lines of a Markdown table, and then the data's credits.
+
+    A set's rows run side by side, so that an embedded optimizer's long replies share its passes.
+    """
     yield HEADER
     async with Run(out, concurrency=32) as run:
         run.begin("benchmark", {"budget": budget})
@@ -57,22 +73,18 @@ async def table(subjects, rows, model, optimizer, *, budget, out, transfer=None)
             agent, *others = (
                 ModelAgent(chat, system_prompt=subject.system_prompt) for chat in (model, transfer) if chat
             )
-            for row in rows:
-                skills, used = await LEARNERS[row](Lesson(run, subject, agent, optimizer, budget))
-                text = "".join(skill.body for skill in skills)
-                saved = Path(out, "learned", subject.name, f"{row}.md")
-                saved.parent.mkdir(parents=True, exist_ok=True)
-                saved.write_text(text, encoding="utf-8")
-                for tested in [agent, *(others if row == TRANSFERRED else ())]:
-                    cells = await measure(run, subject.tasks.test, tested, skills)
-                    yield f"| {' | '.join(map(str, [subject.name, row, *cells, used, len(text.split())]))} |"
+            lesson = Lesson(run, subject, agent, optimizer, budget)
+            for lines in await asyncio.gather(*(lines_of(lesson, row, others, out) for row in rows)):
+                for line in lines:
+                    yield line
     yield f"\nData: {'; '.join(dict.fromkeys(subject.credit for subject in subjects))}."
 
 
-def chat_of(spec, max_tokens):
+def chat_of(spec, max_tokens, engine):
     """Only the embedded model needs a limit on its replies."""
     chat = resolve_model(spec)
-    return chat.model_copy(update={"max_tokens": max_tokens}) if isinstance(chat, ChatLocal) else chat
+    settings = {"max_tokens": max_tokens, "engine": engine}
+    return chat.model_copy(update=settings) if isinstance(chat, ChatLocal) else chat
 
 
 def subjects_of(options):
@@ -90,11 +102,11 @@ async def main(options):
     lines = table(
         list(subjects_of(options)),
         options.rows,
-        chat_of(options.model, options.reply_tokens),
-        chat_of(options.optimizer or options.model, options.optimizer_tokens),
+        chat_of(options.model, options.reply_tokens, options.engine),
+        chat_of(options.optimizer or options.model, options.optimizer_tokens, options.engine),
         budget=options.budget,
         out=options.out,
-        transfer=options.transfer and chat_of(options.transfer, options.reply_tokens),
+        transfer=options.transfer and chat_of(options.transfer, options.reply_tokens, options.engine),
     )
     async for line in lines:
         print(line, flush=True)
@@ -112,6 +124,7 @@ if __name__ == "__main__":
     parser.add_argument("--budget", type=int, default=200, help="rollouts for learning, for each row")
     parser.add_argument("--reply-tokens", type=int, default=512, help="for an embedded agent")
     parser.add_argument("--optimizer-tokens", type=int, default=8192, help="for an embedded optimizer")
+    parser.add_argument("--engine", choices=["auto", "int8"], default="auto", help="for embedded models")
     parser.add_argument("--out", type=Path, default=Path("runs/knowledge"))
     try:
         asyncio.run(main(parser.parse_args()))
