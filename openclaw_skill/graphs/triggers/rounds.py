@@ -40,10 +40,11 @@ def keep_better(skills: Sequence[Skill], versions: Sequence[Skill], train: Seque
     best, mistakes = list(skills), mistakes_of(skills, train)
     for version in versions:
         trial = [version if skill.name == version.name else skill for skill in best]
-        # Most versions mend none of the requests that went wrong, and those are few to try.
-        failed = {mistake.request for mistake in mistakes}
-        for probes in ([probe for probe in train if probe.request in failed], train):
-            if len(found := mistakes_of(trial, probes, len(mistakes))) == len(mistakes):
+        # Most versions mend none of their own skill's mistakes, which are few however large the folder is.
+        failed = {mistake.request for mistake in mistakes if mistake.skill == version.name}
+        own = [probe for probe in train if probe.request in failed]
+        for probes, most in ((own, sum(one.request in failed for one in mistakes)), (train, len(mistakes))):
+            if not most or len(found := mistakes_of(trial, probes, most)) == most:
                 break
         else:
             best, mistakes = trial, found
