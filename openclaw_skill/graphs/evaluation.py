@@ -14,6 +14,7 @@ from langgraph.types import Checkpointer
 from openclaw_skill.agents import Agent
 from openclaw_skill.agents.resolve import AgentLike, resolve_agent
 from openclaw_skill.bridge import blocking, in_thread
+from openclaw_skill.collector import collector_paused
 from openclaw_skill.errors import BudgetExhausted, FatalError, InputError
 from openclaw_skill.fingerprint import digest
 from openclaw_skill.graphs.configured import configured
@@ -139,9 +140,10 @@ async def roll_out(job: Job[Evaluate], _: EvaluationState) -> EvaluationState:
     if not lost_too_many(run.budget.outages, len(rollouts)):
         measurements.finish(run.store, measurement)
     run.tracer.experiment(requests, rollouts)
-    results[:] = [_task_result(job, task, rollouts[index :: len(tasks)]) for index, task in enumerate(tasks)]
-    keys = [rollout.key for rollout in rollouts]
-    run.record("evaluation", "evaluation", {"tasks": [vars(r) for r in results], "rollouts": keys})
+    with collector_paused():
+        results[:] = [_task_result(job, task, rollouts[n :: len(tasks)]) for n, task in enumerate(tasks)]
+        keys = [rollout.key for rollout in rollouts]
+        run.record("evaluation", "evaluation", {"tasks": [vars(r) for r in results], "rollouts": keys})
     scores = [result.score for result in results if result.score is not None]
     if not scores:
         raise FatalError(f"no task could be scored: {results[0].error}")

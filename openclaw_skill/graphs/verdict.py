@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 
 from openclaw_skill.agents import Agent
+from openclaw_skill.collector import collector_paused
 from openclaw_skill.errors import BudgetExhausted, FatalError
 from openclaw_skill.fingerprint import digest
 from openclaw_skill.graphs.result import Result, lost_too_many
@@ -35,13 +36,14 @@ def requests_for(
     if skills and not all(agent.chooses_skills for agent in agents):
         index.prepare(task.prompt for task in tasks)
         chosen = [index.select(task.prompt, earlier_requests(task.history)) for task in tasks]
-    return [
-        Request(task, agent, index.skills, repeat, tags=tags, offered=True, measurement=measurement)
-        if agent.chooses_skills
-        else Request(task, agent, picked, repeat, tags=tags, measurement=measurement)
-        for agent in agents
-        for task, picked in zip(tasks, chosen, strict=True)
-    ]
+    with collector_paused():
+        return [
+            Request(task, agent, index.skills, repeat, tags=tags, offered=True, measurement=measurement)
+            if agent.chooses_skills
+            else Request(task, agent, picked, repeat, tags=tags, measurement=measurement)
+            for agent in agents
+            for task, picked in zip(tasks, chosen, strict=True)
+        ]
 
 
 def left_out(name: str) -> Skill:
@@ -70,8 +72,11 @@ def kept_on(skills: Sequence[Skill], agents: Sequence[Agent]) -> list[Skill]:
 
 def used_names(store: RunStore, agent: Agent, rollouts: Iterable[Rollout]) -> list[str]:
     """The skills that these rollouts got. After an outage, an agent's own choice is not known."""
-    known = (one for one in rollouts if one.score is not None or not agent.chooses_skills)
-    return list(dict.fromkeys(store.skill(version).name for one in known for version in one.skills))
+    names: dict[str, None] = {}
+    for one in rollouts:
+        if one.skills and (one.score is not None or not agent.chooses_skills):
+            names |= dict.fromkeys(store.skill(version).name for version in one.skills)
+    return list(names)
 
 
 async def prove(

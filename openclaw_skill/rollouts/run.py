@@ -12,6 +12,7 @@ from langchain_core.tools import BaseTool
 
 from openclaw_skill.agents import Agent
 from openclaw_skill.bridge import run_sync
+from openclaw_skill.collector import collector_paused
 from openclaw_skill.config import use_config
 from openclaw_skill.errors import BudgetExhausted, FatalError, InputError
 from openclaw_skill.fingerprint import fingerprint
@@ -253,6 +254,7 @@ class Run:
         if queued := [item for item in self._asked.values() if not isinstance(item, Rollout)]:
             await asyncio.wait(queued)
 
+    @collector_paused()
     def _start(self, requests: Sequence[Request], share: Share) -> list[asyncio.Future[Rollout] | Rollout]:
         keys = [self.key(request) for request in requests]
         new = {key: request for key, request in zip(keys, requests, strict=True) if key not in self._asked}

@@ -116,9 +116,7 @@ class RunStore:
         rows = "SELECT rowid FROM rollouts WHERE key IN (SELECT value FROM json_each(?))"
         statement = f"SELECT summary FROM rollouts WHERE rowid IN ({rows})"  # read in the file's order
         summaries, found = self._run(statement, (_dump(list(keys)),)), {}
-        # A large resume spends much of its time in the garbage collector, which is spared what is
-        # short-lived, shared or a tuple.
-        shared: dict[tuple[str, ...], list[str]] = {}
+        shared: dict[tuple[str, ...], list[str]] = {}  # to save memory in a large resume
         for start in range(0, len(summaries), _PARSED_AT_ONCE):
             for data in json.loads(
                 f"[{','.join(row[0] for row in summaries[start : start + _PARSED_AT_ONCE])}]"

@@ -68,6 +68,15 @@ class Attempt:
 Verifier = Callable[[Attempt], Any]
 
 
+_INSTANT: list[Verifier] = []
+
+
+def instant(verifier: Callable[[Attempt], Score]) -> Callable[[Attempt], Score]:
+    """For our own that only compare texts. Handing one to a thread would cost more than it does."""
+    _INSTANT.append(verifier)
+    return verifier
+
+
 class HungVerifier(VerifierError):
     """Too costly to try again in the same run."""
 
@@ -93,7 +102,7 @@ async def verify(attempt: Attempt) -> Score:
 
 async def score_with(verifier: Verifier, attempt: Attempt) -> Score:
     try:
-        if inspect.iscoroutinefunction(verifier) or inspect.iscoroutinefunction(type(verifier).__call__):
+        if verifier in _INSTANT or any(map(inspect.iscoroutinefunction, (verifier, type(verifier).__call__))):
             result = verifier(attempt)
         else:
             result = await in_thread(verifier, attempt)

@@ -11,7 +11,7 @@ from decimal import Decimal, localcontext
 from openclaw_skill.errors import InputError
 from openclaw_skill.tasks.expected import result_of
 from openclaw_skill.tasks.quantities import ARITHMETIC, Quantity, read_quantity
-from openclaw_skill.tasks.score import Attempt, Score
+from openclaw_skill.tasks.score import Attempt, Score, instant
 from openclaw_skill.tasks.wording import same_answer, words
 
 _ANSWER_TAG = re.compile(r"<answer>((?:(?!<answer>).)*?)</answer>", re.DOTALL | re.IGNORECASE)
@@ -65,6 +65,7 @@ def _scored(name: str, value: float, attempt: Attempt) -> Score:
     return Score(float(value), feedback, {name: float(value)})
 
 
+@instant
 def exact_match(attempt: Attempt) -> Score:
     """The answer is an expected one, apart from case, articles, spacing and the punctuation of prose."""
     answer = final_answer(attempt.answer)
@@ -73,6 +74,7 @@ def exact_match(attempt: Attempt) -> Score:
     return _scored("exact_match", right, attempt)
 
 
+@instant
 def token_f1(attempt: Attempt) -> Score:
     answer = final_answer(attempt.answer)
     best = max(
@@ -82,6 +84,7 @@ def token_f1(attempt: Attempt) -> Score:
     return _scored("token_f1", best, attempt)
 
 
+@instant
 def squad(attempt: Attempt) -> Score:
     """SQuAD's exact match, which ignores all ASCII punctuation, with its F1 in the details."""
     given, *wanted = (
@@ -134,6 +137,7 @@ class Number:
             return any(abs(reading - wanted.value) <= allowed for reading in readings)
 
 
+@instant
 def choice(attempt: Attempt) -> Score:
     """The answer names the expected letter, as in "B", "(b)", "B. Paris" or "The answer is B"."""
     text = final_answer(attempt.answer)
