@@ -65,7 +65,8 @@ def _from_spec(spec: str, url: str | None = None, key: str | None = None, **sett
     provider, _, name = spec.partition(":") if url else (None, "", spec)
     try:
         access = {"max_retries": 0, **_access(spec, url, key, settings)}
-        return init_chat_model(name, model_provider=provider, **access)
+        chat = init_chat_model(name, model_provider=provider, **access)
+        return _without_account(chat, settings) if url else chat
     except ValueError as error:
         if isinstance(error, ValidationError) or "provider" not in str(error):
             raise
@@ -101,13 +102,23 @@ def _server_model(name: str, url: str, key: str | None, settings: str) -> BaseCh
 
     from openclaw_skill.models.connections import SplitPoolClient
 
-    return ChatOpenAI(
+    chat = ChatOpenAI(
         model=name,
         base_url=url,
         api_key=SecretStr(key or _NO_KEY),
         http_async_client=SplitPoolClient(),
         **{"max_retries": 0, "use_responses_api": False, **json.loads(settings)},
     )
+    return _without_account(chat, json.loads(settings))
+
+
+def _without_account(chat: BaseChatModel, settings: dict[str, Any]) -> BaseChatModel:
+    """OpenAI's SDK would tell any server the organization and project that the environment names."""
+    for name in ("root_client", "root_async_client"):
+        if client := getattr(chat, name, None):
+            client.organization = settings.get("organization") or settings.get("openai_organization")
+            client.project = None
+    return chat
 
 
 def _from_config(named: NamedModel) -> BaseChatModel:

@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage
 from langchain_openai import ChatOpenAI
 from pydantic import BaseModel
 
+from openclaw_skill.config import use_config
 from openclaw_skill.errors import FatalError, InputError, UnreadableReply
 from openclaw_skill.models import resolve_model
 from openclaw_skill.models.spec import model_identity
@@ -119,6 +120,21 @@ async def test_the_openai_key_is_not_sent_to_another_server(run, monkeypatch):
     with ModelServer(lambda _: "ok") as server:
         await run.model(server.spec(), "target").reply("hi")
     assert server.keys == ["Bearer none"]
+
+
+@pytest.mark.parametrize("model", ["m", "openai:m"])
+@pytest.mark.parametrize("named", [None, "org-gateway"])
+async def test_nor_is_the_openai_account(tmp_path, monkeypatch, model, named):
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-private")
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "project-private")
+    with ModelServer(lambda _: "ok") as server:
+        settings = f'model = "{model}"\nbase_url = "{server.url}"\nuse_responses_api = false\n'
+        own = f'organization = "{named}"' if named else ""
+        (file := tmp_path / "models.toml").write_text(f"[models.work]\n{settings}{own}")
+        with use_config(file):
+            await resolve_model("work").ainvoke("hi")
+    [headers] = server.headers
+    assert (headers["OpenAI-Organization"], headers["OpenAI-Project"]) == (named, None)
 
 
 def test_a_server_is_asked_once_for_each_call_whichever_loop_makes_it():

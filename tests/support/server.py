@@ -28,7 +28,7 @@ class ModelServer(ThreadingHTTPServer):
     def __init__(self, script, models=("m",)):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.script, self.models = script, models
-        self.requests, self.keys = [], []
+        self.requests, self.keys, self.headers = [], [], []
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
 
     def spec(self, name="m"):
@@ -37,6 +37,7 @@ class ModelServer(ThreadingHTTPServer):
     def answer(self, path, headers, request):
         self.requests.append(request)
         self.keys.append(headers["Authorization"])
+        self.headers.append(headers)
         known = request["model"] in self.models
         reply = self.script(request) if known else Raw(404, '{"error": {"message": "no such model"}}')
         return reply if isinstance(reply, Raw) else _completion(request, reply)
