@@ -25,7 +25,8 @@ class Exec(ToolUse):
 
     name = "exec"
     command: str = Field(min_length=1)
-    workdir: str = WORKSPACE
+    # Told nothing of it, Granite makes one up.
+    workdir: str = Field(WORKSPACE, description='"." by default: the workspace, where the files are')
     env: dict[str, str] = Field(default_factory=dict)
     timeout_seconds: float = Field(0, ge=0, validation_alias=AliasChoices("timeoutSeconds", "timeout"))
     background: bool = Field(False, description="Return at once, and follow the command with process")
