@@ -50,6 +50,13 @@ def test_no_class_name_is_defined_twice():
     assert {name: found for name, found in files.items() if len(found) > 1} == {}
 
 
+def test_no_pattern_repeats_a_group_possessively():
+    """Before Python 3.11.5, as in Debian 12, such a repeat keeps what its failed last try read."""
+    possessive = re.compile(r"(?<!\\)\)(?:[*+?]|\{+[\d,]+\}+)\+")
+    assert possessive.search("(?:ab?c)*+") and not possessive.search("(?>(?:ab?c)*)")
+    assert [f.name for f in PACKAGE.rglob("*.py") if possessive.search(f.read_text(encoding="utf-8"))] == []
+
+
 @pytest.mark.parametrize("name", CALLABLES)
 def test_a_public_parameter_has_a_type(name):
     for parameter in parameters(name):

@@ -5,12 +5,12 @@ import json
 import re
 from collections.abc import Iterator
 
-_STRING = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
+_STRING = r""""(?>(?:[^"\\]++|\\.)*)"|'(?>(?:[^'\\]++|\\.)*)'"""
 _COMMENT = r"//[^\n]*+|/\*[^*]*+\*/"
 _LITERAL = r"-?\.?\d[\d.eE+-]*+|(?:true|false|null|True|False|None)\b"
 # A brace with no key after it is prose.
 _START = re.compile(
-    rf"""\{{(?:\s|{_COMMENT})*+(?:\}}|(?:"[^"\n]*"|'[^'\n]*')\s*:|\w+\s*:\s*(?:["'\[{{]|{_LITERAL}))"""
+    rf"""\{{(?>(?:\s++|{_COMMENT})*)(?:\}}|(?:"[^"\n]*"|'[^'\n]*')\s*:|\w+\s*:\s*(?:["'\[{{]|{_LITERAL}))"""
 )
 _TOKEN = re.compile(
     rf"(?P<string>{_STRING})|(?P<comment>{_COMMENT})|{_LITERAL}|\w++(?=\s*:)|[\s,:\[\]{{}}]|(?P<stray>.)",

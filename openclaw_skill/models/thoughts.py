@@ -14,7 +14,7 @@ _CLOSERS = {  # by the mark that opens the thought
 }
 _OPENER, _CLOSER = ("|".join(map(re.escape, marks)) for marks in (_CLOSERS, _CLOSERS.values()))
 _MARK = re.compile(
-    rf"""```.*?```|`[^`\n]*`|"(?:[^"\\\n]|\\.)*+"|'(?:{_OPENER}|{_CLOSER})'"""  # these only mention a mark
+    rf"""```.*?```|`[^`\n]*`|"(?>(?:[^"\\\n]++|\\.)*)"|'(?:{_OPENER}|{_CLOSER})'"""  # these only name a mark
     rf"|(?P<opener>{_OPENER})|(?P<closer>{_CLOSER})",
     re.DOTALL | re.IGNORECASE,
 )

@@ -14,7 +14,7 @@ from openclaw_skill.errors import InputError
 Lines = list[tuple[int, list[str]]]
 
 LIST_OF_TEXT = re.compile(r"""\[\s*["'].*["']\s*\]""", re.DOTALL)
-_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
+_QUOTED = re.compile(r"""'(?>(?:[^'\\]++|\\.)*)'|"(?>(?:[^"\\]++|\\.)*)\"""")
 
 
 @dataclass(frozen=True)

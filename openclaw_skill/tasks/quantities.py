@@ -49,7 +49,7 @@ _SENTENCE_END = re.compile(r"\.\s|[;\n]|, | \(| (?:because|since|as|not)\b")
 _BOLD = re.compile(r"\*\*([-$€£]{0,2}\d[^*\n:]*)\*\*")
 _EQUALS = re.compile(r"(?<![<>!])=|≈|\\approx")
 
-_ATOM = rf"(?:\\frac{_GROUP}{_GROUP}|\\sqrt(?:\[\d+\])?{_GROUP}|\\pi\b|(?>{_DIGITS}))(?:\^{_GROUP})*+"
+_ATOM = rf"(?:\\frac{_GROUP}{_GROUP}|\\sqrt(?:\[\d+\])?{_GROUP}|\\pi\b|(?>{_DIGITS}))(?>(?:\^{_GROUP})*)"
 _JOIN = rf"{_TIMES}| ?[+/] ?| ?(?=\\)| ?- ?(?=\\)|(?<=\}}) ?- ?| (?=\d+/\d)|[,:](?=\d)"
 _UNIT = rf"(?P<scales>(?: ?(?i:{'|'.join(s for s in _SCALES if s != 'k')})s?(?![a-z])|k\b)*)"
 _PERCENT = r"(?P<percent> ?(?:%|per ?cent\b))?"
@@ -57,7 +57,7 @@ _CANDIDATE = re.compile(
     rf"""(?:\$\$(?P<display>[^$]+)\$\$|\\\[(?P<block>(?:(?!\\\[).)+?)\\\]|\\\((?P<inline>(?:(?!\\\().)+?)\\\)"""
     r"|(?<![\d-])\$(?P<dollars>[^\s$][^$\n]*)(?<![\s(*-])\$(?!\d)"
     rf"|[A-Za-z]\^{_GROUP}"  # the power of a unit, as in m^2, is no answer
-    rf"|(?<![A-Za-z\d_.])(?P<term>(?:-\$?)?{_ATOM}(?:(?:{_JOIN}){_ATOM})*+)){_UNIT}{_PERCENT}",
+    rf"|(?<![A-Za-z\d_.])(?P<term>(?:-\$?)?{_ATOM}(?>(?:(?:{_JOIN}){_ATOM})*))){_UNIT}{_PERCENT}",
     re.DOTALL,
 )
 _PLAIN = re.compile(
