@@ -1,6 +1,6 @@
 """The paper's ablation: held-out success with each method's skills, for their writers and an outsider.
 
-python benchmarks/csts/real_models.py [ROW ...] [--out DIR]
+python benchmarks/csts/real_models.py [ROW ...] [--tasks FAMILY ...] [--out DIR]
 
 The task sets run side by side, so that the embedded models batch them. The same command resumes.
 """
@@ -23,7 +23,7 @@ from openclaw_skill.rollouts import Run
 from openclaw_skill.rollouts.statistics import compare
 from openclaw_skill.skills import merge_skills
 from openclaw_skill.tasks import TaskSet
-from openclaw_skill.tasks.generated import generate_tasks
+from openclaw_skill.tasks.generated import FAMILIES, generate_tasks
 
 SEARCHES = {
     "one-model": SearchSettings.of("paper", {"assess": False, "self_samples": 1}),
@@ -52,9 +52,9 @@ def joined(sets, suffix=""):
     return TaskSet(*([replace(task, id=task.id + suffix) for task in split] for split in splits))
 
 
-def families_study():
+def families_study(kinds=tuple(FAMILIES)):
     sets = {
-        level: joined([generate_tasks(difficulty=level, train=4, val=3, test=3, seed=11)], f"-{level}")
+        level: joined([generate_tasks(kinds, difficulty=level, train=4, val=3, test=3, seed=11)], f"-{level}")
         for level in ("medium", "hard")
     }
     outsider, *searchers = (
@@ -152,8 +152,10 @@ async def table(study, out, rows):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help=f"any of {', '.join(SEARCHES)}; by default, all")
+    parser.add_argument("--tasks", nargs="+", choices=FAMILIES, default=list(FAMILIES), help="task families")
     parser.add_argument("--out", type=Path, default=Path("runs/ablation"))
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - set(SEARCHES):
         parser.error(f"there is no row {min(unknown)}: choose from {', '.join(SEARCHES)}")
-    print("\n".join(asyncio.run(table(families_study(), arguments.out, arguments.rows or SEARCHES))))
+    study = families_study(arguments.tasks)
+    print("\n".join(asyncio.run(table(study, arguments.out, arguments.rows or SEARCHES))))
