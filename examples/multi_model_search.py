@@ -16,7 +16,7 @@ parser.add_argument("--seed", type=int, default=0)
 args = parser.parse_args()
 
 tasks = generate_tasks(["logs", "config"], steps=2, train=2, seed=args.seed)
-result = search(tasks, args.model, library="runs/library", out=f"runs/search-{args.seed}")
+result = search(tasks, args.model, judges=args.model, library="runs/library", out=f"runs/search-{args.seed}")
 print(result)
 
 for tree in result.trees:

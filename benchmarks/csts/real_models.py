@@ -29,7 +29,7 @@ SEARCHES = {
     "one-model": SearchSettings.of("paper", {"assess": False, "self_samples": 1}),
     "gen-only": SearchSettings.of("paper", {"assess": False}),
     "paper": SearchSettings.of("paper"),
-    "default-search": SearchSettings.of("default"),
+    "default-search": SearchSettings.of("default", {"assess": True}),
 }
 # What each part of the method adds: a row, and the row without that part.
 PARTS = {"CSN-Gen": ("gen-only", "one-model"), "CSN-Assess": ("paper", "gen-only")}

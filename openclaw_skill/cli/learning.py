@@ -27,7 +27,7 @@ Synthesizer = Annotated[
     str | None, Option(metavar="SPEC", help="Writes the skills. [default: the last model]")
 ]
 SkillJudges = Annotated[
-    list[str] | None, Option("--skill-judge", metavar="SPEC", help="Rates skills. [default: every model]")
+    list[str] | None, Option("--skill-judge", metavar="SPEC", help="Rates skills, and turns on CSN-Assess.")
 ]
 Targets = Annotated[
     list[str] | None, Option(metavar="SPEC", help="Who the skills are proven for. [default: every model]")

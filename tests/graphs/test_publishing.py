@@ -123,7 +123,7 @@ def test_a_manual_only_skill_is_optimized_only_on_tasks_that_ask_for_it(out):
         (optimize, {"preset": "paper"}),
         (learn, {}),
         (learn, {"search": {"examples": False}}),
-        (search, {}),
+        (search, {"settings": {"assess": True}}),
     ],
 )
 @pytest.mark.parametrize("padding", [0, 21, 95])

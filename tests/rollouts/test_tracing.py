@@ -108,7 +108,7 @@ def test_gate_decisions_are_feedback(server, tmp_path):
 
 def test_judge_scores_and_transfer_are_feedback(server, tmp_path):
     with server.tracing():
-        tree = searched(tmp_path).trees[0]
+        tree = searched(tmp_path, settings={"assess": True}).trees[0]
     node = tree.node(tree.path[0].node)
     [run] = server.named(f"candidate {tree.task} {node.id}")
     expected = {"judge": node.quality, "quality": node.quality, "transfer": node.transfer, "chosen": 1}

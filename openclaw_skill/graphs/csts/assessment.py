@@ -7,7 +7,7 @@ from openclaw_skill.agents import Agent
 from openclaw_skill.graphs.csts import equations
 from openclaw_skill.graphs.csts.collective import Lookups, Place, Search, roll_out
 from openclaw_skill.graphs.csts.leaks import leaked_literals
-from openclaw_skill.graphs.csts.siblings import follow, sibling_places
+from openclaw_skill.graphs.csts.siblings import follow, sibling_places, siblings_of
 from openclaw_skill.graphs.csts.views import request_of
 from openclaw_skill.skills.tree import Node, Trial
 from openclaw_skill.tasks.reference import reference_of
@@ -40,6 +40,13 @@ async def plan_transfer(job: Search, place: Place, node: Node) -> None:
         *(trial(target, agent) for target in siblings or [place] for agent in panel)
     )
     node.trials = [trial for trial in trials if trial]
+
+
+def bar_leaks(job: Search, place: Place, node: Node) -> None:
+    """Without trials, nothing can clear a written skill that states a result, or a lone task's example."""
+    node.leaks = _leaks(job, place, node)
+    if not siblings_of(job, place) if node.origin == "example" else node.leaks:
+        node.error = "it gives away this task's solution, and is not tested on a sibling task"
 
 
 async def run_trials(job: Search, place: Place, node: Node, trials: Sequence[Trial]) -> None:

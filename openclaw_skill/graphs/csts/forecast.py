@@ -31,7 +31,7 @@ def searching(job: Search, tasks: Sequence[Task], outlook: Outlook) -> Forecast:
     targets = max(1, settings.siblings)
     trials = candidates * max(1, models - 1) * targets * (_TRIED if settings.bound else 1)
     # Siblings that are searched too have had their baselines as attempts.
-    baselines = models * targets if settings.lift and method.siblings else 0
+    baselines = models * targets if settings.assess and settings.lift and method.siblings else 0
     rollouts = [
         PlannedRollouts(job.agents, layers * (attempts + baselines), 2 * depth, part=1 / math.sqrt(depth)),
         PlannedRollouts(job.agents, layers * trials, 2 * depth, _SKILL, 1 / math.sqrt(depth)),

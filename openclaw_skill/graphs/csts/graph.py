@@ -106,7 +106,8 @@ def _affordable(job: Search, tasks: Sequence[Task]) -> Sequence[Task]:
     attempts, targets = models if models > 1 else settings.self_samples, max(1, settings.siblings)
     candidates = 2 * attempts if settings.examples else attempts
     baselines = models * targets if settings.lift else 0
-    layer = attempts + baselines + candidates * max(1, models - 1) * targets
+    trials = baselines + candidates * max(1, models - 1) * targets
+    layer = attempts + (trials if settings.assess else attempts * settings.retries + models)
     left = job.budget.rollouts_left
     for count, task in enumerate(tasks):
         left -= layer * most_steps(task, settings) * settings.beam + 1

@@ -99,6 +99,7 @@ class CSTS(Searcher[SearchResult]):
         if synthesizer is None and not chats:
             raise InputError("none of the agents is a chat model, so name a synthesizer")
         synthesizer = chats[-1] if synthesizer is None else synthesizer
+        settings = settings if judges is None else settings.with_judges()
         judges = (chats or [synthesizer]) if judges is None else as_list(judges)
         return cls(
             synthesizer, judges, settings, Library(library) if isinstance(library, str | Path) else library
@@ -182,7 +183,7 @@ def csts_graph(
         seed: Sets which siblings are taken.
         checkpointer: Saves each step of the graph.
     """
-    method = CSTS(synthesizer, judges, settings or SearchSettings(), siblings=siblings)
+    method = CSTS(synthesizer, judges, (settings or SearchSettings()).with_judges(), siblings=siblings)
     return Job(method, run, run.budget, TaskSet(tasks), resolve_agents(list(agents)), library, seed).graph(
         checkpointer
     )
@@ -211,7 +212,8 @@ async def asearch(
         tasks: A file, a folder of splits, a benchmark checkout or `Task` objects.
         models: The chat models, specs, graphs or functions that attempt the tasks.
         synthesizer: The model that splits tasks and writes skills, by default the last chat model.
-        judges: The models that mark skills, by default every chat model.
+        judges: The models that mark skills. Naming them turns on CSN-Assess, for which the default is
+            every chat model.
         agent: An outside CLI that runs `models`, or a graph, function or `Agent` that attempts the tasks
             while `models` only write and judge.
         library: A library whose skills are reused, and which gets the new ones.

@@ -81,7 +81,7 @@ async def extensions(job: Search, tree: Tree, layer: Layer) -> list[list[Link]]:
     if settings.best_state and not settings.solves(layer.best_reward):
         # A skill drawn from failures may solve what no model could.
         node = await winner(job, place, layer, layer.nodes)
-        if node and node.skill and node.transfer:
+        if node and node.skill and (node.transfer or not settings.assess):
             layer.attempts += await guided_attempts(job, place, node.skill, "generate")
     links: list[Link] = []
     while len(links) < settings.beam:

@@ -1,18 +1,20 @@
 """The search's settings. Each departure from the paper has its own switch."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from openclaw_skill.graphs.settings import PresetSettings
+
+_OF_ASSESSMENT = frozenset({"pairs", "lift", "siblings", "bound"})
 
 
 class SearchSettings(PresetSettings):
     max_steps: PositiveInt = 6  # that a model may split a task into
     finisher: bool = True  # score an unchecked step by finishing the task; otherwise by a judge
     pass_score: float = Field(default=1.0, gt=0, le=1)  # a reward that counts as solved
-    assess: bool = True  # False is the paper's ablation: CSN-Gen only
+    assess: bool = False  # CSN-Assess. Naming judges or one of its settings turns it on too
 
     synthesize: Literal["all", "solved", "none"] = "all"  # the trajectories that the synthesizer is given
     examples: bool = True  # also offer each solved trajectory as a worked example
@@ -34,6 +36,7 @@ class SearchSettings(PresetSettings):
     whole_example: bool = True  # `learn` also tries a verified path as one worked example of the whole task
 
     paper: ClassVar[Mapping[str, Any]] = {
+        "assess": True,
         "examples": False,
         "evidence": False,
         "pairs": "off",
@@ -48,6 +51,15 @@ class SearchSettings(PresetSettings):
         "reuse": False,
         "whole_example": False,
     }
+
+    @model_validator(mode="before")
+    @classmethod
+    def _assessed_if_tuned(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        return given if _OF_ASSESSMENT.isdisjoint(given) else {"assess": True, **given}
+
+    def with_judges(self) -> Self:
+        """Judges that a caller names are used, unless the caller also turns assessment off."""
+        return self if "assess" in self.model_fields_set else self.model_copy(update={"assess": True})
 
     def solves(self, reward: float | None) -> bool:
         return reward is not None and reward >= self.pass_score

@@ -87,7 +87,11 @@ async def assess(state: CandidateState, runtime: Runtime[Search]) -> None:
         if not settings.bound:  # otherwise `select` runs the trials that it needs
             await assessment.run_trials(job, place, node, node.trials)
 
-    written = [node for node in nodes if node.skill and settings.assess]
+    written = [node for node in nodes if node.skill]
+    if not settings.assess:
+        for node in written if settings.leak_check else ():
+            assessment.bar_leaks(job, place, node)
+        return
     marked = [] if settings.pairs == "quality" else written
     await asyncio.gather(*(judging.judge(job, place, node) for node in marked), *map(transfer, written))
 

@@ -54,7 +54,7 @@ async def alearn(
         target: Who the skills are for: by default, all that search.
         optimizer: Writes the edits. By default, the synthesizer.
         synthesizer: Writes the skills. By default, the optimizer, or else the last chat model.
-        judges: Rate the skills. By default, every chat model.
+        judges: Rate the skills. Naming them turns on CSN-Assess, for which the default is every chat model.
         agent: A graph, function or `Agent` that searches instead, or an outside CLI that runs the models.
         library: Skills to reuse. It gains those that are admitted.
         name: Of the new skill. If there are several, their names start with it.
@@ -119,7 +119,7 @@ def learn_graph(
         approval: Interrupt the graph at each of SkillOpt's updates that passes the gate.
         checkpointer: Keeps the state after each step, of the nested methods too.
     """
-    csts = CSTS(synthesizer, judges, search or SearchSettings())
+    csts = CSTS(synthesizer, judges, (search or SearchSettings()).with_judges())
     skillopt = SkillOpt(optimizer, optimize or OptimizeSettings(), approval=approval)
     method = Learn(csts, skillopt, resolve_agents(agents))
     job = Job(method, run, run.budget, tasks, resolve_agents(targets or agents), library, seed)

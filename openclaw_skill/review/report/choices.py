@@ -49,6 +49,8 @@ class Contest:
         if node.id in self._explored:
             return "The search went on with it, but that path did not end best."
         if not node.skill:
+            if self.winner and self.winner.transfer is None:
+                return "Not needed, since there was a usable skill."
             return "Not needed, since a skill did better than none." if self.winner else "Not chosen."
         if (hope := equations.best_possible_transfer(node.trials)) is None:
             return "It was not tried on other models" + self._lost_unmeasured(node)

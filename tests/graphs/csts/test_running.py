@@ -189,7 +189,7 @@ async def test_states_and_checkpoints_stay_small_as_a_tree_grows(tmp_path, steps
 @pytest.mark.parametrize("preset", ["default", "paper"])
 async def test_an_agent_attempts_the_tasks_while_the_models_write_and_judge(tmp_path, preset):
     agent, model = Player("a", teacher), staff()
-    search = asearch([stepped()], model, agent=agent, preset=preset, out=tmp_path)
+    search = asearch([stepped()], model, agent=agent, preset=preset, settings={"assess": True}, out=tmp_path)
     if preset == "paper":
         with pytest.raises(InputError, match="at least two models"):
             await search

@@ -5,10 +5,11 @@ import random
 import pytest
 from langchain_core.messages import AIMessage, ToolMessage
 
+from openclaw_skill.graphs.csts import SearchSettings
 from openclaw_skill.graphs.csts.leaks import leaked_literals
 from openclaw_skill.tasks import Task
 from tests.support.models import Scripted, text_of
-from tests.support.search import authors, judge, players, procedure, stepped
+from tests.support.search import authors, judge, players, procedure, staff, stepped
 
 PLAIN = {"examples": False, "retries": 0}
 
@@ -64,6 +65,46 @@ async def test_a_skill_that_only_states_the_answer_loses(grow, count):
     cheat = result.trees[0].layers[0].nodes[0]
     assert cheat.leaks == ["120"]
     assert cheat.tested_on == "siblings" if count > 1 else "gives away" in cheat.error
+
+
+@pytest.mark.parametrize("count", [1, 3])
+async def test_without_trials_a_skill_that_states_the_answer_is_barred(grow, count):
+    tasks = [Task(f"{100 + n} + 20", [120 + n], id=f"sum-{n}") for n in range(count)]
+    models = [adder("strong", True), adder("weak", False)]
+    roles = {"synthesizer": Scripted(script=answer_or_method), "judges": None}
+
+    result = await grow(tasks, models, settings=PLAIN, **roles)
+    assert result.skills and all("Add the two numbers" in skill.body for skill in result.skills)
+    assert "gives away" in result.trees[0].layers[0].nodes[0].error
+
+    tree, *_ = (await grow(tasks, models, **roles)).trees
+    assert tree.node(tree.path[0].node).origin == ("example" if count > 1 else "synthesized")
+
+
+async def test_without_trials_a_skill_drawn_from_failures_is_still_tried(grow):
+    [tree] = (await grow([stepped()], players(lambda move: bool(move.skill)), judges=None)).trees
+    assert tree.status == "verified"
+
+
+@pytest.mark.parametrize(
+    ("options", "assessed"),
+    [
+        ({}, False),
+        ({"settings": {"retries": 0}}, False),
+        ({"settings": {"assess": True}}, True),
+        ({"settings": {"siblings": 1}}, True),
+        ({"settings": SearchSettings(lift=False)}, True),
+        ({"preset": "paper"}, True),
+        ({"judges": [judge()]}, True),
+        ({"judges": [judge()], "settings": {"assess": False, "siblings": 1}}, False),
+    ],
+)
+async def test_skills_are_judged_and_tried_only_when_something_asks_for_it(grow, options, assessed):
+    agents = players(lambda move: move.agent == "b")
+    [tree] = (await grow([stepped()], agents, **{"synthesizer": staff(), "judges": None, **options})).trees
+    assert len(tree.path) == 2
+    assert any(node.judgements for layer in tree.layers for node in layer.nodes) == assessed
+    assert (sum(len(agent.moves) for agent in agents) > 2 * len(agents)) == assessed
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,7 @@ def test_search_shows_its_trees_and_the_transfer_matrix(read, out):
         def recorded(self, kind, record_id, data):
             report(out, out / f"{data['status']}.html")
 
-    result = searched(out, MARKUP, observers=[Reporter()])
+    result = searched(out, MARKUP, observers=[Reporter()], settings={"assess": True})
     page, tree = read(report(out)), result.trees[0]
     assert page.inner_text("h1").split() == ["2", "of", "2", "verified"]
     drawn = page.locator("svg.tree").first
@@ -115,6 +115,14 @@ def test_search_shows_its_trees_and_the_transfer_matrix(read, out):
     assert read(out / "searching.html").locator("svg.tree").count() > 0
     (out / "cell.html").write_text(result._repr_html_())
     assert read(out / "cell.html").locator("details").count() == len(result.skills) > 0
+
+
+def test_a_search_without_assessment_shows_rewards_and_no_ratings(read, out):
+    searched(out)
+    page = read(report(out))
+    assert all("reward 1.00" in card for card in page.locator("svg.tree .chosen").all_text_contents())
+    text = page.locator("#trees").text_content().lower()
+    assert "there was a usable skill" in text and "rating" not in text and "transfer" not in text
 
 
 def test_learn_shows_trees_admissions_and_each_model(read, out):

@@ -57,7 +57,7 @@ def test_an_edits_ruling(record, label, ending):
 
 
 def test_admission_says_which_skill_was_kept(read, out):
-    result = searched(out, job=learn, count=4)
+    result = searched(out, job=learn, count=4, search={"assess": True})
     page = read(report(out))
     rows = [" ".join(row.split()) for row in page.locator("#admission .row").all_inner_texts()]
     assert [skill.name for skill in result.skills] == ["shut"]
