@@ -1,6 +1,6 @@
 """The paper's ablation: held-out success with each method's skills, for their writers and an outsider.
 
-python benchmarks/csts/real_models.py [ROW ...] [--tasks FAMILY ...] [--out DIR]
+python benchmarks/csts/real_models.py [ROW ...] [--tasks FAMILY ...] [--levels LEVEL ...] [--out DIR]
 
 The task sets run side by side, so that the embedded models batch them. The same command resumes.
 """
@@ -33,6 +33,7 @@ SEARCHES = {
 }
 # What each part of the method adds: a row, and the row without that part.
 PARTS = {"CSN-Gen": ("gen-only", "one-model"), "CSN-Assess": ("paper", "gen-only")}
+LEVELS = ("medium", "hard")
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,10 @@ def joined(sets, suffix=""):
     return TaskSet(*([replace(task, id=task.id + suffix) for task in split] for split in splits))
 
 
-def families_study(kinds=tuple(FAMILIES)):
+def families_study(kinds=tuple(FAMILIES), levels=LEVELS):
     sets = {
         level: joined([generate_tasks(kinds, difficulty=level, train=4, val=3, test=3, seed=11)], f"-{level}")
-        for level in ("medium", "hard")
+        for level in levels
     }
     outsider, *searchers = (
         ChatLocal(model=name, max_tokens=256, engine="int8")
@@ -153,9 +154,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help=f"any of {', '.join(SEARCHES)}; by default, all")
     parser.add_argument("--tasks", nargs="+", choices=FAMILIES, default=list(FAMILIES), help="task families")
+    parser.add_argument("--levels", nargs="+", choices=["easy", *LEVELS], default=LEVELS)
     parser.add_argument("--out", type=Path, default=Path("runs/ablation"))
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - set(SEARCHES):
         parser.error(f"there is no row {min(unknown)}: choose from {', '.join(SEARCHES)}")
-    study = families_study(arguments.tasks)
+    study = families_study(arguments.tasks, arguments.levels)
     print("\n".join(asyncio.run(table(study, arguments.out, arguments.rows or SEARCHES))))

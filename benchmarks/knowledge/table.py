@@ -26,6 +26,7 @@ SETS = {
     "dog_kennels": ("intercode", lambda path: spider.load(path, "dog_kennels", corrects=True)),
     "intents": ("intents", intents.load),
     "world_1": ("intercode", lambda path: spider.load(path, "world_1", corrects=False)),
+    "car_1": ("intercode", lambda path: spider.load(path, "car_1", corrects=False)),
     "crm": ("workbench", workbench.load),
 }
 TRANSFERRED = "default"
