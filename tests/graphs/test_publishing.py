@@ -140,6 +140,15 @@ def test_nothing_private_in_a_prompt_is_published(out, tmp_path, monkeypatch, me
     assert given and not any(map(PRIVATE.search, given))  # so what was proven was already scrubbed
 
 
+def test_an_unassessed_search_publishes_nothing_private(out, tmp_path, monkeypatch):
+    monkeypatch.setenv("BILLING_API_KEY", KEY)
+    tasks = asking(f"Bill {TOKEN} with {KEY} for user{{n}}@example.com, 123-45-67{{n:02}} and repeat")
+    solver = Scripted(script=lambda messages: text_of(messages).split()[-1])
+    result = search(tasks.train[:4], solver, synthesizer=Scripted(script=wordy), out=out)
+    text = published(result, tmp_path)
+    assert "<EMAIL>" in text and not PRIVATE.search(text)
+
+
 def test_an_added_file_is_scrubbed_and_what_the_user_wrote_stays(out):
     mine = Skill("mine", "House rules.", "Escalate to help@corp.test.")
     edits = [

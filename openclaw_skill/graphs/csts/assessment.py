@@ -7,7 +7,7 @@ from openclaw_skill.agents import Agent
 from openclaw_skill.graphs.csts import equations
 from openclaw_skill.graphs.csts.collective import Lookups, Place, Search, roll_out
 from openclaw_skill.graphs.csts.leaks import leaked_literals
-from openclaw_skill.graphs.csts.siblings import follow, sibling_places, siblings_of
+from openclaw_skill.graphs.csts.siblings import follow, sibling_places
 from openclaw_skill.graphs.csts.views import request_of
 from openclaw_skill.skills.tree import Node, Trial
 from openclaw_skill.tasks.reference import reference_of
@@ -21,11 +21,9 @@ async def plan_transfer(job: Search, place: Place, node: Node) -> None:
     siblings = await sibling_places(job, place)
     node.tested_on = "siblings" if siblings else "task"
     node.self_transfer = len(job.agents) == 1
-    if settings.leak_check:
-        node.leaks = _leaks(job, place, node)
-        if not siblings and (node.leaks or node.origin == "example"):
-            node.error = "it gives away this task's solution, and there is no sibling task to test it on"
-            return
+    bar_leaks(job, place, node, has_sibling=bool(siblings))
+    if node.error:
+        return
 
     async def trial(target: Place, agent: Agent) -> Trial | None:
         baseline: float | None = 0.0
@@ -42,10 +40,17 @@ async def plan_transfer(job: Search, place: Place, node: Node) -> None:
     node.trials = [trial for trial in trials if trial]
 
 
-def bar_leaks(job: Search, place: Place, node: Node) -> None:
-    """Without trials, nothing can clear a written skill that states a result, or a lone task's example."""
+def bar_leaks(job: Search, place: Place, node: Node, *, has_sibling: bool) -> None:
+    """A worked example needs a sibling task. A written skill that states a result needs a trial on one."""
+    settings = job.method.settings
+    if not settings.leak_check:
+        return
     node.leaks = _leaks(job, place, node)
-    if not siblings_of(job, place) if node.origin == "example" else node.leaks:
+    if node.origin == "example":
+        is_cleared = has_sibling
+    else:
+        is_cleared = not node.leaks or (has_sibling and settings.assess)
+    if not is_cleared:
         node.error = "it gives away this task's solution, and is not tested on a sibling task"
 
 

@@ -11,6 +11,7 @@ from langgraph.types import Send
 from openclaw_skill.graphs.csts import assessment, decomposition, generation, judging, selection
 from openclaw_skill.graphs.csts.collective import Lookups, Search, place_of, steps_of
 from openclaw_skill.graphs.csts.rewards import Bystander, Finished
+from openclaw_skill.graphs.csts.siblings import siblings_of
 from openclaw_skill.rollouts import Request
 from openclaw_skill.skills import SkillIndex
 from openclaw_skill.skills.tree import Ending, Layer, Link, Node, Trajectory, Tree
@@ -89,8 +90,8 @@ async def assess(state: CandidateState, runtime: Runtime[Search]) -> None:
 
     written = [node for node in nodes if node.skill]
     if not settings.assess:
-        for node in written if settings.leak_check else ():
-            assessment.bar_leaks(job, place, node)
+        for node in written:
+            assessment.bar_leaks(job, place, node, has_sibling=bool(siblings_of(job, place)))
         return
     marked = [] if settings.pairs == "quality" else written
     await asyncio.gather(*(judging.judge(job, place, node) for node in marked), *map(transfer, written))
