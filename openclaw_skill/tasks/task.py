@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncContextDecorator
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from itertools import compress
 from numbers import Integral, Real
+from operator import attrgetter, is_not
 from pathlib import PurePosixPath
 from typing import Any, Protocol
 
@@ -71,11 +73,12 @@ class Task:
     def __post_init__(self) -> None:
         if not isinstance(self.prompt, str):
             raise InputError(f"a task's prompt must be text, not {self.prompt!r:.60}")
-        for name, tidy in _TIDIED.items():
-            if (value := getattr(self, name)) is not _DEFAULTS[name]:
-                object.__setattr__(self, name, tidy(value))
-        for name, (wanted, holds) in _FIELDS.items():
-            if (value := getattr(self, name)) is not _DEFAULTS[name] and not holds(value):
+        given = list(compress(_DEFAULTS, map(is_not, _values_of(self), _DEFAULTS.values())))
+        for name in filter(_TIDIED.__contains__, given):
+            object.__setattr__(self, name, _TIDIED[name](getattr(self, name)))
+        for name in filter(_FIELDS.__contains__, given):
+            wanted, holds = _FIELDS[name]
+            if not holds(value := getattr(self, name)):
                 task = self.id or repr(self.prompt[:40])
                 raise InputError(f"task {task}: {name} must be {wanted}, not {value!r:.60}")
         if self.user and not self.prompt.strip():
@@ -149,6 +152,7 @@ def _are_files(files: object) -> bool:
 
 
 _DEFAULTS = {one.name: one.default for one in fields(Task)}  # they need no check
+_values_of = attrgetter(*_DEFAULTS)
 _TIDIED: dict[str, Callable[[Any], object]] = {
     "answers": lambda v: tuple(map(str, _listed(v))),
     **dict.fromkeys(("id", "family"), lambda v: str(v) if isinstance(v, int) else v),
