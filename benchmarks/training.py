@@ -211,6 +211,11 @@ def main():
     for case in HISTORIES:
         sides = {side: alone(time_update, options, case, side) for side in ("stock", "ours")}
         cases[case] = {"speedup": round(sides["stock"]["seconds"] / sides["ours"]["seconds"], 2), **sides}
+        if not options.json:
+            print(
+                f"{case}: {cases[case]['speedup']}x\n  stock {sides['stock']}\n  ours  {sides['ours']}",
+                flush=True,
+            )
     summary = {"speedup": min(cases["short"]["speedup"], cases["long"]["speedup"])}
     summary |= alone(sharing_error, options) | alone(equation_error, options)
     if options.json:
@@ -218,8 +223,6 @@ def main():
         return
     for name, value in summary.items():
         print(f"{name}: {value:.3g}")
-    for case, row in cases.items():
-        print(f"{case}: {row['speedup']}x\n  stock {row['stock']}\n  ours  {row['ours']}")
 
 
 if __name__ == "__main__":
