@@ -80,7 +80,7 @@ async def measure(folder, skills, rng, asynchronous, fitting):
                 times[name].append(1000 * (time.process_time() - started))
                 tokens[name].append(count_tokens_approximately(model.prompt))
                 shown = {"deepagents": wanted.description, "ours": wanted.body * fitting}.get(name, "")
-                assert shown in model.prompt[0].text
+                assert any(shown in message.text for message in model.prompt)
     return times, tokens
 
 
