@@ -60,13 +60,13 @@ class SkillChooser:
         return self.index().select(latest, earlier) if self.is_stale(chosen) else chosen
 
     def named(self, names: Collection[str]) -> dict[str, Skill]:
-        """Those of these skills that still exist."""
+        """Those of these skills that still exist. Call it after `choose`, which has just read the source."""
 
-        def look() -> dict[str, Skill]:
-            return {skill.name: skill for skill in self.index().skills if skill.name in names}
+        def look(index: SkillIndex) -> dict[str, Skill]:
+            return {skill.name: skill for skill in index.skills if skill.name in names}
 
-        found = look() if names else {}
-        return look() if found and self.is_stale([*found.values()]) else found
+        found = look(self.index() if current_trial.get() else self._index) if names else {}
+        return look(self.index()) if found and self.is_stale([*found.values()]) else found
 
     def forced(self) -> SkillSet:
         """The skills that a rollout makes this node use, whatever the request."""

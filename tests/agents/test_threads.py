@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
 from openclaw_skill import Task, evaluate, skill_agent
+from openclaw_skill.agents.sources import FolderSkills
 from openclaw_skill.skills import Skill, SkillSet
 from openclaw_skill.skills.room import FIRM_ROOM
 from tests.support.apps import PDF, REFUNDS, add, as_sent, ask
@@ -42,6 +43,13 @@ def test_a_later_skill_goes_in_front_of_its_request_and_one_that_is_left_is_with
         "Yes",
         f"{gone}{WEATHER.description}]\n{back}{REFUNDS.description}]\n\nRefund my order",
     ]
+
+
+def test_each_turn_looks_through_the_folder_once(tmp_path, monkeypatch):
+    folder, looks, read = SkillSet([REFUNDS, WEATHER]).save(tmp_path), [], FolderSkills.read
+    monkeypatch.setattr(FolderSkills, "read", lambda source: looks.append(source) or read(source))
+    talk(folder, "Refund my order", looks.clear, "Forecast the weather", "Refund my order")
+    assert len(looks) == 2
 
 
 def test_a_skill_that_joins_the_folder_changes_nothing_earlier(tmp_path):
