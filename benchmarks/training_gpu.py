@@ -30,7 +30,7 @@ from openclaw_skill.training.sft import SkillSFTTrainer
 from openclaw_skill.training.weights import trainable
 from tests.models.local.tiny import tiny_tokenizer
 from tests.training.demonstrations import scored
-from tests.training.memory import BACKBONES, backbone, group
+from tests.training.memory import BACKBONES, backbone, two_passes
 
 UPDATES, REPLY_TOKENS = 2, 16
 
@@ -57,8 +57,7 @@ def hardest_examples(memory):
     """One conversation of the planned length, and two passes full of shared prefixes."""
     length = memory.max_length
     longest = [TokenRow([3] * length, [Action(length // 2, length)])]
-    rows = group(memory.pass_tokens)
-    return [longest, *([TokenRow([first, *row.tokens[1:]], row.actions) for row in rows] for first in (1, 2))]
+    return [longest, *two_passes(memory.pass_tokens)]
 
 
 def update_peaks(name, recipe, memory):

@@ -85,6 +85,11 @@ def group(tokens, rollouts=12):
     return [TokenRow(history + [2 + number] * own, actions) for number in range(rollouts)]
 
 
+def two_passes(tokens):
+    """Two groups that share no prefix with each other."""
+    return [[TokenRow([start, *row.tokens[1:]], row.actions) for row in group(tokens)] for start in (1, 2)]
+
+
 def fake_peak(config, recipe, tokens):
     """Of a pass in bfloat16 that adds to earlier passes' gradients, beside Adam's state."""
     model = skeleton(config).to(torch.bfloat16 if recipe.lora_rank else torch.float32)
@@ -120,7 +125,7 @@ def fake_peak(config, recipe, tokens):
 
 def real_peak(folder, out, tokens, **settings):
     """Of the SFT trainer itself, over updates of two passes each. Returns the plan too."""
-    rows = [[TokenRow([start, *row.tokens[1:]], row.actions) for row in group(tokens)] for start in (1, 2)]
+    rows = two_passes(tokens)
     settings |= {"max_steps": 2, "batch_size": 2, "pass_tokens": tokens, "max_length": tokens}
     settings |= {"validate_every": 0, "final_test": False, "trainer_args": {"save_strategy": "no"}}
     recipe, peak = SFTRecipe(**settings), Peak()
