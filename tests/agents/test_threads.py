@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
 from openclaw_skill import Task, evaluate, skill_agent
+from openclaw_skill.agents import sources
 from openclaw_skill.agents.sources import FolderSkills
 from openclaw_skill.skills import Skill, SkillSet
 from openclaw_skill.skills.room import FIRM_ROOM
@@ -46,6 +47,7 @@ def test_a_later_skill_goes_in_front_of_its_request_and_one_that_is_left_is_with
 
 
 def test_each_turn_looks_through_the_folder_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "_SETTLING_NANOSECONDS", 0)  # a file this new would be read again
     folder, looks, read = SkillSet([REFUNDS, WEATHER]).save(tmp_path), [], FolderSkills.read
     monkeypatch.setattr(FolderSkills, "read", lambda source: looks.append(source) or read(source))
     talk(folder, "Refund my order", looks.clear, "Forecast the weather", "Refund my order")
