@@ -1,6 +1,6 @@
 """The runner's own cost, against a simulated model: start-up, throughput, memory, disk and resume.
 
-python benchmarks/scale.py startup | throughput | size [--rollouts N]
+python benchmarks/scale.py startup | throughput | size [--rollouts N] [--cli]
 """
 
 import argparse
@@ -37,6 +37,9 @@ class InstantModel(BaseChatModel):
 
     async def _agenerate(self, *_: object, **__: object) -> ChatResult:
         return self._generate()
+
+
+instant = InstantModel()
 
 
 def questions(count: int) -> list[Task]:
@@ -112,25 +115,36 @@ def throughput() -> object:
         }
 
 
-def size(rollouts: int) -> object:
-    """`seconds` is a whole process: imports, making the tasks, and the run."""
-    with tempfile.TemporaryDirectory() as out:
-        command = [sys.executable, __file__, "one-run", "--rollouts", str(rollouts), "--out", out]
-        first = measured(command)
-        disk = sum(path.stat().st_size for path in Path(out).iterdir())
-        return {"rollouts": rollouts, "run": first, "disk_mb": disk // 10**6, "resume": measured(command)}
+def eval_command(rollouts: int, file: Path) -> list[str]:
+    rows = ({"id": t.id, "question": t.prompt, "answer": t.answers[0]} for t in questions(rollouts))
+    file.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    return [*CLI, "eval", str(file), "--agent", f"{__file__}:instant", "--concurrency", "256", "--reuse"]
+
+
+def size(rollouts: int, by_cli: bool) -> object:
+    """`seconds` is a whole process: imports, making the tasks, and the run. Of five resumes, the median."""
+    with tempfile.TemporaryDirectory() as folder:
+        script, out = [sys.executable, __file__, "one-run", "--rollouts", str(rollouts)], Path(folder, "run")
+        command = eval_command(rollouts, Path(folder, "tasks.jsonl")) if by_cli else script
+        first, *resumes = (measured([*command, "--out", str(out)]) for _ in range(6))
+        resumes.sort(key=lambda run: run["seconds"])
+        disk = sum(path.stat().st_size for path in out.iterdir()) // 10**6
+        spread = resumes[0]["seconds"], resumes[-1]["seconds"]
+        return {"rollouts": rollouts, "run": first, "disk_mb": disk, "resume": resumes[2], "spread": spread}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["startup", "throughput", "size", "one-run"])
     parser.add_argument("--rollouts", type=int, default=10_000)
+    parser.add_argument("--cli", action="store_true", help="the command on a JSONL file, not a script")
     parser.add_argument("--out")
     arguments = parser.parse_args()
     if arguments.what == "one-run":
         tasks, started = questions(arguments.rollouts), time.perf_counter()
-        evaluate(tasks, InstantModel(), concurrency=256, out=arguments.out, reuse=True)
+        evaluate(tasks, instant, concurrency=256, out=arguments.out, reuse=True)
         print(json.dumps({"evaluate_seconds": round(time.perf_counter() - started, 2)}))
     else:
-        runs = {"startup": startup, "throughput": throughput, "size": lambda: size(arguments.rollouts)}
+        runs = {"startup": startup, "throughput": throughput}
+        runs["size"] = lambda: size(arguments.rollouts, arguments.cli)
         print(json.dumps(runs[arguments.what]()))

@@ -9,6 +9,7 @@ from openclaw_skill.tasks import Task
 from openclaw_skill.tasks.task import CONVERSATION_FIELDS
 
 _APART = ("id", "prompt", "answers", *CONVERSATION_FIELDS)
+_PLAIN = (str, int, float)
 _other_fields = attrgetter(*(field.name for field in fields(Task) if field.name not in _APART))
 
 
@@ -40,7 +41,7 @@ class Keys:
 
     def _of_task(self, task: Task) -> str:
         rest = [
-            (value if isinstance(value, str | int | float) else self.of(value)) if value else value is None
+            (value if isinstance(value, _PLAIN) else self.of(value)) if value else value is None
             for value in _other_fields(task)
         ]
         if conversation := task.conversation:

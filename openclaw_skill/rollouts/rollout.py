@@ -26,6 +26,7 @@ class Request:
 class Rollout:
     """Everything but the transcript, which stays in the store: `store.messages(rollout.key)`."""
 
+    # They are stored in this order, so a new field goes last.
     key: str
     task_id: str
     agent: str

@@ -113,19 +113,8 @@ class RunStore:
 
     def find_rollouts(self, keys: Iterable[str]) -> dict[str, Rollout]:
         """Those of these keys that are stored."""
-        rows = "SELECT rowid FROM rollouts WHERE key IN (SELECT value FROM json_each(?))"
-        statement = f"SELECT summary FROM rollouts WHERE rowid IN ({rows})"  # read in the file's order
-        summaries, found = self._run(statement, (_dump(list(keys)),)), {}
-        shared: dict[tuple[str, ...], list[str]] = {}  # to save memory in a large resume
-        for start in range(0, len(summaries), _PARSED_AT_ONCE):
-            for data in json.loads(
-                f"[{','.join(row[0] for row in summaries[start : start + _PARSED_AT_ONCE])}]"
-            ):
-                data["usage"] = tuple(map(tuple, data["usage"]))
-                for name in ("skills", "tools"):
-                    data[name] = shared.setdefault(tuple(data[name]), data[name])
-                found[data["key"]] = Rollout(**data)
-        return found
+        statement = "SELECT summary FROM json_each(?) AS asked CROSS JOIN rollouts ON rollouts.key = value"
+        return {rollout.key: rollout for rollout in _load_rollouts(self._run(statement, (_dump([*keys]),)))}
 
     def rollout(self, key: str) -> Rollout:
         return Rollout(**json.loads(self._one("SELECT summary FROM rollouts WHERE key = ?", key)))
@@ -196,6 +185,17 @@ class RunStore:
 
 
 _dump = json.JSONEncoder(separators=(",", ":"), default=str).encode
+
+
+def _load_rollouts(rows: Sequence[Sequence[str]]) -> Iterator[Rollout]:
+    """Lean in time and memory, for a large resume."""
+    shared: dict[tuple[str, ...], list[str]] = {}
+    for start in range(0, len(rows), _PARSED_AT_ONCE):
+        for data in json.loads(f"[{','.join([row[0] for row in rows[start : start + _PARSED_AT_ONCE]])}]"):
+            data["usage"] = tuple(map(tuple, data["usage"]))
+            for name in ("skills", "tools"):
+                data[name] = shared.setdefault(tuple(data[name]), data[name])
+            yield Rollout(*data.values())  # twice as fast as by name
 
 
 def _dump_messages(messages: Sequence[BaseMessage]) -> str:

@@ -106,6 +106,8 @@ def interrupts_in(cell: object) -> list[object]:
 
 def action_checks(cells: Mapping[str, Any]) -> list[Verifier]:
     checks: list[Verifier] = []
+    if cells.keys().isdisjoint(("tool_calls", "never", "in_order", "final_state")):
+        return checks
     required, never = (_calls(cells.get(field, []), field) for field in ("tool_calls", "never"))
     if (in_order := _FLAGS.get(as_text(cells.get("in_order", False)).strip().lower())) is None:
         raise InputError("its in_order must be true or false")

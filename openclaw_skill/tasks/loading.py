@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from openclaw_skill.collector import collector_paused
 from openclaw_skill.errors import InputError
 from openclaw_skill.models import ModelLike
 from openclaw_skill.named_objects import import_object
@@ -132,6 +133,7 @@ def _no_tasks(path: Path) -> InputError:
     return InputError(f"{path} holds no train, val or test file, and is not a benchmark checkout{hint}")
 
 
+@collector_paused()
 def _load_files(
     files: Mapping[str, Sequence[Path]],
     renamed: Mapping[str, str],
