@@ -1,6 +1,6 @@
 """CPU time and peak memory of each feature at a usual size and at ten times it. The models are simulated.
 
-python -m benchmarks.interfaces [FEATURE ...] [--way Python|CLI|Graph]
+python -m benchmarks.interfaces [FEATURE ...] [--way Python|CLI|Graph] [--times N ...]
 """
 
 import argparse
@@ -45,6 +45,7 @@ ACTIONS = "book cancel price insure repair rent sell clean paint ship"
 THINGS = "piano bicycle boat camera tent oven truck guitar roof laptop sofa drone kayak watch fence printer \
 telescope carpet tractor violin"
 TOPICS = [f"{action} a {thing}" for thing in THINGS.split() for action in ACTIONS.split()]
+KINDS = "red tiny wooden electric vintage rusty heavy folding borrowed golden"
 TASKS, SKILLS, OLD, DONE, OUT = "tasks.jsonl", "skills", "old", "done", "out"
 FORK = multiprocessing.get_context("fork")
 
@@ -90,7 +91,8 @@ def write_tasks(count, topics=TOPICS[:1]):
 
 def write_folder(count, tasks_each=5):
     """One skill in ten is wrong. In the old folder, all are."""
-    topics = TOPICS[:: len(TOPICS) // count]
+    more = [topic.replace(" a ", f" a {kind} ") for kind in KINDS.split() for topic in TOPICS]
+    topics = TOPICS[:: len(TOPICS) // count] if count <= len(TOPICS) else more[:count]
     write_tasks(count * tasks_each, topics)
 
     def manner(number, lacking):

@@ -15,7 +15,7 @@ from openclaw_skill.skills.encoder import DIMENSIONS, Vectors, encoder
 from openclaw_skill.skills.profiles import THREADS, profiles_of, word_id
 from openclaw_skill.skills.ranking import Match, best_matches
 from openclaw_skill.skills.skill import Skill
-from openclaw_skill.skills.words import spelled_words, stem
+from openclaw_skill.skills.words import excerpt, spelled_words, stem
 
 LEAST_SCORE = 0.32
 _SENTENCE_SHARE = 0.3  # of the cosine is the best sentence's, since descriptions list several uses
@@ -80,9 +80,29 @@ class MeaningRanker:
         return np.asarray((total - weightiest) / math.sqrt(max(1, len(ids) / _USUAL_WORDS)))
 
 
+class RequestRanker:
+    """The search the other way round: which of some requests a skill is most like."""
+
+    def __init__(self, requests: Sequence[str]) -> None:
+        texts = list(map(excerpt, requests))
+        prepare(texts)
+        self._ends = np.array([_prepared[text][[0, -1]] for text in texts]).reshape(-1, DIMENSIONS)
+        self._count = len(texts)
+        self._unread = [number for number, text in enumerate(texts) if not encoder().can_read(text)]
+
+    def nearest(self, skill: Skill, limit: int) -> list[int]:
+        """By their places. Words decide what the model cannot read, so none of that is ruled out."""
+        [profile] = profiles_of([skill])
+        if not profile.vectors or self._count <= limit:
+            return list(range(self._count))
+        vectors = np.frombuffer(profile.vectors, "<f4").reshape(-1, DIMENSIONS)
+        cosines = (self._ends @ vectors.T).reshape(self._count, -1).max(axis=1)
+        return [*np.argpartition(-cosines, limit)[:limit].tolist(), *self._unread]
+
+
 def prepare(requests: Iterable[str]) -> None:
     """Embed many requests on several cores, and keep them for the life of the process."""
-    new = list(set(requests) - _prepared.keys())
+    new = list({request for request in requests if request not in _prepared})
     with ThreadPoolExecutor(THREADS) as pool:
         for start in range(0, len(new), _BATCH):  # so that an interruption need not wait for all
             batch = new[start : start + _BATCH]

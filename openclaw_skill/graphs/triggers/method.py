@@ -20,11 +20,11 @@ from openclaw_skill.graphs.triggers.descriptions import opening
 from openclaw_skill.graphs.triggers.requests import SPLITS, Probe, read_probes, save_probes
 from openclaw_skill.graphs.triggers.result import TriggerResult
 from openclaw_skill.graphs.triggers.rounds import keep_better, propose
-from openclaw_skill.graphs.triggers.scoring import Firing, TriggerCounts, firings, left_alone
+from openclaw_skill.graphs.triggers.scoring import TriggerCounts, by_skill, firings, left_alone
 from openclaw_skill.graphs.triggers.writing import write_probes
 from openclaw_skill.models import ModelLike, model_name
 from openclaw_skill.rollouts import Json, RunOptions
-from openclaw_skill.skills import Skill, SkillSet, SkillsLike
+from openclaw_skill.skills import SkillSet, SkillsLike
 from openclaw_skill.tasks import TaskSet
 from openclaw_skill.tasks.transcript import count_tokens
 
@@ -98,14 +98,19 @@ class Triggers(Method[TriggerResult]):
         assert self.file
         probes = [probe for probe in self.probes if probe.split == "test" or not self.model]
         improved, fixed = job.kept(outcome["skills"]), left_alone(job.skills)
-        before = list(firings(job.skills, probes))
-        after = list(firings(improved, probes)) if self.model else None
+        before, after = firings(job.skills, probes), firings(improved, probes) if self.model else None
         fell = after is not None and TriggerCounts.of(after).errors < TriggerCounts.of(before).errors
+        old, new, given = by_skill(before), by_skill(after or ()), {s.name: s for s in job.skills}
         result = TriggerResult(
-            *_counts(before, after),
-            by_skill={s.name: _counts(before, after, s) for s in job.skills if s.name not in fixed},
+            TriggerCounts.of(before),
+            None if after is None else TriggerCounts.of(after),
+            by_skill={
+                name: (TriggerCounts.of(old[name]), None if after is None else TriggerCounts.of(new[name]))
+                for name in given
+                if name not in fixed
+            },
             mistakes=[one for one in (after if after and fell else before) if one.kind != "right"],
-            descriptions={skill.name: skill.description for skill in improved if skill not in job.skills},
+            descriptions={skill.name: skill.description for skill in improved if skill != given[skill.name]},
             left_alone=fixed,
             skills=improved if fell else SkillSet(job.skills),
             requests=self.file,
@@ -155,15 +160,6 @@ async def improve(job: Job[Triggers], state: TriggerState) -> TriggerState:
 
 def _empty_split(probes: Sequence[Probe]) -> str | None:
     return next((split for split in SPLITS if all(probe.split != split for probe in probes)), None)
-
-
-def _counts(
-    before: Sequence[Firing], after: Sequence[Firing] | None, skill: Skill | None = None
-) -> tuple[TriggerCounts, TriggerCounts | None]:
-    def count(side: Sequence[Firing]) -> TriggerCounts:
-        return TriggerCounts.of(one for one in side if not skill or one.skill == skill.name)
-
-    return count(before), None if after is None else count(after)
 
 
 @configured("triggers")

@@ -1,5 +1,6 @@
 """What the real selector makes of labelled requests."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
@@ -59,15 +60,30 @@ def left_alone(skills: Iterable[Skill]) -> dict[str, str]:
     return reasons
 
 
-def firings(skills: Sequence[Skill], probes: Sequence[Probe]) -> Iterator[Firing]:
+def firings(skills: Sequence[Skill], probes: Sequence[Probe]) -> list[Firing]:
+    return [firing for each in firings_by_request(skills, probes) for firing in each]
+
+
+def firings_by_request(skills: Sequence[Skill], probes: Sequence[Probe]) -> Iterator[list[Firing]]:
     """A skill that is left alone counts only for the requests that name it."""
     index, fixed = SkillIndex(skills), left_alone(skills)
     index.prepare(probe.request for probe in probes)
     for probe in probes:
         chosen = [skill.name for skill in index.select(probe.request)]
         is_exact = bool(probe.should) or not probe.should_not
-        for name in probe.should:
-            yield Firing(name, probe.request, "right" if name in chosen else "missed")
-        for name in chosen:
-            if name in probe.should_not or (is_exact and name not in probe.should and name not in fixed):
-                yield Firing(name, probe.request, "wrong")
+        found = [
+            Firing(name, probe.request, "right" if name in chosen else "missed") for name in probe.should
+        ]
+        yield found + [
+            Firing(name, probe.request, "wrong")
+            for name in chosen
+            if name in probe.should_not or (is_exact and name not in probe.should and name not in fixed)
+        ]
+
+
+def by_skill(found: Iterable[Firing]) -> dict[str, list[Firing]]:
+    """Any name can be looked up."""
+    groups = defaultdict(list)
+    for firing in found:
+        groups[firing.skill].append(firing)
+    return groups
