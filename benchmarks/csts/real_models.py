@@ -70,9 +70,9 @@ def families_study(kinds=tuple(FAMILIES), levels=LEVELS):
     return Study(sets, searchers, searchers, outsider)
 
 
-async def search(study, out, row, tasks):
+async def search(study, out, row, tasks, settings):
     """The skills of one tree for each family, and the rollouts that they took."""
-    writer, settings = study.searchers[-1], SEARCHES[row]
+    writer = study.searchers[-1]
     agents = [ModelAgent(model) for model in ([writer] if row == "one-model" else study.searchers)]
     families = {}
     for task in tasks.train:
@@ -94,7 +94,7 @@ async def study_set(study, out, rows, tasks):
     """By row, each model's test rollouts and the rollouts of the search."""
 
     async def in_turn(folder, rows):
-        return {row: await search(study, out / folder, row, tasks) for row in rows}
+        return {row: await search(study, out / folder, row, tasks, SEARCHES[row]) for row in rows}
 
     # The paper's rows share much of their work, so they take turns in one run folder.
     paper, default = await asyncio.gather(
