@@ -29,6 +29,10 @@ class Equipment:
                 purpose = " ".join(str(tool.get("description") or "").split())
                 self.tools[f"{tool['name']}({', '.join(arguments)})"] = purpose[:_TOOL_CHARACTERS]
 
+    @property
+    def tool_names(self) -> list[str]:
+        return [signature.partition("(")[0] for signature in self.tools]
+
     def attached_to(self, messages: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
         if not (messages and (self.system_prompts or self.tools)):
             return messages

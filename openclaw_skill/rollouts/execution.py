@@ -171,7 +171,8 @@ async def _try(work: Work, models: ModelPool, sandboxes: SandboxProvider, progre
             progress.snapshot = await sandbox.snapshot()
         judge = models.get(work.judge, "judge") if work.judge else None
         messages = [*work.history, *episode.messages]
-        attempt = Attempt(task, progress.answer, messages, sandbox, sandboxes, judge, environment, models)
+        answer, offered = progress.answer, episode.equipment.tool_names
+        attempt = Attempt(task, answer, messages, sandbox, sandboxes, judge, environment, models, offered)
         score = Score(0.0) if error else await _score(attempt, episode.stop)
     if episode.stop == "done" or score.value == 1:
         return score

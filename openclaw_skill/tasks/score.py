@@ -40,6 +40,7 @@ class Attempt:
     judge: Model | None = None
     environment: Any = None  # what `Task.environment` opened
     models: ModelPool | None = None  # calls through it are stored and counted
+    tools: Sequence[str] = ()  # the names of those that the agent's models were offered, where that is seen
 
     @property
     def workspace(self) -> Sandbox:

@@ -1,6 +1,7 @@
 """A verifier of the tools that the agent called."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -78,6 +79,7 @@ class ToolCalls:
         if self._required:
             faults["tool_calls"] = self._missing(calls) or self._misordered(calls)
         if self._never:
+            self._refuse_misspelt(attempt)
             tried = [*calls, *_garbled_calls(attempt)]
             forbidden = [one for one in self._never if any(map(one.forbids, tried))]
             faults["never"] = [_forbidden(one, tried) for one in forbidden]
@@ -85,6 +87,16 @@ class ToolCalls:
         return Score(
             float(not feedback), feedback, {name: float(not found) for name, found in faults.items()}
         )
+
+    def _refuse_misspelt(self, attempt: Attempt) -> None:
+        """It would forbid nothing. Any other unknown name may be that of a sub-agent's tool."""
+        known = {tool.casefold() for tool in attempt.tools}
+        for name in (one.name for one in self._never if "*" not in one.name):
+            if name.casefold() not in known and (meant := [t for t in attempt.tools if _is_slip(name, t)]):
+                raise InputError(
+                    f"task {attempt.task.id}: never lists {name!r}, but the agent's tool is {meant[0]!r}. "
+                    f"Correct it, or write '{name}*' if it is another tool"
+                )
 
     def _missing(self, calls: Sequence[ToolCall]) -> list[str]:
         """Each required call needs one of its own, so a vague one gives way to one that is more exact."""
@@ -109,6 +121,16 @@ class ToolCalls:
         if not self._in_order or all(any(map(one.matches, later)) for one in self._required):
             return []
         return [f"The calls must come in this order: {', then '.join(map(str, self._required))}."]
+
+
+def _is_slip(name: str, tool: str) -> bool:
+    """Other separators, or one letter added, lost, changed or moved. Not the first, as in get and set."""
+
+    def shortened(text: str) -> set[str]:
+        bare = re.sub(r"[\W_]", "", text).casefold()
+        return {bare, *(bare[:at] + bare[at + 1 :] for at in range(1, len(bare)) if bare[at].isalpha())}
+
+    return not shortened(name).isdisjoint(shortened(tool))
 
 
 def _garbled_calls(attempt: Attempt) -> list[ToolCall]:

@@ -14,13 +14,14 @@ from agentevals.trajectory.match import (
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from openevals.exact import exact_match as open_exact_match
 from openevals.json import create_json_match_evaluator
 from openevals.llm import create_llm_as_judge
 from openevals.string.levenshtein import levenshtein_distance
 
-from openclaw_skill import Attempt, InputError, Task
+from openclaw_skill import Attempt, InputError, ModelAgent, Task, evaluate, skill_agent
 from openclaw_skill.bridge import run_sync
 from openclaw_skill.fingerprint import fingerprint
 from openclaw_skill.tasks import AllOf, Command, FinalState, OpenEval, Regex, Rubric, ToolCalls, exact_match
@@ -187,3 +188,42 @@ def test_a_forbidden_call_counts_though_its_arguments_are_broken():
 def test_a_name_that_would_forbid_nothing_is_refused(name):
     with pytest.raises(InputError, match="no tool's name"):
         ToolCalls(never=[name])
+
+
+def with_tools(never, *tools):
+    return ToolCalls(never=never)(Attempt(Task("Go."), "Done.", tools=tools))
+
+
+@pytest.mark.parametrize(
+    "slip", ["isue_refund", "issue_refudn", "issue_refunds", "issue-refund", "IssueRefunt"]
+)
+def test_a_misspelt_forbidden_tool_is_refused(slip):
+    with pytest.raises(InputError, match=f"never lists '{slip}', but the agent's tool is 'issue_refund'"):
+        with_tools(slip, "look_up", "issue_refund")
+    assert with_tools(f"{slip}*", "issue_refund").value == with_tools(slip, "issue_refund", slip).value == 1
+
+
+@pytest.mark.parametrize("name", ["set_user", "unlock", "step_2", "GET_USER", "delete_user", "*"])
+def test_another_tool_is_no_misspelling(name):
+    assert with_tools(name, "get_user", "lock", "step_1").value == 1
+
+
+@pytest.mark.parametrize("kind", [ModelAgent, skill_agent])
+def test_a_job_with_a_misspelt_forbidden_tool_gives_no_score(kind, out):
+    @tool
+    def refund() -> str:
+        """Pay the money back."""
+        return "Paid."
+
+    def script(request):
+        call = {"id": "1", "type": "function", "function": {"name": "refund", "arguments": "{}"}}
+        return "Done." if request["messages"][-1]["role"] == "tool" else {"content": "", "tool_calls": [call]}
+
+    def run(never):
+        tasks = [Task("Go.", id="a", verifier=ToolCalls(never=never))]
+        return evaluate(tasks, agent=kind(server.spec(), tools=[refund]), out=out)
+
+    with ModelServer(script) as server:
+        with pytest.raises(InputError, match="task a: never lists 'refnd'"):
+            run("refnd")
+        assert run("refund").score == 0
