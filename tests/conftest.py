@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 
@@ -26,6 +27,12 @@ os.environ["HF_ASSETS_CACHE"] = constants.HF_ASSETS_CACHE = _vectors.name
 def pytest_sessionstart():
     """Fetch the selector's model now, since some tests forbid the network."""
     download()
+
+
+def pytest_collection_finish():
+    """Scanning every library that the tests import, again and again, takes a seventh of their time."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_unconfigure():
