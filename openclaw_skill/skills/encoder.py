@@ -75,6 +75,11 @@ def unit(vectors: NDArray[np.floating]) -> Vectors:
     return np.asarray(vectors / lengths, np.float32)
 
 
+def dots(rows: Vectors, vector: Vectors) -> Vectors:
+    """Not `@`, which wakes BLAS's threads. They then spin for many times as long as the product took."""
+    return np.asarray(np.einsum("ij,j->i", rows, vector))
+
+
 @functools.cache
 def _loaded() -> Encoder:
     return Encoder()

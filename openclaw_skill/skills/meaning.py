@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from numpy.typing import NDArray
 
-from openclaw_skill.skills.encoder import DIMENSIONS, Vectors, encoder
+from openclaw_skill.skills.encoder import DIMENSIONS, Vectors, dots, encoder
 from openclaw_skill.skills.profiles import THREADS, profiles_of, word_id
 from openclaw_skill.skills.ranking import Match, best_matches
 from openclaw_skill.skills.skill import Skill
@@ -63,8 +63,8 @@ class MeaningRanker:
         return pairs
 
     def _cosines(self, view: Vectors) -> Vectors:
-        sentence = np.maximum.reduceat(self._sentences @ view, self._first_sentences)
-        return np.asarray((1 - _SENTENCE_SHARE) * (self._wholes @ view) + _SENTENCE_SHARE * sentence)
+        sentence = np.maximum.reduceat(dots(self._sentences, view), self._first_sentences)
+        return np.asarray((1 - _SENTENCE_SHARE) * dots(self._wholes, view) + _SENTENCE_SHARE * sentence)
 
     def _shared_words(self, request: str) -> Vectors:
         """Without the weightiest. One word in common is often chance, and the cosine has counted it."""

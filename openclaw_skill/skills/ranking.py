@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from openclaw_skill.skills.encoder import unit
+from openclaw_skill.skills.encoder import dots, unit
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
@@ -83,7 +83,7 @@ class EmbeddingRanker:
         self._zero = (self._means @ np.array([vectors[text] for text in _UNRELATED]).T).max(axis=1)
 
     def search(self, request: str, limit: int) -> list[Match]:
-        cosine = self._means @ unit(np.array(self._embeddings.embed_query(request), np.float32))
+        cosine = dots(self._means, unit(np.array(self._embeddings.embed_query(request), np.float32)))
         likeness = (cosine - self._zero) / np.maximum(1 - self._zero, 1e-6)
         return best_matches(likeness, likeness >= self._least, limit)
 
