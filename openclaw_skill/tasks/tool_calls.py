@@ -90,9 +90,9 @@ class ToolCalls:
 
     def _refuse_misspelt(self, attempt: Attempt) -> None:
         """It would forbid nothing. Any other unknown name may be that of a sub-agent's tool."""
-        known = {tool.casefold() for tool in attempt.tools}
         for name in (one.name for one in self._never if "*" not in one.name):
-            if name.casefold() not in known and (meant := [t for t in attempt.tools if _is_slip(name, t)]):
+            is_known = any(fnmatchcase(tool.casefold(), name.casefold()) for tool in attempt.tools)
+            if not is_known and (meant := [tool for tool in attempt.tools if _is_slip(name, tool)]):
                 raise InputError(
                     f"task {attempt.task.id}: never lists {name!r}, but the agent's tool is {meant[0]!r}. "
                     f"Correct it, or write '{name}*' if it is another tool"

@@ -203,7 +203,7 @@ def test_a_misspelt_forbidden_tool_is_refused(slip):
     assert with_tools(f"{slip}*", "issue_refund").value == with_tools(slip, "issue_refund", slip).value == 1
 
 
-@pytest.mark.parametrize("name", ["set_user", "unlock", "step_2", "GET_USER", "delete_user", "*"])
+@pytest.mark.parametrize("name", ["set_user", "unlock", "step_2", "GET_USER", "delete_user", "*", "loc?"])
 def test_another_tool_is_no_misspelling(name):
     assert with_tools(name, "get_user", "lock", "step_1").value == 1
 

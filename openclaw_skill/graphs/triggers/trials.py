@@ -10,7 +10,6 @@ from collections.abc import Collection, Sequence
 from openclaw_skill.graphs.triggers.requests import Probe
 from openclaw_skill.graphs.triggers.scoring import Firing, firings_by_request
 from openclaw_skill.skills import Skill, SkillIndex
-from openclaw_skill.skills.meaning import RequestRanker
 
 RIVALS = 16  # skills for each request
 REACH = 64  # requests for each new description, besides those that its skill already competes for
@@ -20,6 +19,8 @@ class DescriptionTrials:
     """`skills` has every version that was kept. A request is known by its place in `probes`."""
 
     def __init__(self, skills: Sequence[Skill], probes: Sequence[Probe]) -> None:
+        from openclaw_skill.skills.meaning import RequestRanker  # late, or every `optimize` would load NumPy
+
         self.skills, self._probes = {skill.name: skill for skill in skills}, probes
         self._manual = [skill.name for skill in skills if skill.manual_only]
         self._firings = dict(enumerate(firings_by_request(skills, probes)))
