@@ -99,11 +99,12 @@ class Triggers(Method[TriggerResult]):
         probes = [probe for probe in self.probes if probe.split == "test" or not self.model]
         improved, fixed = job.kept(outcome["skills"]), left_alone(job.skills)
         before, after = firings(job.skills, probes), firings(improved, probes) if self.model else None
-        fell = after is not None and TriggerCounts.of(after).errors < TriggerCounts.of(before).errors
+        was, now = TriggerCounts.of(before), None if after is None else TriggerCounts.of(after)
+        fell = now is not None and now.errors < was.errors
         old, new, given = by_skill(before), by_skill(after or ()), {s.name: s for s in job.skills}
         result = TriggerResult(
-            TriggerCounts.of(before),
-            None if after is None else TriggerCounts.of(after),
+            was,
+            now,
             by_skill={
                 name: (TriggerCounts.of(old[name]), None if after is None else TriggerCounts.of(new[name]))
                 for name in given

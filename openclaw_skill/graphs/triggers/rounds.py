@@ -38,8 +38,9 @@ async def propose(
 
 def keep_better(skills: Sequence[Skill], versions: Sequence[Skill], train: Sequence[Probe]) -> list[Skill]:
     trials = DescriptionTrials(skills, train)
+    errors_before = trials.errors(range(len(train)))
     for version in versions:
         trials.keep_if_better(version)
     best = list(trials.skills.values())
     # Each trial saw only a part of a large folder.
-    return best if len(mistakes_of(best, train)) < len(mistakes_of(skills, train)) else list(skills)
+    return best if len(mistakes_of(best, train)) < errors_before else list(skills)

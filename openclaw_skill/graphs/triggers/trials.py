@@ -5,7 +5,7 @@ description can win or lose, and the skills that compete for those.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from openclaw_skill.graphs.triggers.requests import Probe
 from openclaw_skill.graphs.triggers.scoring import Firing, firings_by_request
@@ -32,6 +32,9 @@ class DescriptionTrials:
             for name in {*near, *(firing.skill for firing in self._firings[place])}:
                 self._enter(name, place)
 
+    def errors(self, places: Iterable[int]) -> int:
+        return _errors(self._firings[place] for place in places)
+
     def keep_if_better(self, version: Skill) -> None:
         contested = self._contested[version.name]
         own = [
@@ -54,12 +57,12 @@ class DescriptionTrials:
         skills = [version if name == version.name else self.skills[name] for name in names]
         after = firings_by_request(skills, [self._probes[place] for place in places])
         found = dict(zip(places, after, strict=True))
-        old, new = (
-            sum(one.kind != "right" for place in places for one in side[place])
-            for side in (self._firings, found)
-        )
-        return found if new < old else {}
+        return found if _errors(found.values()) < self.errors(places) else {}
 
     def _enter(self, name: str, place: int) -> None:
         self._rivals[place].add(name)
         self._contested[name].add(place)
+
+
+def _errors(found: Iterable[Sequence[Firing]]) -> int:
+    return sum(one.kind != "right" for each in found for one in each)
